@@ -1,0 +1,10 @@
+base_deps = [dependency('threads'), dependency('libisal'), cc.find_library('unistring')]
+base_dep = declare_dependency(
+  link_with: static_library('base',
+    'crc.c',
+    'log.c',
+    'text.c',
+    'thread.c',
+    include_directories: '..', dependencies: base_deps),
+  include_directories: '..',
+  dependencies: base_deps)

@@ -1,0 +1,16 @@
+/* File names are bytes; what shows them needs text. */
+#ifndef BASE_TEXT_H
+#define BASE_TEXT_H
+
+#include <stddef.h>
+
+/* Capacity that always holds the result of text_escape(). */
+#define TEXT_ESCAPED_BYTES(size) (4 * (size) + 1)
+
+/*
+ * Copies `bytes` as printable UTF-8: control characters and bytes that are
+ * not UTF-8 become \xNN. Cuts the result to fit `capacity`. Returns `out`.
+ */
+char *text_escape(char *out, size_t capacity, const char *bytes);
+
+#endif

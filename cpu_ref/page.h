@@ -1,0 +1,42 @@
+/*
+ * One page through the CPU's fast codecs. Nothing here allocates or locks.
+ *
+ * A plain page is always a buffer of PAGE_BYTES, zero past `plain_bytes`.
+ */
+#ifndef CPU_REF_PAGE_H
+#define CPU_REF_PAGE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/format.h"
+
+/* Which codecs an encoder may choose from. Zero and raw are always allowed. */
+enum codec_set { CODECS_AUTO, CODECS_LZ4 };
+
+/* What won on a file's previous pages. Starts zeroed. */
+struct page_history {
+	uint8_t codec, param;
+};
+
+/* "zero", "raw", "lz4", "rze", "numeric" or "zstd". */
+const char *codec_name(enum codec_id codec);
+
+bool page_is_zero(const uint8_t *plain);
+
+/*
+ * Encodes `info->plain_bytes` of `plain` into `out`, which holds PAGE_BYTES.
+ * Sets the codec, param and encoded_bytes of `info`, and leaves its crc alone.
+ */
+void page_encode(const uint8_t *plain, enum codec_set codecs,
+		 struct page_history *history, struct page_info *info,
+		 uint8_t *out);
+
+/*
+ * Fills all PAGE_BYTES of `plain` and checks its CRC. Safe on any `info` and
+ * any bytes: reads only `info->encoded_bytes`, and gives -EIO on damage.
+ */
+int page_decode(const struct page_info *info, const uint8_t *encoded,
+		uint8_t *plain);
+
+#endif

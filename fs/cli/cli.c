@@ -1,0 +1,79 @@
+#include "fs/cli/cli.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int cli_fail(const char *format, ...)
+{
+	struct why why;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why.text, sizeof(why.text), format, args);
+	va_end(args);
+	log_line(LOG_ERR, "%s", why.text);
+	return EXIT_FAILURE;
+}
+
+int cli_usage(const char *command, const char *format, ...)
+{
+	struct why why;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why.text, sizeof(why.text), format, args);
+	va_end(args);
+	log_line(LOG_ERR, "%s; see 'pleatfs %s --help'", why.text, command);
+	return EXIT_USAGE;
+}
+
+int cli_option(int argc, char **argv, const char *letters,
+	       const struct option *options)
+{
+	int option = getopt_long(argc, argv, letters, options, NULL);
+	const char *word = argv[optind - 1];
+
+	if (option == ':')
+		cli_usage(argv[0], "option '%s' needs a value", word);
+	else if (option == '?' && optopt && strncmp(word, "--", 2) != 0)
+		cli_usage(argv[0], "unknown option '-%c'", optopt);
+	else if (option == '?')
+		cli_usage(argv[0], "unknown option '%s'", word);
+	return option == ':' ? '?' : option;
+}
+
+int cli_operands(int argc, char **argv, int count)
+{
+	if (argc - optind < count)
+		return cli_usage(argv[0], "an argument is missing");
+	if (argc - optind > count)
+		return cli_usage(argv[0], "unexpected argument '%s'",
+				 argv[optind + count]);
+	return 0;
+}
+
+struct size_text cli_size(uint64_t bytes)
+{
+	static const char units[] = "KMGTPE";
+	struct size_text size;
+	double value = (double)bytes / 1024;
+	int unit = 0;
+
+	for (; value >= 1024; value /= 1024)
+		unit++;
+	if (bytes < 1024)
+		snprintf(size.text, sizeof(size.text), "%" PRIu64 " B", bytes);
+	else
+		snprintf(size.text, sizeof(size.text), "%.*f %ciB",
+			 (value < 10) + (value < 100), value, units[unit]);
+	return size;
+}
+
+void cli_print_json(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+	putchar('\n');
+}

@@ -1,0 +1,48 @@
+/* What the commands share: arguments in, text or JSON out. */
+#ifndef FS_CLI_CLI_H
+#define FS_CLI_CLI_H
+
+#include <getopt.h>
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/log.h"
+
+enum { EXIT_USAGE = 2 };
+
+struct command {
+	const char *name;
+	const char *arguments; /* "[--json] TARGET" */
+	const char *summary;   /* one line */
+	const char *help;      /* the options, then an example */
+	/* argv[0] is the command's name. Returns the exit status. */
+	int (*run)(int argc, char **argv);
+};
+
+/* Prints one line on stderr and returns EXIT_FAILURE. */
+PRINTF_LIKE(1, 2) int cli_fail(const char *format, ...);
+
+/* Prints one line that points to `--help`, and returns EXIT_USAGE. */
+PRINTF_LIKE(2, 3) int cli_usage(const char *command, const char *format, ...);
+
+/*
+ * getopt_long() that reports a bad option itself and then returns '?'.
+ * `letters` starts with ':'. main() has already answered `--help`.
+ */
+int cli_option(int argc, char **argv, const char *letters,
+	       const struct option *options);
+
+/* 0 if exactly `count` operands follow the options; otherwise cli_usage(). */
+int cli_operands(int argc, char **argv, int count);
+
+struct size_text {
+	char text[16];
+};
+
+/* "512 B", "1.50 MiB". */
+struct size_text cli_size(uint64_t bytes);
+
+/* Prints `value` and a newline on stdout. */
+void cli_print_json(const json_t *value);
+
+#endif

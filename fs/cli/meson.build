@@ -1,0 +1,8 @@
+cli_sources = files(
+  'cli.c',
+  'main.c',
+)
+cli_deps = [
+  base_dep,
+  dependency('jansson'),
+]

@@ -1,0 +1,89 @@
+/*
+ * Batches of pages, and the choice of a CPU or a device for each.
+ *
+ * Invariants:
+ *   C1  A batch always completes. What a device fails, botches or sits on is
+ *       redone on the CPU.
+ *   C2  Bytes from a device are checked before the call returns.
+ *
+ * Threads: any number may call at once. A call blocks, and CPU work runs on
+ * the caller's thread, so the callers are the thread pool.
+ */
+#ifndef FS_CODEC_CODEC_H
+#define FS_CODEC_CODEC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/format.h"
+#include "base/log.h"
+#include "cpu_ref/page.h"
+
+enum accel_kind { ACCEL_CPU, ACCEL_CUDA, ACCEL_WEBGPU, ACCEL_AUTO };
+enum { ACCEL_COUNT = ACCEL_AUTO }; /* the kinds that do work */
+
+struct codec_options {
+	enum accel_kind accel;
+	unsigned device; /* N of cuda:N */
+	enum codec_set codecs;
+};
+
+/* Pages handled since codec_open(), by enum accel_kind. */
+struct codec_counts {
+	uint64_t encoded[ACCEL_COUNT];
+	uint64_t decoded[ACCEL_COUNT];
+};
+
+struct encode_page {
+	const uint8_t *plain; /* PAGE_BYTES, zero past info.plain_bytes */
+	uint64_t file;	      /* equal for pages of one file */
+	/* The caller sets crc and plain_bytes; encoding sets the rest. */
+	struct page_info info;
+};
+
+struct decode_page {
+	struct page_info info; /* untrusted */
+	const uint8_t *encoded;
+	uint8_t *plain; /* receives PAGE_BYTES */
+	int err;	/* receives 0, or -EIO as the CPU decoder judges it */
+};
+
+/* Whether someone is waiting. Under ACCEL_AUTO that keeps work on the CPU. */
+enum codec_urgency { CODEC_BULK, CODEC_URGENT };
+
+struct codec;
+
+/* Parses "auto", "cpu", "cuda[:N]" or "webgpu", in any letter case. */
+int codec_parse_accel(const char *text, struct codec_options *options,
+		      struct why *why);
+
+/* "cpu", "cuda", "webgpu" or "auto". */
+const char *accel_name(enum accel_kind kind);
+
+/* Fails if a named device is unusable. ACCEL_AUTO never waits for one. */
+int codec_open(const struct codec_options *options, struct codec **out,
+	       struct why *why);
+
+/* Accepts NULL. */
+void codec_close(struct codec *codec);
+
+/* The batch size that suits what is in use now. Never blocks. */
+size_t codec_batch_pages(struct codec *codec);
+
+enum { CODEC_BATCH_PAGES_MAX = 2048 };
+
+/*
+ * Lays the encoded pages end to end in `out`, which holds `count` times
+ * PAGE_BYTES, and returns their total size. Any `count` is accepted.
+ */
+size_t codec_encode(struct codec *codec, struct encode_page *pages,
+		    size_t count, enum codec_urgency urgency, uint8_t *out);
+
+/* Decodes and checks each page. A named device gets every CODEC_BULK batch. */
+void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
+		  enum codec_urgency urgency);
+
+void codec_get_counts(struct codec *codec, struct codec_counts *out);
+
+#endif

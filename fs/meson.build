@@ -1,0 +1,6 @@
+subdir('codec')
+subdir('store')
+subdir('core')
+subdir('admin')
+subdir('fuse')
+subdir('cli')
