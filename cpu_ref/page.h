@@ -33,6 +33,14 @@ void page_encode(const uint8_t *plain, enum codec_set codecs,
 		 uint8_t *out);
 
 /*
+ * As page_encode(), but with one codec (CODEC_LZ4, CODEC_RZE or CODEC_NUMERIC)
+ * and a param of its choosing. A page may still come out zero or raw.
+ */
+void page_encode_as(const uint8_t *plain, enum codec_id codec,
+		    struct page_history *history, struct page_info *info,
+		    uint8_t *out);
+
+/*
  * Fills all PAGE_BYTES of `plain` and checks its CRC. Safe on any `info` and
  * any bytes: reads only `info->encoded_bytes`, and gives -EIO on damage.
  */
