@@ -1,0 +1,58 @@
+"""Running programs, the one under test above all.
+
+PLEATFS names the binary, so that the same tests run on a sanitizer's build.
+"""
+import os
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PLEATFS_BUILD", ROOT / "build")).resolve()
+BINARY = Path(os.environ.get("PLEATFS", BUILD / "pleatfs")).resolve()
+
+KIB, MIB, GIB, TIB = (1 << shift for shift in (10, 20, 30, 40))
+PAGE = 4 * KIB
+
+# Arguments of run() for two users who are neither root nor each other.
+OWNER = {"user": 61001, "group": 61001, "extra_groups": []}
+STRANGER = {"user": 61002, "group": 61002, "extra_groups": []}
+
+
+def run(*argv, status=0, timeout=100, **popen):
+    """Runs a program to its end. Unless `status` is None, it must exit with that."""
+    argv = [os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in argv]
+    if "input" not in popen:
+        popen.setdefault("stdin", subprocess.DEVNULL)
+    popen.setdefault("stdout", subprocess.PIPE)
+    done = subprocess.run(argv, stderr=subprocess.PIPE, timeout=timeout, encoding="utf-8",
+                          errors="surrogateescape", **popen)
+    assert status in (None, done.returncode), (
+        f"{shlex.join(argv)} exited with {done.returncode}, not {status}\n"
+        f"{done.stdout}{done.stderr}")
+    return done
+
+
+def shell(script, *args, **options):
+    """Runs a bash script that stops at its first failure. `args` are $1, $2..."""
+    return run("bash", "-euo", "pipefail", "-c", script, "bash", *args, **options)
+
+
+def pleatfs(*args, **options):
+    return run(BINARY, *args, **options)
+
+
+def wait_for(condition, what, seconds=30):
+    """Returns the first true value of condition()."""
+    deadline, pause = time.monotonic() + seconds, 0.001
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.05)
+    return value
+
+
+def du(path):
+    """The bytes that a tree takes on its disk."""
+    return int(run("du", "-sB1", path).stdout.split()[0])

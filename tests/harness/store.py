@@ -1,0 +1,138 @@
+"""A store and the daemon that serves it."""
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from harness.commands import BINARY, du, run, wait_for
+from harness.mounts import mount_at
+
+
+def holders(path):
+    """The ids of the processes, other than this one, that have `path` open."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            for descriptor in (process / "fd").iterdir():
+                with contextlib.suppress(OSError):
+                    if descriptor.readlink() == path:
+                        found.add(int(process.name))
+    return found - {os.getpid()}
+
+
+class Store:
+    """`path` is the backing directory, and `mnt` is where mount() puts it.
+
+    `popen` (env=, user=, cwd=...) applies to every command that this object runs.
+    """
+
+    def __init__(self, path, mnt, binary=BINARY, **popen):
+        self.path, self.mnt, self.binary, self.popen = Path(path), Path(mnt), binary, popen
+        self.log_path = self.mnt.with_name(self.mnt.name + ".log")
+        self.daemon = None
+        self.options = ()
+
+    def command(self, *args, **options):
+        return run(self.binary, *args, **self.popen | options)
+
+    def init(self):
+        self.command("init", self.path)
+        return self
+
+    @property
+    def is_mounted(self):
+        return mount_at(self.mnt) is not None
+
+    @property
+    def log(self):
+        """What the daemons that mount() started have printed."""
+        return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
+
+    def mount(self, *options, **popen):
+        """Starts `mount -f` as a child, so that its log and its exit status can be checked."""
+        assert not self.daemon
+        self.options = options
+        flags = ["-o", ",".join(options)] if options else []
+        with self.log_path.open("ab") as log:
+            self.daemon = subprocess.Popen(
+                [self.binary, "mount", "-f", *flags, self.path, self.mnt],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self.popen | popen)
+        wait_for(lambda: self.is_mounted or self.daemon.poll() is not None, "the mount")
+        assert self.daemon.poll() is None, f"mount failed:\n{self.log}"
+        with contextlib.suppress(PermissionError):
+            os.statvfs(self.mnt)
+        return self
+
+    def wait(self, status=0):
+        """Waits for the end of the daemon that mount() started."""
+        if self.daemon:
+            ended = self.daemon.wait(timeout=60)
+            self.daemon = None
+            assert status in (None, ended), f"the daemon exited with {ended}:\n{self.log}"
+
+    def unmount(self):
+        self.command("unmount", self.mnt)
+        self.wait()
+
+    def remount(self, *options):
+        """With the options of the last mount, unless others are given."""
+        self.unmount()
+        return self.mount(*(options or self.options))
+
+    def kill(self):
+        """Crashes the daemon and clears its mountpoint."""
+        self.daemon.kill()
+        self.wait(-signal.SIGKILL)
+        self.detach()
+
+    def detach(self):
+        while self.is_mounted:
+            run("fusermount3", "-uz", self.mnt)
+
+    def abort(self):
+        """Kills whatever serves this store, which frees every caller that waits for it."""
+        if self.daemon:
+            self.daemon.kill()
+        for pid in holders(self.path / "lock"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def close(self):
+        """Unmounts in good order if it can, and by force otherwise."""
+        try:
+            if self.is_mounted:
+                self.command("unmount", self.mnt)
+            self.wait()
+        except BaseException:
+            self.abort()
+            self.detach()
+            raise
+
+    @property
+    def target(self):
+        return self.mnt if self.is_mounted else self.path
+
+    def stats(self, target=None):
+        return json.loads(self.command("stats", "--json", target or self.target).stdout)
+
+    def verify(self, *flags, status=0):
+        report = self.command("verify", "--json", *flags, self.target, status=status)
+        return json.loads(report.stdout)
+
+    def du(self):
+        return du(self.path)
+
+    def packs(self):
+        return sorted(path for path in (self.path / "packs").rglob("*") if path.is_file())
+
+
+class PlainDirectory:
+    """Stands in for a mounted Store under `pytest --plain`, which checks a test itself."""
+
+    def __init__(self, mnt):
+        self.mnt = mnt
+
+    def remount(self, *options):
+        return self
