@@ -1,0 +1,20 @@
+/* Which of a backend's devices to open. */
+#ifndef GPU_CHOOSE_H
+#define GPU_CHOOSE_H
+
+#include <stdbool.h>
+
+#include "gpu/backend.h"
+
+/* Whether its owner needs what is left: under 1 GiB, or under a tenth. */
+bool choose_is_nearly_full(const struct gpu_info *info);
+
+/*
+ * Opens the device of `list` that `wanted` (as gpu_order.device) names, and
+ * tells its index. -EBUSY if GPU_SPARE passes over all of them.
+ */
+int choose_open(const struct backend *backend, struct gpu_list *list,
+		int wanted, uint32_t *index_out, struct backend_device **out,
+		struct why *why);
+
+#endif

@@ -1,0 +1,77 @@
+#include "gpu/pipeline.h"
+
+#include <errno.h>
+
+void pipeline_stage(const struct pipeline *pipeline, enum kernel_stage stage,
+		    uint32_t codecs, uint32_t count, uint32_t flags)
+{
+	/* Only an encoder can do without LZ4's kernels. */
+	if (stage != KERNEL_STAGE_ENCODE)
+		codecs |= GPU_CODEC_BIT(CODEC_LZ4);
+	for (int id = 0; id < KERNEL_COUNT; id++)
+		if (kernel_entries[id].stage == stage &&
+		    codecs & GPU_CODEC_BIT(kernel_entries[id].codec))
+			pipeline->backend->launch(pipeline->stream, id, count,
+						  flags);
+}
+
+static int encode(const struct pipeline *pipeline, const struct gpu_job *job,
+		  struct gpu_slot *slot, struct why *why)
+{
+	const struct backend *backend = pipeline->backend;
+	struct backend_stream *stream = pipeline->stream;
+	size_t table_bytes = job->count * sizeof(*slot->pages);
+	size_t plain_bytes = (size_t)job->count * PAGE_BYTES;
+
+	backend->upload(stream, KERNEL_BUFFER_PAGES, slot->pages, table_bytes);
+	backend->upload(stream, KERNEL_BUFFER_PLAIN, slot->bytes, plain_bytes);
+	pipeline_stage(pipeline, KERNEL_STAGE_ENCODE, job->codecs, job->count,
+		       0);
+	pipeline_stage(pipeline, KERNEL_STAGE_PACK, job->codecs, job->count, 0);
+	pipeline_stage(pipeline, KERNEL_STAGE_DECODE, job->codecs, job->count,
+		       KERNEL_CHECK_ONLY);
+	backend->download(stream, slot->pages, KERNEL_BUFFER_PAGES,
+			  table_bytes);
+	int err = backend->wait(stream, why);
+	if (err)
+		return err;
+
+	const struct kernel_page *last = &slot->pages[job->count - 1];
+	size_t packed_bytes =
+		(size_t)last->offset + kernel_packed_bytes(last->encoded_bytes);
+	if (packed_bytes > plain_bytes || packed_bytes % KERNEL_PACKED_ALIGN)
+		return why_set(why, -EBADMSG,
+			       "wrong result: a batch has an impossible size");
+	if (!packed_bytes)
+		return 0;
+	backend->download(stream, slot->bytes, KERNEL_BUFFER_PACKED,
+			  packed_bytes);
+	return backend->wait(stream, why);
+}
+
+static int decode(const struct pipeline *pipeline, const struct gpu_job *job,
+		  struct gpu_slot *slot, struct why *why)
+{
+	const struct backend *backend = pipeline->backend;
+	struct backend_stream *stream = pipeline->stream;
+	size_t table_bytes = job->count * sizeof(*slot->pages);
+
+	backend->upload(stream, KERNEL_BUFFER_PAGES, slot->pages, table_bytes);
+	if (job->packed_bytes)
+		backend->upload(stream, KERNEL_BUFFER_PACKED, slot->bytes,
+				job->packed_bytes);
+	pipeline_stage(pipeline, KERNEL_STAGE_DECODE, job->codecs, job->count,
+		       0);
+	backend->download(stream, slot->pages, KERNEL_BUFFER_PAGES,
+			  table_bytes);
+	backend->download(stream, slot->bytes, KERNEL_BUFFER_PLAIN,
+			  (size_t)job->count * PAGE_BYTES);
+	return backend->wait(stream, why);
+}
+
+int pipeline_run(const struct pipeline *pipeline, const struct gpu_job *job,
+		 struct gpu_slot *slot, struct why *why)
+{
+	return job->direction == GPU_ENCODE ? encode(pipeline, job, slot, why)
+					    : decode(pipeline, job, slot, why);
+}
