@@ -13,10 +13,10 @@
  *
  * To encode, fill `plain`, set plain_bytes and hint in otherwise zeroed
  * `pages`, and run the stages ENCODE, PACK and DECODE, the last with
- * KERNEL_CHECK_ONLY. Page i is good if its status is KERNEL_PAGE_OK, its crc
- * is the host's own, and its encoded_crc equals kernel_encoded_crc().
+ * KERNEL_CHECK_ONLY. Page i is good if its status is KERNEL_PAGE_OK, its
+ * decoded_crc is the host's own, and its encoded_crc is kernel_encoded_crc().
  *
- * To decode, fill `packed` and every field but hint and encoded_crc, with
+ * To decode, fill `packed` and the fields from plain_bytes to offset, with
  * status KERNEL_PAGE_PENDING, and run the stage DECODE. `slots` is not used.
  *
  * To run a stage, launch its entries in the order of kernel_entries[], each
@@ -74,6 +74,7 @@ struct kernel_page {
 	 */
 	uint32_t offset;
 	uint32_t encoded_crc;
+	uint32_t decoded_crc; /* of the page that the decoder produced */
 	uint32_t status; /* enum kernel_status */
 };
 
