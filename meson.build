@@ -19,6 +19,8 @@ subdir('fs')
 
 pleatfs = executable('pleatfs', cli_sources, dependencies: cli_deps, install: true)
 
+subdir('packaging')
+
 if get_option('tests')
   subdir('tests')
 endif

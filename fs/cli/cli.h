@@ -17,6 +17,8 @@ struct command {
 	const char *help;      /* the options, then an example */
 	/* argv[0] is the command's name. Returns the exit status. */
 	int (*run)(int argc, char **argv);
+	/* The status when stdout cannot be written, if not EXIT_FAILURE. */
+	int failure_status;
 };
 
 /* Prints one line on stderr and returns EXIT_FAILURE. */

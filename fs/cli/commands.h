@@ -7,9 +7,15 @@
 /* clang-format off */
 #define COMMANDS(X) \
 	/* end of the list */
+
+/* What runs instead when the binary is called by another name. */
+#define HELPERS(X) \
+	/* end of the list */
 /* clang-format on */
 
 #define COMMAND_DECLARE(name) extern const struct command command_##name;
+#define HELPER_DECLARE(program, name) COMMAND_DECLARE(name)
 COMMANDS(COMMAND_DECLARE)
+HELPERS(HELPER_DECLARE)
 
 #endif

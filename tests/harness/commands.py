@@ -2,6 +2,7 @@
 
 PLEATFS names the binary, so that the same tests run on a sanitizer's build.
 """
+import contextlib
 import os
 import shlex
 import subprocess
@@ -15,9 +16,9 @@ BINARY = Path(os.environ.get("PLEATFS", BUILD / "pleatfs")).resolve()
 KIB, MIB, GIB, TIB = (1 << shift for shift in (10, 20, 30, 40))
 PAGE = 4 * KIB
 
-# Arguments of run() for two users who are neither root nor each other.
-OWNER = {"user": 61001, "group": 61001, "extra_groups": []}
-STRANGER = {"user": 61002, "group": 61002, "extra_groups": []}
+# Arguments of run() for two users that every system has: nobody and daemon.
+OWNER = {"user": 65534, "group": 65534, "extra_groups": []}
+STRANGER = {"user": 1, "group": 1, "extra_groups": []}
 
 
 def run(*argv, status=0, timeout=100, **popen):
@@ -41,6 +42,21 @@ def shell(script, *args, **options):
 
 def pleatfs(*args, **options):
     return run(BINARY, *args, **options)
+
+
+@contextlib.contextmanager
+def acting_as(who):
+    """Root makes its own system calls as OWNER or STRANGER for a while."""
+    groups = os.getgroups()
+    os.setgroups(who["extra_groups"])
+    os.setegid(who["group"])
+    os.seteuid(who["user"])
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+        os.setgroups(groups)
 
 
 def wait_for(condition, what, seconds=30):

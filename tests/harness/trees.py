@@ -50,7 +50,8 @@ def describe(path, status, times):
     entry = {
         "mode": stat.filemode(status.st_mode),
         "owner": (status.st_uid, status.st_gid),
-        "links": status.st_nlink,
+        # Hosts disagree on the links of a directory.
+        "links": None if stat.S_ISDIR(status.st_mode) else status.st_nlink,
         "xattrs": {name: os.getxattr(path, name, follow_symlinks=False)
                    for name in os.listxattr(path, follow_symlinks=False)},
     }
