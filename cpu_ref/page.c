@@ -5,6 +5,24 @@
 
 #include "base/crc.h"
 #include "cpu_ref/codecs.h"
+#include "cpu_ref/numeric.h"
+#include "cpu_ref/rze.h"
+#include "cpu_ref/vector.h"
+
+static int decode_rze(const uint8_t *encoded, size_t encoded_bytes,
+		      uint8_t param, uint8_t *plain, size_t plain_bytes)
+{
+	(void)plain_bytes;
+	return rze_decode(vector_best(), encoded, encoded_bytes, param, plain);
+}
+
+static int decode_numeric(const uint8_t *encoded, size_t encoded_bytes,
+			  uint8_t param, uint8_t *plain, size_t plain_bytes)
+{
+	(void)plain_bytes;
+	return numeric_decode(vector_best(), encoded, encoded_bytes, param,
+			      plain);
+}
 
 static const struct codec {
 	const char *name;
@@ -13,8 +31,8 @@ static const struct codec {
 	[CODEC_ZERO] = { "zero", zero_decode },
 	[CODEC_RAW] = { "raw", raw_decode },
 	[CODEC_LZ4] = { "lz4", lz4_decode },
-	[CODEC_RZE] = { "rze", NULL },
-	[CODEC_NUMERIC] = { "numeric", NULL },
+	[CODEC_RZE] = { "rze", decode_rze },
+	[CODEC_NUMERIC] = { "numeric", decode_numeric },
 	[CODEC_ZSTD] = { "zstd", NULL },
 };
 
@@ -28,36 +46,6 @@ bool page_is_zero(const uint8_t *plain)
 	static const uint8_t zeros[PAGE_BYTES];
 
 	return memcmp(plain, zeros, PAGE_BYTES) == 0;
-}
-
-void page_encode_as(const uint8_t *plain, enum codec_id codec,
-		    struct page_history *history, struct page_info *info,
-		    uint8_t *out)
-{
-	size_t size = 0;
-
-	(void)history;
-	info->param = 0;
-	if (page_is_zero(plain)) {
-		info->codec = CODEC_ZERO;
-		info->encoded_bytes = 0;
-		return;
-	}
-	if (codec == CODEC_LZ4)
-		size = lz4_encode(plain, info->plain_bytes, 0, out,
-				  info->plain_bytes);
-	info->codec = size ? codec : CODEC_RAW;
-	info->encoded_bytes = size ? (uint16_t)size : info->plain_bytes;
-	if (!size)
-		memcpy(out, plain, info->plain_bytes);
-}
-
-void page_encode(const uint8_t *plain, enum codec_set codecs,
-		 struct page_history *history, struct page_info *info,
-		 uint8_t *out)
-{
-	(void)codecs;
-	page_encode_as(plain, CODEC_LZ4, history, info, out);
 }
 
 int page_decode(const struct page_info *info, const uint8_t *encoded,

@@ -16,7 +16,10 @@ enum codec_set { CODECS_AUTO, CODECS_LZ4 };
 
 /* What won on a file's previous pages. Starts zeroed. */
 struct page_history {
-	uint8_t codec, param;
+	uint8_t codec, param;	/* the winner of the last contest */
+	uint16_t encoded_bytes; /* its size then */
+	uint8_t streak;		/* how many contests in a row it won clearly */
+	uint8_t trusted_pages;	/* how many more pages it may take unopposed */
 };
 
 /* "zero", "raw", "lz4", "rze", "numeric" or "zstd". */

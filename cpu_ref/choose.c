@@ -1,0 +1,234 @@
+/*
+ * Which codec a page gets. A glance at a few bytes says which codecs could win,
+ * and those hold a contest. When rze or numeric wins clearly it takes the next
+ * few pages unopposed, since LZ4 is the slowest to ask.
+ * docs/codecs.md, "The choice", has the rules.
+ */
+#include <string.h>
+
+#include "base/util.h"
+#include "cpu_ref/codecs.h"
+#include "cpu_ref/numeric.h"
+#include "cpu_ref/page.h"
+#include "cpu_ref/rze.h"
+#include "cpu_ref/vector.h"
+
+enum {
+	GLANCE_SPOTS = 16, /* of 16 bytes each */
+	SPARSE_ZEROS = 8,  /* of the 256 bytes seen */
+	SMOOTH_STEPS = 18, /* of the 32 seen in one column */
+	MAX_STREAK = 4,	   /* which earns 15 pages */
+};
+
+typedef uint8_t bytes16 __attribute__((vector_size(16)));
+
+struct glance {
+	bool sparse; /* rze could win */
+	bool smooth; /* numeric could win */
+};
+
+/* The best encoding so far. It starts as raw, with nothing in `out`. */
+struct contest {
+	const uint8_t *plain;
+	size_t plain_bytes;
+	uint8_t *out;
+	size_t size;
+	uint8_t codec, param;
+};
+
+static bytes16 load_16(const uint8_t *at)
+{
+	bytes16 bytes;
+
+	memcpy(&bytes, at, sizeof(bytes));
+	return bytes;
+}
+
+/*
+ * In an array of any word size and phase, the words' top bytes fill at least
+ * one column of eight, and change little down it if the sign is left out.
+ */
+static struct glance glance_at(const uint8_t *plain, size_t plain_bytes)
+{
+	size_t stride = plain_bytes / (8 * GLANCE_SPOTS + 1) * 8;
+	bytes16 zeros = { 0 }, small_steps = { 0 }, binary = { 0 };
+	unsigned zero_count = 0, best_column = 0;
+	uint64_t halves[2];
+
+	for (size_t spot = 0; spot < GLANCE_SPOTS; spot++, plain += stride) {
+		bytes16 x = load_16(plain), step = load_16(plain + 8) - x;
+
+		/* A true comparison is -1. */
+		zeros -= (bytes16)(x == 0);
+		small_steps -= (bytes16)(((step + 8) & 0x70) == 0);
+		binary |= (x - '\t') | x;
+	}
+
+	memcpy(halves, &binary, sizeof(halves));
+	if (!((halves[0] | halves[1]) & 0x8080808080808080u))
+		return (struct glance){ 0 }; /* ASCII */
+
+	for (size_t i = 0; i < 8; i++) {
+		unsigned column = small_steps[i] + small_steps[i + 8];
+
+		zero_count += zeros[i] + zeros[i + 8];
+		best_column = MAX(best_column, column);
+	}
+	return (struct glance){ .sparse = zero_count >= SPARSE_ZEROS,
+				.smooth = best_column >= SMOOTH_STEPS };
+}
+
+/* Makes this the best encoding if it is smaller than `limit`. */
+static bool enter(struct contest *c, uint8_t codec, uint8_t param, size_t limit)
+{
+	uint8_t scratch[PAGE_BYTES];
+	uint8_t *out = c->codec == CODEC_RAW ? c->out : scratch;
+	size_t size;
+
+	if (codec == CODEC_LZ4)
+		size = lz4_encode(c->plain, c->plain_bytes, out, limit);
+	else if (codec == CODEC_RZE)
+		size = rze_encode(vector_best(), c->plain, param, out, limit);
+	else
+		size = numeric_encode(vector_best(), c->plain, param, out,
+				      limit);
+	if (size >= limit)
+		return false;
+
+	if (out == scratch)
+		memcpy(c->out, scratch, size);
+	c->size = size;
+	c->codec = codec;
+	c->param = param;
+	return true;
+}
+
+static void enter_rze(struct contest *c)
+{
+	enter(c, CODEC_RZE, rze_choose(vector_best(), c->plain, c->size),
+	      c->size);
+}
+
+static void enter_numeric(struct contest *c, const struct page_history *history)
+{
+	struct numeric_guess guess = numeric_guess(c->plain, c->plain_bytes);
+
+	if (guess.plane_bytes < c->size + c->size / 8)
+		enter(c, CODEC_NUMERIC, guess.param, c->size);
+
+	/* The guess sees little of the page, so the holder defends its title.
+	 */
+	if (history->codec == CODEC_NUMERIC && history->param != guess.param)
+		enter(c, CODEC_NUMERIC, history->param, c->size);
+}
+
+/* A size far from the last one means other data, and so a new contest. */
+static bool enter_unopposed(struct contest *c, struct page_history *history)
+{
+	size_t usual = history->encoded_bytes;
+
+	if (history->trusted_pages == 0)
+		return false;
+	history->trusted_pages--;
+	return enter(c, history->codec, history->param,
+		     MIN(c->size, usual + usual / 4 + 1)) &&
+	       c->size >= usual - usual / 4;
+}
+
+static void remember(struct page_history *history, const struct contest *c,
+		     size_t rival_size)
+{
+	bool clear = (c->codec == CODEC_RZE || c->codec == CODEC_NUMERIC) &&
+		     c->size + c->size / 16 < rival_size;
+	uint8_t streak = c->codec == history->codec ? history->streak : 0;
+
+	streak = clear ? MIN(streak + 1, MAX_STREAK) : 0;
+	*history = (struct page_history){
+		.codec = c->codec,
+		.param = c->param,
+		.encoded_bytes = (uint16_t)c->size,
+		.streak = streak,
+		.trusted_pages = (uint8_t)((1 << streak) - 1),
+	};
+}
+
+static void choose_any(struct contest *c, struct page_history *history)
+{
+	struct glance glance = glance_at(c->plain, c->plain_bytes);
+
+	if ((glance.sparse || glance.smooth) && enter_unopposed(c, history))
+		return;
+
+	*c = (struct contest){ c->plain,       c->plain_bytes, c->out,
+			       c->plain_bytes, CODEC_RAW,      0 };
+	enter(c, CODEC_LZ4, 0, c->size);
+
+	size_t lz4_size = c->size;
+	if (glance.smooth)
+		enter_numeric(c, history);
+	if (glance.sparse)
+		enter_rze(c);
+	remember(history, c, lz4_size);
+}
+
+static void choose_param(struct contest *c, enum codec_id codec,
+			 struct page_history *history)
+{
+	if (codec == CODEC_LZ4) {
+		enter(c, CODEC_LZ4, 0, c->size);
+		return;
+	}
+	if (history->codec == codec && enter_unopposed(c, history))
+		return;
+	if (codec == CODEC_RZE)
+		enter_rze(c);
+	else
+		enter_numeric(c, history);
+	remember(history, c, c->plain_bytes);
+}
+
+/* A page of zeros has won already. */
+static struct contest open_contest(const uint8_t *plain, size_t plain_bytes,
+				   uint8_t *out)
+{
+	bool zero = page_is_zero(plain);
+
+	return (struct contest){ .plain = plain,
+				 .plain_bytes = plain_bytes,
+				 .out = out,
+				 .size = zero ? 0 : plain_bytes,
+				 .codec = zero ? CODEC_ZERO : CODEC_RAW };
+}
+
+static void close_contest(const struct contest *c, struct page_info *info)
+{
+	if (c->codec == CODEC_RAW)
+		memcpy(c->out, c->plain, c->size);
+	info->codec = c->codec;
+	info->param = c->param;
+	info->encoded_bytes = (uint16_t)c->size;
+}
+
+void page_encode_as(const uint8_t *plain, enum codec_id codec,
+		    struct page_history *history, struct page_info *info,
+		    uint8_t *out)
+{
+	struct contest c = open_contest(plain, info->plain_bytes, out);
+
+	if (c.size)
+		choose_param(&c, codec, history);
+	close_contest(&c, info);
+}
+
+void page_encode(const uint8_t *plain, enum codec_set codecs,
+		 struct page_history *history, struct page_info *info,
+		 uint8_t *out)
+{
+	struct contest c = open_contest(plain, info->plain_bytes, out);
+
+	if (c.size && codecs == CODECS_LZ4)
+		choose_param(&c, CODEC_LZ4, history);
+	else if (c.size)
+		choose_any(&c, history);
+	close_contest(&c, info);
+}
