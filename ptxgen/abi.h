@@ -75,7 +75,7 @@ struct kernel_page {
 	uint32_t offset;
 	uint32_t encoded_crc;
 	uint32_t decoded_crc; /* of the page that the decoder produced */
-	uint32_t status; /* enum kernel_status */
+	uint32_t status;      /* enum kernel_status */
 };
 
 enum kernel_stage {

@@ -1,3 +1,27 @@
+# The generator runs during the build, and only its output ships.
+ir_sources = files(
+  'check.c',
+  'ir.c',
+  'ptx.c',
+)
+kernel_sources = files(
+  'kernels/crc.c',
+  'kernels/lz4_compress.c',
+  'kernels/lz4_decompress.c',
+  'kernels/pack.c',
+  'kernels/page.c',
+  'kernels/warp.c',
+)
+ptxgen_dep = declare_dependency(
+  link_with: static_library('ptxgen', ir_sources, kernel_sources,
+    include_directories: '..'),
+  include_directories: '..')
+ptxgen = executable('ptxgen', 'main.c', dependencies: ptxgen_dep)
+
+ptx_module = custom_target(output: ['kernels.ptx', 'kernels_ptx.c'],
+  command: [ptxgen, 'ptx', '@OUTPUT@'])
+
 kernels_dep = declare_dependency(
-  link_with: static_library('kernels', 'abi.c', dependencies: base_dep),
+  link_with: static_library('kernels', 'abi.c', ptx_module[1],
+    dependencies: base_dep),
   dependencies: base_dep)
