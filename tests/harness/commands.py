@@ -44,6 +44,15 @@ def pleatfs(*args, **options):
     return run(BINARY, *args, **options)
 
 
+def refusal(*args, status=1, binary=BINARY, **options):
+    """Runs a command that must fail, and returns the one line that it prints."""
+    done = run(binary, *args, status=status, **options)
+    assert done.stdout == ""
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("pleatfs: ")
+    return line
+
+
 @contextlib.contextmanager
 def acting_as(who):
     """Root makes its own system calls as OWNER or STRANGER for a while."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.commands import BINARY, du, run, wait_for
 from harness.mounts import mount_at
+from harness.trees import snapshot
 
 
 def holders(path):
@@ -123,6 +124,17 @@ class Store:
 
     def du(self):
         return du(self.path)
+
+    def contents(self):
+        """Every byte and time of the backing directory, to show that nothing changed."""
+        return snapshot(self.path), self.path.stat().st_mtime_ns
+
+    def flip(self, content):
+        """Damages the one place where the packs hold `content`, which must not compress."""
+        (pack,) = [pack for pack in self.packs() if content in pack.read_bytes()]
+        with pack.open("r+b") as file:
+            file.seek(file.read().index(content))
+            file.write(bytes([content[0] ^ 1]))
 
     def packs(self):
         return sorted(path for path in (self.path / "packs").rglob("*") if path.is_file())
