@@ -1,3 +1,4 @@
 cmocka_dep = dependency('cmocka')
 
+subdir('gpusim')
 subdir('unit')
