@@ -66,7 +66,8 @@ def test_bash_completes_commands_options_and_paths(prefix):
 # Completion runs only in a line editor, so this types into one.
 ZSH = r"""
 zmodload zsh/zpty; zpty editor zsh -fi
-zpty -w editor "fpath=(${(q)1} \$fpath); autoload compinit; compinit -uD; pleatfs() echo \"got:\$*:\""
+zpty -w editor "fpath=(${(q)1} \$fpath); autoload compinit; compinit -uD"
+zpty -w editor 'pleatfs() echo "got:$*:"'
 shift
 for line; do
     zpty -w editor "pleatfs $line"$'\t'
@@ -79,7 +80,8 @@ done
 def test_zsh_completes_commands_and_options(prefix):
     (script,) = prefix.glob("share/zsh/*/_pleatfs")
     typed = {"unm": "unmount", "stats --j": "stats --json",
-             "mount -o ro,none": "mount -o ro,nonempty", "verify --accel w": "verify --accel webgpu"}
+             "mount -o ro,none": "mount -o ro,nonempty",
+             "verify --accel w": "verify --accel webgpu"}
     done = run("zsh", "-fc", ZSH, "zsh", script.parent, *typed, timeout=30)
     assert done.stdout.splitlines() == list(typed.values())
 
