@@ -113,7 +113,7 @@ static void enter_numeric(struct contest *c, const struct page_history *history)
 {
 	struct numeric_guess guess = numeric_guess(c->plain, c->plain_bytes);
 
-	if (guess.plane_bytes < c->size + c->size / 8)
+	if (numeric_could_beat(guess, c->size))
 		enter(c, CODEC_NUMERIC, guess.param, c->size);
 
 	/* The guess sees little of the page, so the holder defends its title.

@@ -109,8 +109,8 @@ SPECIALISED size_t best_phase(const uint8_t *page, size_t stride, uint8_t param)
 	size_t width = numeric_width(param), best = SIZE_MAX;
 
 	for (size_t phase = 0; phase < width; phase++) {
-		size_t cost =
-			sample_cost(page + 8 + phase, stride, width, param);
+		size_t cost = sample_cost(page + NUMERIC_FIRST_SPOT + phase,
+					  stride, width, param);
 
 		best = MIN(best,
 			   cost << 8 | phase << NUMERIC_PHASE_SHIFT | param);
@@ -136,10 +136,8 @@ struct numeric_guess numeric_guess(const uint8_t *page, size_t plain_bytes)
 	for (size_t i = 0; i < ARRAY_COUNT(scores); i++)
 		best = MIN(best, scores[i]);
 
-	/* Costs are scaled as if every spot were eight 8-byte words. */
 	return (struct numeric_guess){
 		.param = (uint8_t)best,
-		.plane_bytes = (best >> 8) * plain_bytes /
-			       (NUMERIC_SPOTS * NUMERIC_SPOT_WORDS * 8),
+		.plane_bytes = (best >> 8) * plain_bytes / NUMERIC_SAMPLE_BYTES,
 	};
 }

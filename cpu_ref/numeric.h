@@ -25,7 +25,15 @@ enum {
 };
 
 /* What numeric_guess() looks at: eight words at each of eight spots. */
-enum { NUMERIC_SPOTS = 8, NUMERIC_SPOT_WORDS = 8, NUMERIC_SPOT_DIVISOR = 65 };
+enum {
+	NUMERIC_SPOTS = 8,
+	NUMERIC_SPOT_WORDS = 8,
+	NUMERIC_FIRST_SPOT = 8,
+	NUMERIC_SPOT_DIVISOR = 65, /* spots are plain_bytes / 65 * 8 apart */
+	/* Costs are scaled as if every word had 8 bytes. */
+	NUMERIC_SAMPLE_BYTES = NUMERIC_SPOTS * NUMERIC_SPOT_WORDS * 8,
+	NUMERIC_DOUBT_SHIFT = 3, /* an estimate may be an eighth too high */
+};
 
 /* Adding this and then XORing with it turns a number into base -2. */
 #define NUMERIC_NEGABINARY 0xaaaaaaaaaaaaaaaau
@@ -72,6 +80,11 @@ struct numeric_guess {
  * on a tie. The warp encoder makes the same guess.
  */
 struct numeric_guess numeric_guess(const uint8_t *page, size_t plain_bytes);
+
+static inline bool numeric_could_beat(struct numeric_guess guess, size_t size)
+{
+	return guess.plane_bytes < size + (size >> NUMERIC_DOUBT_SHIFT);
+}
 
 /* The plain definitions of numeric_encode() and numeric_decode(). */
 size_t numeric_ref_encode(const uint8_t *page, uint8_t param, uint8_t *out,

@@ -2,3 +2,4 @@ cmocka_dep = dependency('cmocka')
 
 subdir('gpusim')
 subdir('unit')
+subdir('bench')
