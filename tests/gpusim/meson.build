@@ -11,3 +11,10 @@ gpusim_lib = shared_library('cuda',
   include_directories: '../..',
   dependencies: dependency('threads'))
 gpusim_dep = declare_dependency(link_with: gpusim_lib, include_directories: '../..')
+
+gpusim_rig = static_library('gpusim_rig', 'rig.c', dependencies: [gpusim_dep, cmocka_dep])
+foreach name : ['driver', 'instructions', 'planted']
+  test('gpusim_' + name,
+    executable('test_' + name, 'test_' + name + '.c',
+      link_with: gpusim_rig, dependencies: [gpusim_dep, cmocka_dep]))
+endforeach
