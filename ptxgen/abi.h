@@ -62,7 +62,7 @@ enum kernel_status {
 /* Decoders trust only `offset`, and that the page's bytes are in `packed`. */
 struct kernel_page {
 	uint32_t plain_bytes; /* 1 to PAGE_BYTES; the page is zero past them */
-	uint32_t hint;	      /* for the rze and numeric encoders; 0 for none */
+	uint32_t hint;	      /* a valid numeric param to use; 0 to guess */
 	uint32_t encoded_bytes;
 	uint32_t codec; /* enum codec_id */
 	uint32_t param;
@@ -89,9 +89,13 @@ enum kernel_grid { KERNEL_WARP_PER_PAGE, KERNEL_ONE_WARP };
 /* X(entry name, stage, the codec it serves, grid), in launch order. */
 #define KERNEL_LIST(X)                                                         \
 	X(lz4_compress_warp, ENCODE, LZ4, WARP_PER_PAGE)                       \
+	X(numeric_compress_warp, ENCODE, NUMERIC, WARP_PER_PAGE)               \
+	X(rze_compress_warp, ENCODE, RZE, WARP_PER_PAGE)                       \
 	X(pack_scan, PACK, LZ4, ONE_WARP)                                      \
 	X(pack_gather, PACK, LZ4, WARP_PER_PAGE)                               \
-	X(lz4_decompress_warp, DECODE, LZ4, WARP_PER_PAGE)
+	X(lz4_decompress_warp, DECODE, LZ4, WARP_PER_PAGE)                     \
+	X(rze_decompress_warp, DECODE, RZE, WARP_PER_PAGE)                     \
+	X(numeric_decompress_warp, DECODE, NUMERIC, WARP_PER_PAGE)
 
 #define KERNEL_ID(name, stage, codec, grid) KERNEL_##name,
 enum kernel_id { KERNEL_LIST(KERNEL_ID) KERNEL_COUNT };

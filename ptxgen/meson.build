@@ -8,8 +8,14 @@ kernel_sources = files(
   'kernels/crc.c',
   'kernels/lz4_compress.c',
   'kernels/lz4_decompress.c',
+  'kernels/number.c',
+  'kernels/numeric_compress.c',
+  'kernels/numeric_decompress.c',
   'kernels/pack.c',
   'kernels/page.c',
+  'kernels/planes.c',
+  'kernels/rze.c',
+  'kernels/strip.c',
   'kernels/warp.c',
 )
 ptxgen_dep = declare_dependency(

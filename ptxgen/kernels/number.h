@@ -1,0 +1,55 @@
+/*
+ * numeric's words of 2, 4 or 8 bytes, on a device that has only 32 bits. The
+ * width is known while building. Above it a number holds rubbish, which is
+ * harmless since carries only travel upwards.
+ */
+#ifndef PTXGEN_KERNELS_NUMBER_H
+#define PTXGEN_KERNELS_NUMBER_H
+
+#include "cpu_ref/numeric.h"
+#include "ptxgen/ir.h"
+
+/* The bit of a param that is set at phases 4 to 7. */
+enum { PHASE_PAST_WORD = 4 << NUMERIC_PHASE_SHIFT };
+
+struct number {
+	unsigned width;
+	ir_val low, high; /* `high` is used only at width 8 */
+};
+
+/* How a numeric param lays numbers over words. It may differ between lanes. */
+struct number_layout {
+	unsigned width;
+	ir_val picks; /* of a number's bytes, at the phase modulo 4 */
+	ir_val big_endian;
+};
+
+struct number_layout number_layout(struct ir *k, unsigned width, ir_val param);
+
+/* The number at `byte` plus the phase modulo 4. Uses up to three words. */
+struct number number_at(const struct number_layout *layout, const ir_val *words,
+			unsigned byte);
+
+/* Statements, as their namesakes in ptxgen/ir.h. */
+struct number number_let(struct ir *k, struct number a);
+struct number number_var(struct ir *k, struct number a);
+void number_set(struct ir *k, struct number place, struct number a);
+
+/* `op` is one of the shuffles. */
+struct number number_shuffle(struct ir *k, enum ir_op op, struct number a,
+			     ir_val lane);
+
+/* Expressions. */
+struct number number_select(ir_val truth, struct number yes, struct number no);
+struct number number_add(struct number a, struct number b);
+struct number number_sub(struct number a, struct number b);
+struct number number_to_negabinary(struct number a);
+struct number number_from_negabinary(struct number a);
+
+/* Without the sign bit or the rubbish. Not for width 8. */
+ir_val number_magnitude(struct number a);
+
+/* Whether a param has a flag. */
+#define PARAM_HAS(param, flag) ir_ne(ir_and(param, flag), 0)
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * rze on a warp, for its own kernels and for numeric's. cpu_ref/rze_ref.c is
+ * the definition. Call these in uniform control flow, with uniform values.
+ */
+#ifndef PTXGEN_KERNELS_RZE_H
+#define PTXGEN_KERNELS_RZE_H
+
+#include "ptxgen/kernels/strip.h"
+
+struct rze_warp {
+	const struct page_job *job;
+	ir_val stream;	/* also serves as the tile, before or after */
+	ir_val bitmaps; /* the first level for each param, then the others */
+	ir_val param;
+};
+
+/* Declares the shared memory. The param starts as 0. */
+struct rze_warp rze_begin(const struct page_job *job);
+
+/* Writes the first bitmap for param 0. */
+void rze_mark(const struct rze_warp *z, const ir_val *strip);
+
+/*
+ * After rze_mark(), writes the stream from byte `start` on, with zeros before
+ * it, and returns its end. An end of `limit` or more means nothing but that.
+ */
+ir_val rze_write(const struct rze_warp *z, const ir_val *strip, ir_val start,
+		 ir_val limit);
+
+/* Makes the stream's first `bytes` the page's encoding. */
+void rze_submit(const struct rze_warp *z, enum codec_id codec, ir_val param,
+		ir_val bytes);
+
+/* Copies a page of sane sizes to the stream, and returns its size. */
+ir_val rze_load(const struct rze_warp *z);
+
+/*
+ * Rebuilds the first bitmap from stream bytes `start` to `end`. If that is
+ * well formed, the result is true and rze_read() gives the strip.
+ */
+ir_val rze_expand(const struct rze_warp *z, ir_val start, ir_val end);
+void rze_read(const struct rze_warp *z, ir_val start, ir_val *strip);
+
+#endif
