@@ -17,7 +17,8 @@ subdir('gpu')
 subdir('meta')
 subdir('fs')
 
-pleatfs = executable('pleatfs', cli_sources, dependencies: cli_deps, install: true)
+pleatfs = executable('pleatfs', cli_sources, dependencies: cli_deps,
+  build_rpath: webgpu_rpath, install: true)
 
 subdir('packaging')
 

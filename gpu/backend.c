@@ -11,6 +11,7 @@
 
 static const struct backend *const backends[GPU_API_COUNT] = {
 	[GPU_CUDA] = &backend_cuda,
+	[GPU_WEBGPU] = &backend_webgpu,
 };
 
 const struct backend *backend_find(enum gpu_api api)

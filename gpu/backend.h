@@ -64,6 +64,7 @@ struct backend {
 };
 
 extern const struct backend backend_cuda;
+extern const struct backend backend_webgpu;
 
 /* NULL if this build lacks it. */
 const struct backend *backend_find(enum gpu_api api);

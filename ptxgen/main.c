@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "ptxgen/kernels/kernels.h"
 #include "ptxgen/ptx.h"
+#include "ptxgen/wgsl.h"
 
 static const struct target {
 	const char *name;
@@ -13,6 +14,7 @@ static const struct target {
 	int (*write_kernel)(FILE *out, const struct ir *k);
 } targets[] = {
 	{ "ptx", ptx_write_header, ptx_write_kernel },
+	{ "wgsl", wgsl_write_header, wgsl_write_kernel },
 };
 
 #define KERNEL(name, stage, codec, grid) { #name, kernel_##name },

@@ -3,6 +3,7 @@ ir_sources = files(
   'check.c',
   'ir.c',
   'ptx.c',
+  'wgsl.c',
 )
 kernel_sources = files(
   'kernels/crc.c',
@@ -26,8 +27,10 @@ ptxgen = executable('ptxgen', 'main.c', dependencies: ptxgen_dep)
 
 ptx_module = custom_target(output: ['kernels.ptx', 'kernels_ptx.c'],
   command: [ptxgen, 'ptx', '@OUTPUT@'])
+wgsl_module = custom_target(output: ['kernels.wgsl', 'kernels_wgsl.c'],
+  command: [ptxgen, 'wgsl', '@OUTPUT@'])
 
 kernels_dep = declare_dependency(
-  link_with: static_library('kernels', 'abi.c', ptx_module[1],
+  link_with: static_library('kernels', 'abi.c', ptx_module[1], wgsl_module[1],
     dependencies: base_dep),
   dependencies: base_dep)

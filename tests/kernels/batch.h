@@ -1,7 +1,6 @@
 /*
- * Runs the kernels on whichever libcuda.so.1 the loader finds: tests/gpusim's
- * or a real one. Device buffers have exactly the size that ptxgen/abi.h asks
- * for, so that an overrun shows. A failure here fails the running test.
+ * Runs the kernels on the device that the test is linked with: device_cuda.c or
+ * device_webgpu.c. A failure here fails the running test.
  */
 #ifndef TESTS_KERNELS_BATCH_H
 #define TESTS_KERNELS_BATCH_H

@@ -2,6 +2,8 @@
 kernel_test_deps = [cmocka_dep, cpu_ref_dep, gpu_dep]
 kernel_test_lib = static_library('kernel_test', 'batch.c', 'samples.c', sample_pages,
   dependencies: kernel_test_deps)
+kernel_test_cuda = static_library('kernel_test_cuda', 'device_cuda.c',
+  dependencies: kernel_test_deps)
 
 foreach name : [
   'lz4_encode',
@@ -10,7 +12,22 @@ foreach name : [
 ]
   test('kernel_' + name,
     executable('test_' + name, 'test_' + name + '.c',
-      link_with: kernel_test_lib, dependencies: [kernel_test_deps, ptxgen_dep]),
+      link_with: [kernel_test_lib, kernel_test_cuda],
+      dependencies: [kernel_test_deps, ptxgen_dep]),
     env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'tests/gpusim'},
     depends: gpusim_lib, timeout: 300)
+endforeach
+
+# The same programs again, on the WGSL form of the kernels.
+kernel_test_webgpu = static_library('kernel_test_webgpu', 'device_webgpu.c',
+  dependencies: kernel_test_deps)
+foreach name : [
+  'lz4_encode',
+  'rze_numeric',
+]
+  test('webgpu_' + name,
+    executable('test_webgpu_' + name, 'test_' + name + '.c',
+      link_with: [kernel_test_lib, kernel_test_webgpu],
+      dependencies: [kernel_test_deps, ptxgen_dep], build_rpath: webgpu_rpath),
+    timeout: 300)
 endforeach

@@ -1,0 +1,28 @@
+/* Between batch.c and the file that drives one kind of device. */
+#ifndef TESTS_KERNELS_DEVICE_H
+#define TESTS_KERNELS_DEVICE_H
+
+#include "tests/kernels/batch.h"
+
+enum { EXIT_SKIPPED = 77 };
+
+/* Runs all three stages, and fetches `pages` and `packed`. */
+void device_encode(struct batch *batch, enum codec_set codecs);
+
+/* Decodes over the batch's own `plain`, and fetches that and `pages`. */
+void device_decode(struct batch *batch);
+
+/* Checks the layout, and works out the packed size from it. */
+void measure_packed(struct batch *batch);
+
+static inline size_t table_bytes(const struct batch *batch)
+{
+	return batch->count * sizeof(struct kernel_page);
+}
+
+static inline size_t plain_bytes(const struct batch *batch)
+{
+	return (size_t)batch->count * PAGE_BYTES;
+}
+
+#endif

@@ -1,0 +1,104 @@
+/*
+ * The kernels on a WebGPU adapter, through the product's own host: on hardware
+ * if there is any, and otherwise on a software adapter such as lavapipe.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "gpu/choose.h"
+#include "gpu/pipeline.h"
+#include "tests/kernels/check.h"
+#include "tests/kernels/device.h"
+
+/* One for the process, since cmocka's tests take no arguments. */
+static struct backend_device *device;
+
+static const struct backend *const backend = &backend_webgpu;
+
+bool device_is_simulated(void)
+{
+	return false;
+}
+
+void device_open(void)
+{
+	struct gpu_list list = { 0 };
+	struct why why;
+	uint32_t index = 0;
+	int err = backend->list(&list, &why);
+
+	err = err
+		      ?: choose_open(backend, &list, GPU_BEST, &index, &device,
+				     &why);
+	if (err) {
+		puts(why.text);
+		exit(err == -ENODEV ? EXIT_SKIPPED : EXIT_FAILURE);
+	}
+	printf("%s; %s\n", list.devices[index].name,
+	       list.devices[index].driver);
+}
+
+/* WebGPU zeroes new buffers, where a stream in use has the last batch. */
+static struct pipeline open_soiled_stream(const struct batch *batch)
+{
+	struct pipeline pipeline = { .backend = backend };
+	uint8_t *soil = allocated(malloc(plain_bytes(batch)));
+	struct why why;
+
+	if (backend->stream_open(device, batch->count, &pipeline.stream, &why))
+		FAIL("%s", why.text);
+	memset(soil, 0xa5, plain_bytes(batch));
+	backend->upload(pipeline.stream, KERNEL_BUFFER_SLOTS, soil,
+			plain_bytes(batch));
+	backend->upload(pipeline.stream, KERNEL_BUFFER_PACKED, soil,
+			plain_bytes(batch));
+	backend->upload(pipeline.stream, KERNEL_BUFFER_PAGES, batch->pages,
+			table_bytes(batch));
+	backend->upload(pipeline.stream, KERNEL_BUFFER_PLAIN, batch->plain,
+			plain_bytes(batch));
+	if (backend->wait(pipeline.stream, &why))
+		FAIL("%s", why.text);
+	free(soil);
+	return pipeline;
+}
+
+static void fetch_and_close(const struct pipeline *pipeline,
+			    struct batch *batch, void *to,
+			    enum kernel_buffer from)
+{
+	struct why why;
+
+	backend->download(pipeline->stream, batch->pages, KERNEL_BUFFER_PAGES,
+			  table_bytes(batch));
+	backend->download(pipeline->stream, to, from, plain_bytes(batch));
+	if (backend->wait(pipeline->stream, &why))
+		FAIL("%s", why.text);
+	backend->stream_close(pipeline->stream);
+}
+
+void device_encode(struct batch *batch, enum codec_set codecs)
+{
+	struct pipeline pipeline = open_soiled_stream(batch);
+	uint32_t wanted =
+		codecs == CODECS_LZ4 ? GPU_CODEC_BIT(CODEC_LZ4) : UINT32_MAX;
+
+	pipeline_stage(&pipeline, KERNEL_STAGE_ENCODE, wanted, batch->count, 0);
+	pipeline_stage(&pipeline, KERNEL_STAGE_PACK, wanted, batch->count, 0);
+	pipeline_stage(&pipeline, KERNEL_STAGE_DECODE, wanted, batch->count,
+		       KERNEL_CHECK_ONLY);
+	fetch_and_close(&pipeline, batch, batch->packed, KERNEL_BUFFER_PACKED);
+	measure_packed(batch);
+}
+
+void device_decode(struct batch *batch)
+{
+	struct pipeline pipeline = open_soiled_stream(batch);
+
+	if (batch->packed_bytes)
+		backend->upload(pipeline.stream, KERNEL_BUFFER_PACKED,
+				batch->packed, batch->packed_bytes);
+	pipeline_stage(&pipeline, KERNEL_STAGE_DECODE, UINT32_MAX, batch->count,
+		       0);
+	fetch_and_close(&pipeline, batch, batch->plain, KERNEL_BUFFER_PLAIN);
+}
