@@ -25,8 +25,9 @@ AVX2 SPECIALISED __m256i subtract(__m256i a, __m256i b, size_t width)
 
 AVX2 SPECIALISED __m256i broadcast(uint64_t word, size_t width)
 {
-	return _mm256_set1_epi64x(
-		(long long)(word * (UINT64_MAX / word_mask(width))));
+	uint64_t copies = word * (UINT64_MAX / word_mask(width));
+
+	return _mm256_set1_epi64x((long long)copies);
 }
 
 AVX2 SPECIALISED __m256i byte_indices(void)

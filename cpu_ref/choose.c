@@ -78,8 +78,12 @@ static struct glance glance_at(const uint8_t *plain, size_t plain_bytes)
 				.smooth = best_column >= SMOOTH_STEPS };
 }
 
-/* Makes this the best encoding if it is smaller than `limit`. */
-static bool enter(struct contest *c, uint8_t codec, uint8_t param, size_t limit)
+/*
+ * Makes this the best encoding if it is smaller. Returns its size, or at least
+ * `limit`, at which the encoder may give up.
+ */
+static size_t enter_until(struct contest *c, uint8_t codec, uint8_t param,
+			  size_t limit)
 {
 	uint8_t scratch[PAGE_BYTES];
 	uint8_t *out = c->codec == CODEC_RAW ? c->out : scratch;
@@ -92,54 +96,62 @@ static bool enter(struct contest *c, uint8_t codec, uint8_t param, size_t limit)
 	else
 		size = numeric_encode(vector_best(), c->plain, param, out,
 				      limit);
-	if (size >= limit)
-		return false;
+	if (size >= c->size)
+		return size;
 
 	if (out == scratch)
 		memcpy(c->out, scratch, size);
 	c->size = size;
 	c->codec = codec;
 	c->param = param;
-	return true;
+	return size;
+}
+
+static void enter(struct contest *c, uint8_t codec, uint8_t param)
+{
+	if (codec != c->codec || param != c->param)
+		enter_until(c, codec, param, c->size);
 }
 
 static void enter_rze(struct contest *c)
 {
-	enter(c, CODEC_RZE, rze_choose(vector_best(), c->plain, c->size),
-	      c->size);
+	enter(c, CODEC_RZE, rze_choose(vector_best(), c->plain, c->size));
 }
 
-static void enter_numeric(struct contest *c, const struct page_history *history)
+static void enter_numeric(struct contest *c)
 {
 	struct numeric_guess guess = numeric_guess(c->plain, c->plain_bytes);
 
 	if (numeric_could_beat(guess, c->size))
-		enter(c, CODEC_NUMERIC, guess.param, c->size);
-
-	/* The guess sees little of the page, so the holder defends its title.
-	 */
-	if (history->codec == CODEC_NUMERIC && history->param != guess.param)
-		enter(c, CODEC_NUMERIC, history->param, c->size);
+		enter(c, CODEC_NUMERIC, guess.param);
 }
 
-/* A size far from the last one means other data, and so a new contest. */
-static bool enter_unopposed(struct contest *c, struct page_history *history)
+/* A rival of more than this size is clearly beaten. */
+static size_t clear_margin(size_t size)
+{
+	return size + size / 16;
+}
+
+/*
+ * Enters the last winner, and says whether that settles it. A size far from its
+ * last one means other data, and so a contest.
+ */
+static bool enter_holder(struct contest *c, struct page_history *history)
 {
 	size_t usual = history->encoded_bytes;
 
-	if (history->trusted_pages == 0)
+	enter(c, history->codec, history->param);
+	if (history->trusted_pages == 0 || c->codec == CODEC_RAW ||
+	    c->size > usual + usual / 2 || c->size < usual / 2)
 		return false;
 	history->trusted_pages--;
-	return enter(c, history->codec, history->param,
-		     MIN(c->size, usual + usual / 4 + 1)) &&
-	       c->size >= usual - usual / 4;
+	return true;
 }
 
 static void remember(struct page_history *history, const struct contest *c,
 		     size_t rival_size)
 {
-	bool clear = (c->codec == CODEC_RZE || c->codec == CODEC_NUMERIC) &&
-		     c->size + c->size / 16 < rival_size;
+	bool clear = clear_margin(c->size) < rival_size;
 	uint8_t streak = c->codec == history->codec ? history->streak : 0;
 
 	streak = clear ? MIN(streak + 1, MAX_STREAK) : 0;
@@ -155,17 +167,18 @@ static void remember(struct page_history *history, const struct contest *c,
 static void choose_any(struct contest *c, struct page_history *history)
 {
 	struct glance glance = glance_at(c->plain, c->plain_bytes);
+	bool holder_fits = (history->codec == CODEC_RZE && glance.sparse) ||
+			   (history->codec == CODEC_NUMERIC &&
+			    (glance.smooth || glance.sparse));
 
-	if ((glance.sparse || glance.smooth) && enter_unopposed(c, history))
+	if (holder_fits && enter_holder(c, history))
 		return;
 
-	*c = (struct contest){ c->plain,       c->plain_bytes, c->out,
-			       c->plain_bytes, CODEC_RAW,      0 };
-	enter(c, CODEC_LZ4, 0, c->size);
-
-	size_t lz4_size = c->size;
+	size_t lz4_size =
+		enter_until(c, CODEC_LZ4, 0,
+			    MIN(clear_margin(c->size) + 1, c->plain_bytes));
 	if (glance.smooth)
-		enter_numeric(c, history);
+		enter_numeric(c);
 	if (glance.sparse)
 		enter_rze(c);
 	remember(history, c, lz4_size);
@@ -175,15 +188,15 @@ static void choose_param(struct contest *c, enum codec_id codec,
 			 struct page_history *history)
 {
 	if (codec == CODEC_LZ4) {
-		enter(c, CODEC_LZ4, 0, c->size);
+		enter(c, CODEC_LZ4, 0);
 		return;
 	}
-	if (history->codec == codec && enter_unopposed(c, history))
+	if (history->codec == codec && enter_holder(c, history))
 		return;
 	if (codec == CODEC_RZE)
 		enter_rze(c);
 	else
-		enter_numeric(c, history);
+		enter_numeric(c);
 	remember(history, c, c->plain_bytes);
 }
 

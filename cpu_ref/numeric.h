@@ -61,7 +61,8 @@ struct vector_ops;
 
 /*
  * Returns the stream's size. The stream is whole only if that is less than
- * `limit`, which is at most PAGE_BYTES. `param` must be valid.
+ * `limit`, which is at most PAGE_BYTES. `out` holds PAGE_BYTES, and `param`
+ * must be valid.
  */
 size_t numeric_encode(const struct vector_ops *ops, const uint8_t *page,
 		      uint8_t param, uint8_t *out, size_t limit);

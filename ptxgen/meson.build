@@ -15,7 +15,9 @@ kernel_sources = files(
   'kernels/pack.c',
   'kernels/page.c',
   'kernels/planes.c',
-  'kernels/rze.c',
+  'kernels/rze_bitmap.c',
+  'kernels/rze_compress.c',
+  'kernels/rze_decompress.c',
   'kernels/strip.c',
   'kernels/warp.c',
 )
