@@ -4,7 +4,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { NIBBLE_MAX = 15, NO_POSITION = 0xffff };
+#include "base/util.h"
+
+enum { NIBBLE_MAX = 15 };
 
 struct encoder {
 	const uint8_t *plain;
@@ -80,8 +82,7 @@ static struct match probe(struct encoder *e, size_t at)
 	struct match match = { .at = at, .source = e->table[hash] };
 
 	e->table[hash] = (uint16_t)at;
-	if (match.source != NO_POSITION)
-		match.length = common_prefix(e, match, LZ4_REF_PROBE);
+	match.length = common_prefix(e, match, LZ4_REF_PROBE);
 	if (match.length < LZ4_REF_MIN_MATCH)
 		match.length = 0;
 	return match;
@@ -124,11 +125,10 @@ size_t lz4_ref_encode(const uint8_t *plain, size_t plain_bytes, uint8_t *out)
 			     .plain_bytes = plain_bytes,
 			     .out = out };
 
-	memset(e.table, 0xff, sizeof(e.table));
-	for (size_t base = 0; base + LZ4_REF_LAST_MATCH <= plain_bytes;
-	     base += LZ4_REF_TILE)
-		if (e.anchor < base + LZ4_REF_TILE)
-			encode_tile(&e, base);
+	/* Every entry of the table starts as position 0. */
+	for (size_t base = 1; base + LZ4_REF_LAST_MATCH <= plain_bytes;
+	     base = MAX(base + LZ4_REF_TILE, e.anchor))
+		encode_tile(&e, base);
 	put_literals(&e, plain_bytes, 0);
 	return e.size < plain_bytes ? e.size : 0;
 }

@@ -164,13 +164,14 @@ static void check_access(struct checker *c, enum ir_op op,
 }
 
 static void check_read(struct checker *c, const struct ir_statement *s,
-		       const struct ir_node *node)
+		       struct ir_node *node)
 {
 	const struct ir_op_info *info = &ir_ops[node->op];
 
 	if (facts(c, node)->visitor == s)
 		return;
 	facts(c, node)->visitor = s;
+	node->readers++;
 	/* Feeding only its own next value is no use of a variable. */
 	facts(c, node)->used |= node != s->results[0];
 

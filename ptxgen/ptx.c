@@ -1,6 +1,6 @@
 /*
  * Each value gets a fresh virtual register, and ptxas allocates and schedules.
- * Only two things are optimised here, so that counts of PTX instructions mean
+ * Little is optimised here, only so that counts of PTX instructions mean
  * something: a value is not computed again while its register holds, and the
  * constant part of an index goes into the address.
  */
@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "ptxgen/abi.h"
 #include "ptxgen/program.h"
@@ -83,6 +84,7 @@ struct known {
 
 struct instruction {
 	struct operand operands[7];
+	const char *guard; /* a predicate, or NULL */
 	const char *space;
 	struct operand address;
 	int32_t address_offset;
@@ -93,6 +95,7 @@ struct emitter {
 	FILE *out;
 	unsigned registers[BANK_COUNT], labels;
 	unsigned depth, block_label[IR_DEPTH_MAX];
+
 	unsigned known_count;
 	struct known known[IR_NODES_MAX];
 	struct operand leaves[IR_NODES_MAX];
@@ -114,6 +117,8 @@ static void write_instruction(struct emitter *e, enum ir_op op,
 {
 	assert(spellings[op]);
 	fputc('\t', e->out);
+	if (in->guard)
+		fprintf(e->out, "@%s ", in->guard);
 	for (const char *c = spellings[op]; *c; c++) {
 		if (*c != '$')
 			fputc(*c, e->out);
@@ -285,12 +290,12 @@ static void write_set(struct emitter *e, const struct ir_node *variable,
 {
 	const struct operand *target = leaf(e, variable);
 
-	if (ir_ops[value->op].class == IR_CLASS_LEAF)
+	if (ir_ops[value->op].class != IR_CLASS_LEAF)
+		compute(e, value, target);
+	else if (strcmp(target->text, leaf(e, value)->text) != 0)
 		line(e, "mov.%s %s, %s",
 		     value->type == IR_TRUTH ? "pred" : "u32", target->text,
 		     leaf(e, value)->text);
-	else
-		compute(e, value, target);
 }
 
 static void write_declare(struct emitter *e, const struct ir_node *variable,
@@ -307,6 +312,18 @@ static void write_declare(struct emitter *e, const struct ir_node *variable,
 	leaf(e, variable)->lifetime = changes ? UNTIL_A_SET : UNTIL_BLOCK_END;
 }
 
+/* A result that only feeds the SET after it takes that variable's register. */
+static struct operand result_register(struct emitter *e,
+				      const struct ir_statement *s, unsigned r)
+{
+	const struct ir_statement *next = s + 1;
+
+	if (s->results[r]->readers == 1 && next->op == IR_OP_SET &&
+	    next->operands[0] == s->results[r])
+		return *leaf(e, next->results[0]);
+	return register_for(e, s->results[r]);
+}
+
 static void write_operation(struct emitter *e, const struct ir_statement *s)
 {
 	struct instruction in = { 0 };
@@ -315,7 +332,7 @@ static void write_operation(struct emitter *e, const struct ir_statement *s)
 	evaluate_operands(e, s->op, s->operands, &in);
 	for (unsigned r = 0; r < 4 && s->results[r]; r++)
 		in.operands[first_result + r] = *leaf(e, s->results[r]) =
-			register_for(e, s->results[r]);
+			result_register(e, s, r);
 	write_instruction(e, s->op, &in);
 }
 
@@ -366,6 +383,37 @@ static void write_control(struct emitter *e, const struct ir_statement *s)
 		write_branch(e, s, true, e->block_label[e->depth - 1]);
 		close_block(e);
 	}
+}
+
+/* Whether lanes that do not need these values can compute them harmlessly. */
+static bool cannot_fault(enum ir_op op, struct ir_node *const *operands)
+{
+	for (unsigned i = 0; i < ir_ops[op].operand_count; i++) {
+		const struct ir_node *n = operands[i];
+
+		if (ir_ops[n->op].class == IR_CLASS_LOAD ||
+		    n->op == IR_OP_DIV || n->op == IR_OP_REM ||
+		    !cannot_fault(n->op, n->operands))
+			return false;
+	}
+	return true;
+}
+
+/* An IF around one store needs a predicate on the store, and no branch. */
+static bool is_guarded_store(const struct ir_statement *s)
+{
+	return s[0].op == IR_OP_IF && ir_ops[s[1].op].class == IR_CLASS_STORE &&
+	       s[2].op == IR_OP_END_IF && cannot_fault(s[1].op, s[1].operands);
+}
+
+static void write_guarded_store(struct emitter *e, const struct ir_statement *s)
+{
+	struct operand test = evaluate(e, s[0].operands[0]);
+	struct instruction in = { .guard = test.text };
+
+	evaluate_operands(e, s[1].op, s[1].operands, &in);
+	write_instruction(e, s[1].op, &in);
+	forget(e, UNTIL_NEXT_STATEMENT);
 }
 
 static void write_statement(struct emitter *e, const struct ir_statement *s)
@@ -484,8 +532,16 @@ static int write_body(struct emitter *e, char **body)
 	if (!e->out)
 		return -ENOMEM;
 	write_prologue(e);
-	for (unsigned i = 0; i < e->k->statement_count; i++)
-		write_statement(e, &e->k->statements[i]);
+	for (unsigned i = 0; i < e->k->statement_count; i++) {
+		const struct ir_statement *s = &e->k->statements[i];
+
+		if (is_guarded_store(s)) {
+			write_guarded_store(e, s);
+			i += 2;
+		} else {
+			write_statement(e, s);
+		}
+	}
 	line(e, "ret");
 	return fclose(e->out) ? -ENOMEM : 0;
 }

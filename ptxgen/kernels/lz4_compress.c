@@ -12,7 +12,7 @@
 #include "ptxgen/kernels/warp.h"
 
 enum {
-	PADDING_BYTES = 32, /* lanes compare past the page's end */
+	PADDING_BYTES = 2 * IR_LANES, /* lanes compare past the page's end */
 	TABLE_BYTES = 2 << LZ4_REF_HASH_BITS,
 	/* One mask for each value of a hash's low bits, and of its high. */
 	LOW_BITS = 5,
@@ -20,6 +20,9 @@ enum {
 	MASK_BYTES = 4 * (LOW_MASKS + (1 << (LZ4_REF_HASH_BITS - LOW_BITS))),
 	QUEUE_BYTES = 2 * 4 * IR_LANES,
 	PROBE_WORDS = LZ4_REF_PROBE / 4,
+	/* A lane copies literals a word at a time. */
+	PIECE_SHIFT = 2,
+	PIECE_BYTES = 1 << PIECE_SHIFT,
 	/* In place of a hop: this lane's match may be longer than the probe. */
 	UNMEASURED = 1 << 16,
 };
@@ -30,11 +33,12 @@ _Static_assert(LZ4_REF_BACK == 4, "one word is compared backwards");
 struct encoder {
 	struct ir *k;
 	const struct page_job *job;
-	ir_val lane, lanes_below;
+	ir_val lane, lane_bit, lanes_below;
 	ir_val page, table, masks, queue; /* shared memory */
 	ir_val plain_bytes;
 	ir_val match_limit; /* matches end at or before this */
 	ir_val start_limit; /* and start before this */
+	ir_val probe_limit; /* tiles from here on may probe past those limits */
 	ir_val queued;
 	ir_val anchor; /* the end of the last sequence that was written */
 	ir_val size;   /* bytes past plain_bytes are counted, not written */
@@ -56,8 +60,8 @@ static ir_val lanes_with_hash(const struct encoder *e, ir_val hash)
 	ir_val high = ir_add(ir_shr(hash, LOW_BITS), LOW_MASKS);
 
 	ir_barrier(k); /* the last tile's clearing and insertions are done */
-	ir_atomic_or(k, e->masks, low, ir_add(e->lanes_below, 1));
-	ir_atomic_or(k, e->masks, high, ir_add(e->lanes_below, 1));
+	ir_atomic_or(k, e->masks, low, e->lane_bit);
+	ir_atomic_or(k, e->masks, high, e->lane_bit);
 	ir_barrier(k);
 	return ir_let(k, "same",
 		      ir_and(ir_at(e->masks, low), ir_at(e->masks, high)));
@@ -65,7 +69,7 @@ static ir_val lanes_with_hash(const struct encoder *e, ir_val hash)
 
 /*
  * Returns the latest earlier position with the hash of `word`, and inserts the
- * tile. An empty entry reads as 0, and cannot match: equal words hash alike.
+ * tile. Every entry of the table starts as position 0.
  */
 static ir_val find_candidate(const struct encoder *e, ir_val tile, ir_val word)
 {
@@ -117,7 +121,7 @@ static struct match probe_tile(const struct encoder *e, ir_val tile)
 	m.source = find_candidate(e, tile, words[0]);
 	m.length = ir_var(k, "length", common_prefix(e, words, m.source));
 
-	IR_IF (k, ir_gt(ir_add(m.at, LZ4_REF_PROBE), e->match_limit)) {
+	IR_IF (k, ir_ge(tile, e->probe_limit)) {
 		ir_val fits = ir_min(m.length, ir_sub(e->match_limit, m.at));
 
 		ir_set(k, m.length,
@@ -153,47 +157,58 @@ static ir_val first_from(ir_val lanes, ir_val from)
 	return ir_add(from, ir_ctz(ir_shr(lanes, from)));
 }
 
-/*
- * The greedy parse of one tile. Returns whether this lane's match is taken, and
- * moves `cursor`, which counts from the tile's start, past the last one.
- */
-static ir_val choose_matches(const struct encoder *e, ir_val tile,
-			     struct match m, ir_val cursor)
+/* The greedy parse of one tile, as a walk from lane to lane. */
+struct walk {
+	ir_val eligible; /* the mask of lanes whose match may be taken */
+	ir_val hop;	 /* where the walk goes after this lane's match */
+	ir_val pick;  /* where it is: a lane, UNMEASURED + a lane, or 32 + its
+			 end */
+	ir_val taken; /* it has been to this lane */
+};
+
+static void follow_hops(const struct encoder *e, const struct walk *w)
 {
 	struct ir *k = e->k;
-	ir_val next_length = ir_shuffle_down(k, m.length, 1);
-	ir_val eligible = ir_ballot(
-		k, ir_ge(m.length, ir_max(next_length, LZ4_REF_MIN_MATCH)));
-	ir_val hop = ir_let(
-		k, "hop",
-		ir_select(ir_eq(m.length, LZ4_REF_PROBE),
-			  ir_add(e->lane, UNMEASURED),
-			  first_from(eligible, ir_add(e->lane, m.length))));
-	ir_val pick = ir_var(k, "pick", first_from(eligible, cursor));
-	ir_val taken = ir_var(k, "taken", ir_truth(k, false));
 
-	IR_WHILE (k, ir_lt(pick, IR_LANES)) {
-		IR_DO_WHILE (k, ir_lt(pick, IR_LANES)) {
-			ir_set(k, taken,
-			       ir_either(taken, ir_eq(pick, e->lane)));
-			ir_set(k, pick, ir_shuffle(k, hop, pick));
-		}
-		IR_IF (k, ir_ge(pick, UNMEASURED)) {
-			ir_val at =
-				ir_let(k, "at",
-				       ir_add(tile, ir_sub(pick, UNMEASURED)));
-			ir_val end =
-				find_end(e, at, ir_shuffle(k, m.source, pick));
-
-			ir_set(k, m.length,
-			       ir_select(ir_eq(m.at, at), ir_sub(end, at),
-					 m.length));
-			ir_set(k, pick,
-			       first_from(eligible, ir_sub(end, tile)));
-		}
+	IR_WHILE (k, ir_lt(w->pick, IR_LANES)) {
+		ir_set(k, w->taken,
+		       ir_either(w->taken, ir_eq(w->pick, e->lane)));
+		ir_set(k, w->pick, ir_shuffle(k, w->hop, w->pick));
 	}
-	ir_set(k, cursor, ir_sub(pick, IR_LANES));
-	return taken;
+}
+
+static void hop_over_long_match(const struct encoder *e, const struct walk *w,
+				ir_val tile, struct match m)
+{
+	struct ir *k = e->k;
+	ir_val at = ir_shuffle(k, m.at, w->pick);
+	ir_val end = find_end(e, at, ir_shuffle(k, m.source, w->pick));
+
+	ir_set(k, m.length,
+	       ir_select(ir_eq(m.at, at), ir_sub(end, at), m.length));
+	ir_set(k, w->pick, first_from(w->eligible, ir_sub(end, tile)));
+}
+
+static struct walk choose_matches(const struct encoder *e, ir_val tile,
+				  struct match m)
+{
+	struct ir *k = e->k;
+	ir_val to_beat =
+		ir_max(ir_shuffle_down(k, m.length, 1), LZ4_REF_MIN_MATCH);
+	struct walk w = { .eligible = ir_ballot(k, ir_ge(m.length, to_beat)) };
+	ir_val after = first_from(w.eligible, ir_add(e->lane, m.length));
+
+	w.hop = ir_let(k, "hop",
+		       ir_select(ir_eq(m.length, LZ4_REF_PROBE),
+				 ir_add(e->lane, UNMEASURED), after));
+	w.pick = ir_var(k, "pick", ir_ctz(w.eligible));
+	w.taken = ir_var(k, "taken", ir_truth(k, false));
+	follow_hops(e, &w);
+	IR_WHILE (k, ir_ge(w.pick, UNMEASURED)) {
+		hop_over_long_match(e, &w, tile, m);
+		follow_hops(e, &w);
+	}
+	return w;
 }
 
 static void queue_put(const struct encoder *e, ir_val place, struct match m)
@@ -247,8 +262,11 @@ struct sequence {
 
 static ir_val length_bytes(ir_val length)
 {
-	return ir_div(ir_add(length, LZ4_BYTE_MAX - LZ4_NIBBLE_MAX),
-		      LZ4_BYTE_MAX);
+	ir_val rounded = ir_add(length, LZ4_BYTE_MAX - LZ4_NIBBLE_MAX);
+
+	/* Exact below 2^16. ptxas would divide at run time, even by a constant.
+	 */
+	return ir_shr(ir_mul(rounded, (1 << 23) / LZ4_BYTE_MAX + 1), 23);
 }
 
 static struct sequence take_sequences(const struct encoder *e)
@@ -335,29 +353,44 @@ static ir_val find_owner(struct ir *k, ir_val ends, ir_val value)
 	return guess;
 }
 
+static ir_val literal_pieces(const struct sequence *s)
+{
+	return ir_shr(ir_add(s->literals, PIECE_BYTES - 1), PIECE_SHIFT);
+}
+
 /*
- * Copies the literals of all sequences as one stream, a byte for each lane, so
- * that lanes stay busy whatever the lengths. `ends` is their prefix sum.
+ * Cuts the literals of all sequences into pieces and deals those out, so that
+ * lanes stay busy whatever the lengths. `ends` is the prefix sum of the pieces.
  */
 static void write_literals(const struct encoder *e, const struct sequence *s,
 			   ir_val ends, ir_val literals_at)
 {
 	struct ir *k = e->k;
 	ir_val total = ir_shuffle(k, ends, IR_LANES - 1);
-	ir_val start = ir_sub(ends, s->literals);
-	ir_val to_source =
-		ir_let(k, "to_source", ir_sub(s->first_literal, start));
-	ir_val to_target = ir_let(k, "to_target", ir_sub(literals_at, start));
+	ir_val first = ir_let(k, "first", ir_sub(ends, literal_pieces(s)));
 
 	IR_FOR (k, row, 0, total, IR_LANES) {
-		ir_val i = ir_add(row, e->lane);
-		ir_val owner = find_owner(k, ends, i);
-		ir_val source = ir_add(i, ir_shuffle(k, to_source, owner));
-		ir_val target = ir_add(i, ir_shuffle(k, to_target, owner));
+		ir_val piece = ir_add(row, e->lane);
+		ir_val owner = find_owner(k, ends, piece);
+		ir_val rank = ir_sub(piece, ir_shuffle(k, first, owner));
+		ir_val all = ir_shuffle(k, s->literals, owner);
+		ir_val done = ir_min(ir_shl(rank, PIECE_SHIFT), all);
+		ir_val source = ir_let(
+			k, "source",
+			ir_add(ir_shuffle(k, s->first_literal, owner), done));
+		ir_val target =
+			ir_let(k, "target",
+			       ir_add(ir_shuffle(k, literals_at, owner), done));
+		ir_val word;
 
-		IR_IF (k, ir_lt(i, total)) {
-			ir_set(k, ir_byte_at(e->job->slots, target),
-			       ir_byte_at(e->page, source));
+		warp_load_unaligned(k, &word, 1, e->page, source);
+		for (unsigned i = 0; i < PIECE_BYTES; i++) {
+			IR_IF (k, ir_gt(ir_sub(all, done), i)) {
+				ir_set(k,
+				       ir_byte_at(e->job->slots,
+						  ir_add(target, i)),
+				       ir_shr(word, 8 * i));
+			}
 		}
 	}
 }
@@ -367,7 +400,8 @@ static void flush_queue(const struct encoder *e)
 	struct ir *k = e->k;
 	struct sequence s = take_sequences(e);
 	/* Two sums in one: neither reaches 2^16. */
-	ir_val sums = warp_prefix_sum(k, ir_mad(s.literals, 1 << 16, s.bytes));
+	ir_val sums = warp_prefix_sum(
+		k, ir_mad(literal_pieces(&s), 1 << 16, s.bytes));
 	ir_val end = ir_and(sums, 0xffff);
 	ir_val token_at =
 		ir_let(k, "token_at",
@@ -409,26 +443,27 @@ static void queue_matches(const struct encoder *e, struct match m, ir_val taken)
 static void encode_tiles(const struct encoder *e)
 {
 	struct ir *k = e->k;
-	ir_val tile = ir_var(k, "tile", 0);
-	/* Position 0 would be its own candidate. */
-	ir_val cursor = ir_var(k, "cursor", 1);
+	ir_val tile = ir_var(k, "tile", 1);
 
 	IR_WHILE (k, ir_lt(tile, e->start_limit)) {
 		struct match m = probe_tile(e, tile);
+		struct walk w = choose_matches(e, tile, m);
 
-		queue_matches(e, m, choose_matches(e, tile, m, cursor));
-
-		/* Tiles that a match covers are not searched or inserted. */
-		ir_val reached = ir_let(k, "reached", ir_max(cursor, IR_LANES));
-
-		ir_add_to(k, tile, ir_and(reached, -IR_LANES));
-		ir_set(k, cursor, ir_and(reached, IR_LANES - 1));
+		queue_matches(e, m, w.taken);
+		/* What a match covers past its tile is not searched or
+		 * inserted. */
+		ir_add_to(k, tile, ir_max(ir_sub(w.pick, IR_LANES), IR_LANES));
 	}
 	IR_IF (k, ir_eq(e->lane, 0)) {
 		queue_put(e, e->queued, (struct match){ .at = e->plain_bytes });
 	}
 	ir_add_to(k, e->queued, 1);
 	flush_queue(e);
+}
+
+static ir_val all_but(ir_val bytes, uint32_t last)
+{
+	return ir_sub(ir_max(bytes, last), last);
 }
 
 static struct encoder start_encoder(const struct page_job *job, ir_val page)
@@ -445,16 +480,19 @@ static struct encoder start_encoder(const struct page_job *job, ir_val page)
 	warp_fill(k, e.table, TABLE_BYTES, 0);
 	warp_fill(k, e.masks, MASK_BYTES, 0);
 	warp_fill(k, e.queue, QUEUE_BYTES, 0);
-	ir_set(k, ir_byte_at(page, ir_add(e.lane, PAGE_BYTES)), 0);
+	ir_set(k, ir_half_at(page, ir_add(e.lane, PAGE_BYTES / 2)), 0);
 	ir_barrier(k);
 
 	e.lanes_below = warp_lanes_below(k);
+	e.lane_bit = ir_let(k, "lane_bit", ir_shl(1, e.lane));
 	e.plain_bytes = bytes;
 	e.match_limit =
-		ir_let(k, "match_limit", ir_sub(bytes, LZ4_REF_LAST_LITERALS));
+		ir_let(k, "match_limit", all_but(bytes, LZ4_REF_LAST_LITERALS));
 	e.start_limit = ir_let(k, "start_limit",
-			       ir_sub(ir_max(bytes, LZ4_REF_LAST_MATCH - 1),
-				      LZ4_REF_LAST_MATCH - 1));
+			       all_but(bytes, LZ4_REF_LAST_MATCH - 1));
+	e.probe_limit =
+		ir_let(k, "probe_limit",
+		       all_but(e.match_limit, IR_LANES + LZ4_REF_PROBE));
 	e.queued = ir_var(k, "queued", 0);
 	e.anchor = ir_var(k, "anchor", 0);
 	e.size = ir_var(k, "size", 0);

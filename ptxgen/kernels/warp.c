@@ -33,7 +33,7 @@ ir_val warp_reduce(struct ir *k, enum ir_op op, ir_val value)
 
 void warp_fill(struct ir *k, ir_val region, uint32_t bytes, uint32_t word)
 {
-	ir_val fill = ir_var(k, "fill", word);
+	ir_val fill = IR_V(word);
 	ir_val words[4] = { fill, fill, fill, fill };
 	ir_val lane = ir_lane(k);
 	uint32_t vectors = bytes / 16, at = 0;

@@ -6,6 +6,10 @@ kernel_test_cuda = static_library('kernel_test_cuda', 'device_cuda.c',
   dependencies: kernel_test_deps)
 
 foreach name : [
+  'checker',
+  'emitter',
+  'lz4_cost',
+  'lz4_decode',
   'lz4_encode',
   'rze_numeric',
   'rze_numeric_cost',
