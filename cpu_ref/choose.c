@@ -8,24 +8,13 @@
 
 #include "base/util.h"
 #include "cpu_ref/codecs.h"
+#include "cpu_ref/glance.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/page.h"
 #include "cpu_ref/rze.h"
 #include "cpu_ref/vector.h"
 
-enum {
-	GLANCE_SPOTS = 16, /* of 16 bytes each */
-	SPARSE_ZEROS = 8,  /* of the 256 bytes seen */
-	SMOOTH_STEPS = 18, /* of the 32 seen in one column */
-	MAX_STREAK = 4,	   /* which earns 15 pages */
-};
-
-typedef uint8_t bytes16 __attribute__((vector_size(16)));
-
-struct glance {
-	bool sparse; /* rze could win */
-	bool smooth; /* numeric could win */
-};
+enum { MAX_STREAK = 4 }; /* which earns 15 pages */
 
 /* The best encoding so far. It starts as raw, with nothing in `out`. */
 struct contest {
@@ -35,48 +24,6 @@ struct contest {
 	size_t size;
 	uint8_t codec, param;
 };
-
-static bytes16 load_16(const uint8_t *at)
-{
-	bytes16 bytes;
-
-	memcpy(&bytes, at, sizeof(bytes));
-	return bytes;
-}
-
-/*
- * In an array of any word size and phase, the words' top bytes fill at least
- * one column of eight, and change little down it if the sign is left out.
- */
-static struct glance glance_at(const uint8_t *plain, size_t plain_bytes)
-{
-	size_t stride = plain_bytes / (8 * GLANCE_SPOTS + 1) * 8;
-	bytes16 zeros = { 0 }, small_steps = { 0 }, binary = { 0 };
-	unsigned zero_count = 0, best_column = 0;
-	uint64_t halves[2];
-
-	for (size_t spot = 0; spot < GLANCE_SPOTS; spot++, plain += stride) {
-		bytes16 x = load_16(plain), step = load_16(plain + 8) - x;
-
-		/* A true comparison is -1. */
-		zeros -= (bytes16)(x == 0);
-		small_steps -= (bytes16)(((step + 8) & 0x70) == 0);
-		binary |= (x - '\t') | x;
-	}
-
-	memcpy(halves, &binary, sizeof(halves));
-	if (!((halves[0] | halves[1]) & 0x8080808080808080u))
-		return (struct glance){ 0 }; /* ASCII */
-
-	for (size_t i = 0; i < 8; i++) {
-		unsigned column = small_steps[i] + small_steps[i + 8];
-
-		zero_count += zeros[i] + zeros[i + 8];
-		best_column = MAX(best_column, column);
-	}
-	return (struct glance){ .sparse = zero_count >= SPARSE_ZEROS,
-				.smooth = best_column >= SMOOTH_STEPS };
-}
 
 /*
  * Makes this the best encoding if it is smaller. Returns its size, or at least
@@ -172,6 +119,9 @@ static void choose_any(struct contest *c, struct page_history *history)
 			    (glance.smooth || glance.sparse));
 
 	if (holder_fits && enter_holder(c, history))
+		return;
+	if (history->codec == CODEC_RAW && glance.noisy &&
+	    glance_finds_no_repeats(c->plain))
 		return;
 
 	size_t lz4_size =

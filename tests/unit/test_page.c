@@ -8,6 +8,7 @@
 
 #include "base/crc.h"
 #include "base/util.h"
+#include "cpu_ref/glance.h"
 #include "cpu_ref/lz4_ref.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/page.h"
@@ -197,6 +198,35 @@ static void history_yields_when_the_data_changes(void **state)
 	}
 }
 
+static void noise_does_not_hide_what_follows(void **state)
+{
+	uint8_t page[PAGE_BYTES], text[PAGE_BYTES];
+	struct page_history history = { 0 };
+	uint64_t seed = 10;
+	int skipped = 0;
+
+	(void)state;
+	sample_page(&seed, SAMPLE_TEXT, text);
+	for (size_t i = 0; i < 400; i++) {
+		sample_page(&seed, SAMPLE_NOISE, page);
+		assert_int_equal(encode(page, PAGE_BYTES, CODECS_AUTO, &history)
+					 .info.codec,
+				 CODEC_RAW);
+		skipped += glance_at(page, PAGE_BYTES).noisy &&
+			   glance_finds_no_repeats(page);
+
+		/* Half the page becomes a repeat or text. */
+		size_t half = PAGE_BYTES / 2,
+		       period = 1 + sample_below(&seed, half >> i % 8);
+		for (size_t at = half; at < PAGE_BYTES; at++)
+			page[at] = i % 3 ? page[at - period] : text[at];
+		assert_int_equal(encode(page, PAGE_BYTES, CODECS_AUTO, &history)
+					 .info.codec,
+				 CODEC_LZ4);
+	}
+	assert_true(skipped > 360);
+}
+
 static void damage_never_gives_other_bytes(void **state)
 {
 	uint8_t page[PAGE_BYTES], back[PAGE_BYTES];
@@ -326,6 +356,7 @@ int main(void)
 		cmocka_unit_test(weights_shrink_more_from_the_peak),
 		cmocka_unit_test(sparse_words_get_their_width),
 		cmocka_unit_test(history_yields_when_the_data_changes),
+		cmocka_unit_test(noise_does_not_hide_what_follows),
 		cmocka_unit_test(damage_never_gives_other_bytes),
 		cmocka_unit_test(impossible_descriptions_are_rejected),
 		cmocka_unit_test(the_lz4_references_agree_with_liblz4),
