@@ -6,13 +6,14 @@
  * errors for the device and aborts on any submission after one, so the first
  * error ends every stream.
  */
+#include "gpu/webgpu.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/backend.h"
 #include "gpu/webgpu_api.h"
 
 enum {
@@ -31,6 +32,7 @@ struct webgpu_device {
 	WGPUDevice handle;
 	WGPUQueue queue;
 	WGPUBindGroupLayout bindings;
+	const struct kernel_entry *entries;
 	WGPUComputePipeline kernels[KERNEL_COUNT];
 	char failure[400]; /* B3; "" until then */
 	bool out_of_memory;
@@ -179,27 +181,29 @@ static WGPUBindGroupLayout create_bindings(struct webgpu_device *device)
 						  .entries = entries });
 }
 
-static int load_kernels(struct webgpu_device *device, struct why *why)
+static int load_kernels(struct webgpu_device *device,
+			const struct webgpu_module *module, struct why *why)
 {
 	const struct webgpu_api *api = &device->api;
 	WGPUShaderSourceWGSL source = {
 		.chain.sType = WGPUSType_ShaderSourceWGSL,
-		.code = text(kernel_module_wgsl),
+		.code = text(module->wgsl),
 	};
-	WGPUShaderModuleDescriptor module = { .nextInChain = &source.chain };
+	WGPUShaderModuleDescriptor shader = { .nextInChain = &source.chain };
 	WGPUPipelineLayoutDescriptor layout = {
 		.bindGroupLayoutCount = 1,
 		.bindGroupLayouts = &device->bindings,
 	};
 	WGPUComputePipelineDescriptor kernel = { 0 };
 
+	device->entries = module->entries;
 	device->bindings = create_bindings(device);
 	kernel.layout =
 		api->DeviceCreatePipelineLayout(device->handle, &layout);
 	kernel.compute.module =
-		api->DeviceCreateShaderModule(device->handle, &module);
-	for (int id = 0; id < KERNEL_COUNT && !*device->failure; id++) {
-		kernel.compute.entryPoint = text(kernel_entries[id].name);
+		api->DeviceCreateShaderModule(device->handle, &shader);
+	for (int id = 0; id < module->entry_count && !*device->failure; id++) {
+		kernel.compute.entryPoint = text(module->entries[id].name);
 		device->kernels[id] = api->DeviceCreateComputePipeline(
 			device->handle, &kernel);
 	}
@@ -227,8 +231,9 @@ static void webgpu_close(struct backend_device *opaque)
 	free(device);
 }
 
-static int webgpu_open(struct gpu_info *info, struct backend_device **out,
-		       struct why *why)
+int webgpu_open_module(const struct gpu_info *info,
+		       const struct webgpu_module *module,
+		       struct backend_device **out, struct why *why)
 {
 	struct webgpu_device *device = calloc(1, sizeof(*device));
 
@@ -238,12 +243,22 @@ static int webgpu_open(struct gpu_info *info, struct backend_device **out,
 
 	int err = webgpu_api_open(&device->api, why);
 	err = err ?: claim(device, info, why);
-	err = err ?: load_kernels(device, why);
+	err = err ?: load_kernels(device, module, why);
 	if (err)
 		webgpu_close((struct backend_device *)device);
 	else
 		*out = (struct backend_device *)device;
 	return err;
+}
+
+static int webgpu_open(struct gpu_info *info, struct backend_device **out,
+		       struct why *why)
+{
+	static const struct webgpu_module built_in = { kernel_module_wgsl,
+						       kernel_entries,
+						       KERNEL_COUNT };
+
+	return webgpu_open_module(info, &built_in, out, why);
 }
 
 static struct webgpu_stream *enter(struct backend_stream *opaque)
@@ -375,7 +390,7 @@ static void webgpu_launch(struct backend_stream *opaque, enum kernel_id kernel,
 	api->ComputePassEncoderSetPipeline(pass, device->kernels[kernel]);
 	api->ComputePassEncoderSetBindGroup(pass, 0, stream->group, 0, NULL);
 	api->ComputePassEncoderDispatchWorkgroups(
-		pass, kernel_warps(&kernel_entries[kernel], count), 1, 1);
+		pass, kernel_warps(&device->entries[kernel], count), 1, 1);
 	api->ComputePassEncoderEnd(pass);
 	api->ComputePassEncoderRelease(pass);
 	submit(device, encoder);

@@ -16,6 +16,9 @@
 
 #include "ptxgen/program.h"
 
+_Static_assert(IR_SHARED_BYTES_MAX + 512 <= 16384,
+	       "a kernel and the prelude fit WebGPU's default limit");
+
 /*
  * Collectives alternate between two halves of their memory, and so need only
  * one barrier each: a lane cannot come back to a half before every lane has

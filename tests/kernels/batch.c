@@ -9,6 +9,19 @@
 
 enum { FILLER = 0xa5 };
 
+char *emit_module(const struct ir *k, void (*write_header)(FILE *out),
+		  int (*write_kernel)(FILE *out, const struct ir *k))
+{
+	char *text;
+	size_t size;
+	FILE *out = allocated(open_memstream(&text, &size));
+
+	write_header(out);
+	assert_int_equal(write_kernel(out, k), 0);
+	assert_int_equal(fclose(out), 0);
+	return text;
+}
+
 static void add_page(struct batch *batch, struct kernel_page page)
 {
 	batch->count++;

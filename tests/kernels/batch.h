@@ -9,6 +9,7 @@
 
 #include "cpu_ref/page.h"
 #include "ptxgen/abi.h"
+#include "ptxgen/ir.h"
 #include "tests/gpusim/gpusim.h"
 #include "tests/kernels/samples.h"
 
@@ -27,9 +28,8 @@ void device_open(void);
 
 bool device_is_simulated(void);
 
-/* Runs `entry` of another module on one warp. Its one parameter is `words`. */
-void device_run_ptx(const char *ptx, const char *entry, uint32_t *words,
-		    size_t count);
+/* Emits a checked kernel, whose one parameter is `words`, and runs a block. */
+void device_run(const struct ir *k, uint32_t *words, size_t count);
 
 void batch_add_plain(struct batch *batch, const struct sample *sample,
 		     uint32_t hint);

@@ -2,6 +2,8 @@
 #ifndef TESTS_KERNELS_DEVICE_H
 #define TESTS_KERNELS_DEVICE_H
 
+#include <stdio.h>
+
 #include "tests/kernels/batch.h"
 
 enum { EXIT_SKIPPED = 77 };
@@ -11,6 +13,10 @@ void device_encode(struct batch *batch, enum codec_set codecs);
 
 /* Decodes over the batch's own `plain`, and fetches that and `pages`. */
 void device_decode(struct batch *batch);
+
+/* A module of one kernel, for the caller to free. */
+char *emit_module(const struct ir *k, void (*write_header)(FILE *out),
+		  int (*write_kernel)(FILE *out, const struct ir *k));
 
 /* Checks the layout, and works out the packed size from it. */
 void measure_packed(struct batch *batch);

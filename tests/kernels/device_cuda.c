@@ -7,6 +7,8 @@
 #include <stdio.h>
 
 #include "gpu/cuda_api.h"
+#include "ptxgen/program.h"
+#include "ptxgen/ptx.h"
 #include "tests/kernels/check.h"
 #include "tests/kernels/device.h"
 
@@ -84,18 +86,19 @@ static void from_device(void *bytes, cuda_address address, size_t size)
 	CALL(queue_wait, NULL);
 }
 
-void device_run_ptx(const char *ptx, const char *entry, uint32_t *words,
-		    size_t count)
+void device_run(const struct ir *k, uint32_t *words, size_t count)
 {
+	char *ptx = emit_module(k, ptx_write_header, ptx_write_kernel);
 	cuda_address address = to_device(words, count * sizeof(*words));
 	cuda_module module;
 	cuda_function function;
 
 	CALL(module_load, &module, ptx, 0, NULL, NULL);
-	CALL(module_function, &function, module, entry);
+	CALL(module_function, &function, module, k->name);
 	launch(function, 1, (void *[]){ &address });
 	from_device(words, address, count * sizeof(*words));
 	CALL(module_unload, module);
+	free(ptx);
 	CALL(deallocate, address);
 }
 

@@ -8,11 +8,15 @@
 
 #include "gpu/choose.h"
 #include "gpu/pipeline.h"
+#include "gpu/webgpu.h"
+#include "ptxgen/program.h"
+#include "ptxgen/wgsl.h"
 #include "tests/kernels/check.h"
 #include "tests/kernels/device.h"
 
 /* One for the process, since cmocka's tests take no arguments. */
 static struct backend_device *device;
+static struct gpu_info adapter;
 
 static const struct backend *const backend = &backend_webgpu;
 
@@ -35,8 +39,32 @@ void device_open(void)
 		puts(why.text);
 		exit(err == -ENODEV ? EXIT_SKIPPED : EXIT_FAILURE);
 	}
-	printf("%s; %s\n", list.devices[index].name,
-	       list.devices[index].driver);
+	adapter = list.devices[index];
+	printf("%s; %s\n", adapter.name, adapter.driver);
+}
+
+void device_run(const struct ir *k, uint32_t *words, size_t count)
+{
+	char *wgsl = emit_module(k, wgsl_write_header, wgsl_write_kernel);
+	struct kernel_entry entry = { .name = k->name };
+	struct webgpu_module module = { wgsl, &entry, 1 };
+	size_t size = count * sizeof(*words);
+	uint32_t room = howmany(size, sizeof(struct kernel_page));
+	struct backend_device *own;
+	struct backend_stream *stream;
+	struct why why;
+
+	if (webgpu_open_module(&adapter, &module, &own, &why) ||
+	    backend->stream_open(own, room, &stream, &why))
+		FAIL("%s", why.text);
+	backend->upload(stream, KERNEL_BUFFER_PAGES, words, size);
+	backend->launch(stream, 0, KERNEL_BLOCK_WARPS, 0);
+	backend->download(stream, words, KERNEL_BUFFER_PAGES, size);
+	if (backend->wait(stream, &why))
+		FAIL("%s", why.text);
+	backend->stream_close(stream);
+	backend->close(own);
+	free(wgsl);
 }
 
 /* WebGPU zeroes new buffers, where a stream in use has the last batch. */

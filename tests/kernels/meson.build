@@ -26,6 +26,7 @@ endforeach
 kernel_test_webgpu = static_library('kernel_test_webgpu', 'device_webgpu.c',
   dependencies: kernel_test_deps)
 foreach name : [
+  'emitter',
   'lz4_decode',
   'lz4_encode',
   'rze_numeric',

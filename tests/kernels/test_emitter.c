@@ -1,13 +1,10 @@
 /*
- * Small kernels, emitted as PTX and run: the corners of each operation, and the
+ * Small kernels, emitted and run: the corners of each operation, and the
  * places where the emitter must not reuse a value that it has computed.
  */
-#include <stdio.h>
-
 #include "base/crc.h"
 #include "base/util.h"
 #include "ptxgen/kernels/warp.h"
-#include "ptxgen/ptx.h"
 #include "tests/kernels/batch.h"
 #include "tests/kernels/check.h"
 
@@ -201,42 +198,35 @@ static const struct example {
 	EXAMPLE(crc_of_any_length),
 };
 
-static char *emit(const struct example *example)
+static struct ir *build(const struct example *example)
 {
 	struct ir *k = allocated(ir_create(example->name));
 	ir_val words = ir_buffer(k, "words"), lane = ir_lane(k);
-	char *ptx;
-	size_t size;
 
 	IR_IF (k, ir_eq(ir_warp(k), 0)) {
 		ir_set(k, ir_at(words, lane), example->build(k, words, lane));
 	}
 
 	const char *mistake = ir_finish(k);
-	FILE *out = allocated(open_memstream(&ptx, &size));
 
 	if (mistake)
 		FAIL("%s", mistake);
-	ptx_write_header(out);
-	assert_int_equal(ptx_write_kernel(out, k), 0);
-	assert_int_equal(fclose(out), 0);
-	ir_destroy(k);
-	return ptx;
+	return k;
 }
 
 static void run_example(void **state)
 {
 	const struct example *example = *state;
 	uint32_t words[WORDS], expected[IR_LANES];
-	char *ptx = emit(example);
+	struct ir *k = build(example);
 	unsigned seed = 1;
 
 	random_fill(&seed, (uint8_t *)words, sizeof(words));
 	for (uint32_t lane = 0; lane < IR_LANES; lane++)
 		expected[lane] = example->expected(words + INPUT, lane);
-	device_run_ptx(ptx, example->name, words, WORDS);
+	device_run(k, words, WORDS);
 	assert_memory_equal(words, expected, sizeof(expected));
-	free(ptx);
+	ir_destroy(k);
 }
 
 int main(void)
