@@ -115,7 +115,10 @@ void ir_barrier(struct ir *k);
 #define ir_shuffle_down(k, a, lanes) IR_COLLECT(k, SHUFFLE_DOWN, a, lanes)
 #define ir_shuffle_xor(k, a, bits) IR_COLLECT(k, SHUFFLE_XOR, a, bits)
 
-/* Blocks. Leaving one by C's `break` or `return` is a mistake. */
+/*
+ * Blocks. Leaving one by C's `break` or `return` is a mistake. A loop's test is
+ * built again wherever it is needed, so it may contain a collective.
+ */
 #define IR_IF(k, truth) IR_BLOCK(ir_open_if(k, truth), ir_close_if(k))
 #define IR_ELSE(k) IR_BLOCK(ir_open_else(k), ir_close_if(k))
 #define IR_WHILE(k, truth)                                                     \

@@ -138,13 +138,11 @@ struct plan {
 static void resolve_sources(struct ir *k, ir_val source)
 {
 	ir_val inside = ir_lt(source, IR_LANES);
-	ir_val any_inside = ir_var(k, "any_inside", ir_any(k, inside));
 
-	IR_WHILE (k, any_inside) {
+	IR_WHILE (k, ir_any(k, inside)) {
 		ir_val further = ir_shuffle(k, source, source);
 
 		ir_set(k, source, ir_select(inside, further, source));
-		ir_set(k, any_inside, ir_any(k, inside));
 	}
 }
 

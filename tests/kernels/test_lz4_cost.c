@@ -11,13 +11,16 @@ enum {
 	ENCODE_INSTRUCTIONS_MAX = 20000,
 	DECODE_INSTRUCTIONS_MAX = 12000,
 	PACK_INSTRUCTIONS_MAX = 1500,
-	ENCODE_CONFLICTS_MAX = 3000,
-	DECODE_CONFLICTS_MAX = 300,
+	ENCODE_CONFLICTS_MAX = 2000,
+	DECODE_CONFLICTS_MAX = 200,
 };
 
 static void assert_cost(const struct batch *batch, enum kernel_id kernel,
 			uint64_t instructions_max, uint64_t conflicts_max)
 {
+	if (!batch->count)
+		FAIL("no pages were counted");
+
 	const struct gpusim_counters *cost = &batch->cost[kernel];
 	unsigned long instructions = cost->instructions / batch->count;
 	unsigned long accesses = cost->shared_accesses / batch->count;
