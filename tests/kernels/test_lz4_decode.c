@@ -284,7 +284,7 @@ static void each_broken_rule(void **state)
 		{ 8, 8, 4089, 0 },    /* a match past the page */
 		{ 8, 8, 4088, 1 },    /* literals past the page */
 		{ 8, 8, 60000, 5 },   /* a length that goes on and on */
-		{ 8, 8, 4000, 2000 }, /* output that catches the input */
+
 	};
 	struct batch batch = { 0 };
 
@@ -296,6 +296,25 @@ static void each_broken_rule(void **state)
 			     cases[i].length);
 		put_sequence(&s, cases[i].last_literals, 0, 0);
 		s.info.plain_bytes = MIN(s.info.plain_bytes, PAGE_BYTES);
+		add(&batch, &s);
+	}
+	assert_all_are(&batch, KERNEL_PAGE_MALFORMED);
+}
+
+/* Each is too long, but a whole round of its sequences is sound by itself. */
+static void output_that_catches_the_input(void **state)
+{
+	struct batch batch = { 0 };
+
+	(void)state;
+	for (size_t length = 2100; length < 2300; length += 8) {
+		struct stream s = { 0 };
+
+		put_sequence(&s, 1, 1, length);
+		for (int i = 0; i < 40; i++)
+			put_sequence(&s, 8, 1, 4);
+		put_sequence(&s, 1600, 0, 0);
+		s.info.plain_bytes = PAGE_BYTES;
 		add(&batch, &s);
 	}
 	assert_all_are(&batch, KERNEL_PAGE_MALFORMED);
@@ -402,6 +421,7 @@ int main(void)
 		cmocka_unit_test(streams_that_end_in_their_largest_part),
 		cmocka_unit_test(random_valid_streams),
 		cmocka_unit_test(each_broken_rule),
+		cmocka_unit_test(output_that_catches_the_input),
 		cmocka_unit_test(every_truncation),
 		cmocka_unit_test(streams_of_one_byte_value),
 		cmocka_unit_test(descriptors_as_the_cpu_judges_them),

@@ -154,7 +154,7 @@ static void lengths_at_their_limits(void **state)
 	assert_all_equal_twin(&samples);
 }
 
-/* One match in noise, growing until the page first shrinks. */
+/* One match in noise, growing a byte at a time past break-even. */
 static void pages_that_barely_shrink(void **state)
 {
 	struct samples samples = { 0 };
@@ -166,6 +166,8 @@ static void pages_that_barely_shrink(void **state)
 
 		random_fill(&seed, bytes, PAGE_BYTES);
 		repeat(bytes, 40, 30, length);
+		bytes[39] = ~bytes[9];
+		bytes[40 + length] = ~bytes[10 + length];
 	}
 	assert_all_equal_twin(&samples);
 }
