@@ -116,8 +116,9 @@ static const char *const spellings[IR_OP_COUNT] = {
 	[IR_OP_STORE8] = "put_part_$1($2 >> 2u, $3, 0xffu, 8u * ($2 & 3u))",
 	[IR_OP_STORE16] = "put_part_$1($2 >> 1u, $3, 0xffffu, 16u * ($2 & 1u))",
 	[IR_OP_STORE32] = "put_$1($2, $3)",
-	[IR_OP_STORE128] = "put_$1(4u * $2, $3); put_$1(4u * $2 + 1u, $4); "
-			   "put_$1(4u * $2 + 2u, $5); put_$1(4u * $2 + 3u, $6)",
+	[IR_OP_STORE128] =
+		("put_$1(4u * $2, $3); put_$1(4u * $2 + 1u, $4); "
+		 "put_$1(4u * $2 + 2u, $5); put_$1(4u * $2 + 3u, $6)"),
 	[IR_OP_ATOMIC_OR] = "atomicOr(&$1[$2], $3)",
 	[IR_OP_BARRIER] = "storageBarrier(); workgroupBarrier()",
 	[IR_OP_BALLOT] = "ballot($1)",

@@ -14,6 +14,7 @@
  * registers C c  cvt's two sides      Q    32 bits, and maybe "|predicate" a an
  * address           m    a member mask  l    a label    0  zero
  */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): reading order */
 struct form {
 	const char *stem; /* the opcode without its space, vector and type */
 	enum op op;

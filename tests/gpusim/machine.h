@@ -44,9 +44,9 @@ struct warp {
 	unsigned index;
 	uint32_t launched;
 	uint32_t live;
-	uint64_t steps;
 	struct group groups[LANES];
 	unsigned group_count;
+	uint64_t steps;
 	struct reg *regs;
 	struct reg_state *states;
 };

@@ -1,22 +1,11 @@
 /*
  * Loads, stores and atomics, each checked for bounds, alignment, races and
- * uninitialised data. Lanes run in lock step here, which hides every race from
- * the results, so races are found from the stamps that accesses leave.
+ * uninitialised data.
  */
 #include <inttypes.h>
 #include <string.h>
 
-#include "tests/gpusim/machine.h"
-
-enum { BANK_ROW_BYTES = 128 };
-
-/* One instruction's access. Its lanes all address the same region. */
-struct access {
-	struct region *region;
-	uint32_t size;
-	uint32_t lanes;
-	size_t offsets[LANES];
-};
+#include "tests/gpusim/access.h"
 
 /* The part of a region that this warp may touch. */
 struct window {
@@ -124,98 +113,6 @@ ALWAYS_INLINE bool locate(struct run *run, const struct insn *insn,
 	return true;
 }
 
-/* Whether a barrier, or program order, puts `earlier` before this access. */
-ALWAYS_INLINE bool ordered(const struct clock *clock, uint32_t earlier,
-			   unsigned lane)
-{
-	if (earlier >= clock->now)
-		return lane < LANES && earlier % STAMP_ATOMIC == lane;
-	return !earlier || earlier >= clock->turn_start ||
-	       (earlier >= clock->block_start &&
-		earlier < clock->block_barrier);
-}
-
-/* One stamp that conflicts with whatever either access would. */
-ALWAYS_INLINE uint32_t merge(const struct clock *clock, uint32_t earlier,
-			     unsigned lane)
-{
-	if (ordered(clock, earlier, lane))
-		return clock->now | lane;
-	return earlier >= clock->now ? clock->now | STAMP_SEVERAL : earlier;
-}
-
-static bool fail_race(struct run *run, const struct region *region,
-		      size_t offset, unsigned lane, uint32_t earlier,
-		      const char *how)
-{
-	const struct clock *clock = &run->clock;
-	const char *who = earlier >= clock->now		  ? "lane"
-			  : earlier >= clock->block_start ? "warp"
-							  : "block";
-
-	return run_fail(run, ERROR_LAUNCH_FAILED,
-			"race: lane %u %s %s+%zu, which another %s %s with no "
-			"barrier between",
-			lane % LANES,
-			run->insn->op == OP_LD ? "reads" : "writes",
-			region->name, offset, who, how);
-}
-
-/* Checks and stamps `count` bytes that all have the same history. */
-ALWAYS_INLINE bool stamp_alike(struct run *run, enum op op,
-			       struct region *region, size_t offset,
-			       unsigned count, unsigned lane)
-{
-	const struct clock *clock = &run->clock;
-	uint32_t written = region->writes[offset], read = region->reads[offset];
-	uint32_t *stamps = op == OP_LD ? region->reads : region->writes;
-	uint32_t stamp = clock->now | lane;
-
-	if (!ordered(clock, written, lane) &&
-	    !(op == OP_ATOM && (written & STAMP_ATOMIC)))
-		return fail_race(run, region, offset, lane, written, "wrote");
-	if (op == OP_LD)
-		stamp = merge(clock, read, lane);
-	else if (!ordered(clock, read, lane))
-		return fail_race(run, region, offset, lane, read, "read");
-	if (op == OP_ATOM) {
-		/* This lane's plain store still conflicts with atomics. */
-		bool plain = written >= clock->now && !(written & STAMP_ATOMIC);
-
-		stamp = merge(clock, written, lane) |
-			(plain ? 0 : STAMP_ATOMIC);
-	}
-	for (unsigned i = 0; i < count; i++)
-		stamps[offset + i] = stamp;
-	return true;
-}
-
-ALWAYS_INLINE bool four_alike(const uint32_t *stamps)
-{
-	uint64_t pairs[2];
-
-	memcpy(pairs, stamps, sizeof(pairs));
-	return pairs[0] == pairs[1] && stamps[0] == stamps[1];
-}
-
-ALWAYS_INLINE bool stamp(struct run *run, enum op op, struct region *region,
-			 size_t offset, unsigned size, unsigned lane)
-{
-	if (!region->writes) /* a constant table */
-		return true;
-	for (size_t at = offset, end = offset + size; at < end;) {
-		if (end - at >= 4 && four_alike(region->writes + at) &&
-		    four_alike(region->reads + at)) {
-			if (!stamp_alike(run, op, region, at, 4, lane))
-				return false;
-			at += 4;
-		} else if (!stamp_alike(run, op, region, at++, 1, lane)) {
-			return false;
-		}
-	}
-	return true;
-}
-
 ALWAYS_INLINE uint64_t read_bytes(const uint8_t *from, unsigned size)
 {
 	uint64_t value = 0;
@@ -242,33 +139,48 @@ static bool fail_unwritten(struct run *run, const struct region *region,
 			region->name, offset);
 }
 
+static bool note_undefined(struct run *run, const struct insn *insn,
+			   const struct access *access, unsigned element)
+{
+	const struct region *region = access->region;
+	unsigned size = insn->bits / 8;
+
+	for (uint32_t left = access->lanes; left; left &= left - 1) {
+		unsigned lane = first_lane(left);
+		size_t at = access->offsets[lane] + (size_t)element * size;
+		uint64_t undefined = read_bytes(region->valid + at, size) ^
+				     low_bits(8 * size);
+
+		if (undefined && insn->space == SPACE_GLOBAL)
+			return fail_unwritten(run, region, at, lane);
+		reg_taint(run->warp, insn->dst[element], lane,
+			  widen(insn, undefined, size));
+	}
+	return true;
+}
+
 ALWAYS_INLINE bool load_element(struct run *run, const struct insn *insn,
 				const struct access *access, unsigned element,
 				unsigned size)
 {
-	const struct region *region = access->region;
-	struct warp *warp = run->warp;
-	uint32_t dst = insn->dst[element];
-	struct reg *reg = &warp->regs[dst];
+	const uint8_t *data = access->region->data;
+	const uint8_t *valid = access->region->valid;
+	struct reg *reg = &run->warp->regs[insn->dst[element]];
+	uint64_t all_valid = low_bits(8 * size);
 
-	reg_mark_defined(warp, dst, access->lanes);
 	for (uint32_t left = access->lanes; left; left &= left - 1) {
 		unsigned lane = first_lane(left);
 		size_t at = access->offsets[lane] + (size_t)element * size;
-		uint64_t value =
-			widen(insn, read_bytes(region->data + at, size), size);
+		uint64_t value = widen(insn, read_bytes(data + at, size), size);
 
 		reg->lo[lane] = value;
 		reg->hi[lane] = value >> 32;
-		if (!region->valid)
-			continue;
-		uint64_t undefined = read_bytes(region->valid + at, size) ^
-				     low_bits(8 * size);
-		if (undefined && insn->space == SPACE_GLOBAL)
-			return fail_unwritten(run, region, at, lane);
-		reg_taint(warp, dst, lane, widen(insn, undefined, size));
+		if (valid)
+			all_valid &= read_bytes(valid + at, size);
 	}
-	return true;
+	reg_mark_defined(run->warp, insn->dst[element], access->lanes);
+	return all_valid == low_bits(8 * size) ||
+	       note_undefined(run, insn, access, element);
 }
 
 ALWAYS_INLINE bool store_element(struct run *run, const struct insn *insn,
@@ -293,30 +205,6 @@ ALWAYS_INLINE bool store_element(struct run *run, const struct insn *insn,
 		memcpy(region->data + at, &value, size);
 		if (region->valid)
 			memcpy(region->valid + at, &valid, size);
-	}
-	return true;
-}
-
-ALWAYS_INLINE bool is_broadcast(const struct access *access)
-{
-	size_t offset = access->offsets[first_lane(access->lanes)];
-	uint32_t same = 0;
-
-	for (unsigned lane = 0; lane < LANES; lane++)
-		same |= lane_bit[lane] &
-			-(uint32_t)(access->offsets[lane] == offset);
-	return !(access->lanes & ~same) && access->lanes & (access->lanes - 1);
-}
-
-ALWAYS_INLINE bool stamp_lanes(struct run *run, enum op op,
-			       const struct access *access)
-{
-	for (uint32_t left = access->lanes; left; left &= left - 1) {
-		unsigned lane = first_lane(left);
-
-		if (!stamp(run, op, access->region, access->offsets[lane],
-			   access->size, lane))
-			return false;
 	}
 	return true;
 }
@@ -354,8 +242,7 @@ static bool update(struct run *run, const struct insn *insn,
 	struct region *region = access->region;
 	struct warp *warp = run->warp;
 
-	if (!require_defined(run, insn->src[0], access->lanes, "an atomic") ||
-	    !stamp_lanes(run, OP_ATOM, access))
+	if (!require_defined(run, insn->src[0], access->lanes, "an atomic"))
 		return false;
 	for (uint32_t left = access->lanes; left; left &= left - 1) {
 		unsigned lane = first_lane(left);
@@ -375,57 +262,27 @@ static bool update(struct run *run, const struct insn *insn,
 	return true;
 }
 
-/* The passes beyond the first that `lanes` need: a bank serves one word. */
-static unsigned extra_passes(const struct access *access, uint32_t lanes,
-			     unsigned unit_shift)
+ALWAYS_INLINE bool is_broadcast(const struct access *access)
 {
-	unsigned banks = BANK_ROW_BYTES >> unit_shift, most = 1;
-	uint32_t units[LANES][LANES];
-	uint8_t counts[LANES] = { 0 };
+	size_t offset = access->offsets[first_lane(access->lanes)];
+	uint32_t same = 0;
 
-	for (; lanes; lanes &= lanes - 1) {
-		uint32_t unit =
-			access->offsets[first_lane(lanes)] >> unit_shift;
-		unsigned bank = unit & (banks - 1), i = 0;
-
-		while (i < counts[bank] && units[bank][i] != unit)
-			i++;
-		if (i == counts[bank]) {
-			units[bank][counts[bank]++] = unit;
-			most = MAX(most, counts[bank]);
-		}
-	}
-	return most - 1;
-}
-
-/* Wide accesses are served half or a quarter of a warp at a time. */
-static unsigned bank_conflicts(const struct access *access)
-{
-	unsigned unit_shift = __builtin_ctz(MAX(access->size, 4));
-	unsigned together = BANK_ROW_BYTES >> unit_shift, total = 0;
-
-	for (unsigned lane = 0; lane < LANES; lane += together)
-		total += extra_passes(
-			access, access->lanes & low_bits(together) << lane,
-			unit_shift);
-	return total;
+	for (unsigned lane = 0; lane < LANES; lane++)
+		same |= lane_bit[lane] &
+			-(uint32_t)(access->offsets[lane] == offset);
+	return !(access->lanes & ~same) && access->lanes & (access->lanes - 1);
 }
 
 ALWAYS_INLINE bool perform(struct run *run, const struct insn *insn,
-			   const struct access *access)
+			   struct access *access)
 {
-	if (insn->op == OP_LD && is_broadcast(access))
-		return stamp(run, OP_LD, access->region,
-			     access->offsets[first_lane(access->lanes)],
-			     access->size, STAMP_SEVERAL) &&
-		       move(run, insn, access);
-	if (insn->space == SPACE_SHARED)
+	access->broadcast = insn->op == OP_LD && is_broadcast(access);
+	if (insn->space == SPACE_SHARED && !access->broadcast)
 		run->counters->bank_conflicts += bank_conflicts(access);
-	if (insn->op == OP_ATOM)
-		return update(run, insn, access);
-	return (insn->op == OP_LD ? stamp_lanes(run, OP_LD, access)
-				  : stamp_lanes(run, OP_ST, access)) &&
-	       move(run, insn, access);
+	if (!race_check(run, insn->op, access))
+		return false;
+	return insn->op == OP_ATOM ? update(run, insn, access)
+				   : move(run, insn, access);
 }
 
 VECTORISED bool memory_execute(struct run *run, const struct insn *insn,

@@ -1,9 +1,9 @@
 # A stand-in for NVIDIA's driver, for tests only. It is optimised and left
 # uninstrumented in every build, because whole files pass through it.
 gpusim_lib = shared_library('cuda',
-  'alu.c', 'collective.c', 'decode.c', 'driver.c', 'grid.c', 'launch.c',
-  'lex.c', 'memory.c', 'parse.c', 'settings.c', 'stream.c', 'transfer.c',
-  'warp.c',
+  'alu.c', 'banks.c', 'collective.c', 'decode.c', 'driver.c', 'grid.c',
+  'launch.c', 'lex.c', 'memory.c', 'parse.c', 'race.c', 'settings.c',
+  'stream.c', 'transfer.c', 'warp.c',
   soversion: '1',
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=3'],

@@ -122,6 +122,9 @@ static const struct plant plants[] = {
 	{ "atomics after a plain store",
 	  FIRST_LANE "@%p0 st.shared.u32 [%page], 0; $ red.shared.add.u32 [%page], 1;",
 	  "", SYNC, ERROR_LAUNCH_FAILED, "race", 0, 0 },
+	{ "atomics after another warp's plain store",
+	  FIRST_LANE "@%p0 st.global.u32 [%out+512], 0; $ red.global.add.u32 [%out+512], 1;",
+	  SYNC, "bar.sync 0;", ERROR_LAUNCH_FAILED, "another warp", 64, 0 },
 	{ "a plain load after atomics",
 	  FILL SYNC "red.shared.add.u32 [%page], 1; setp.eq.u32 %p0, %t, 31;"
 	  "$ @%p0 ld.shared.u32 %r0, [%page];",
