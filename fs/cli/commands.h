@@ -6,6 +6,8 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+	X(devices) \
+	X(bench) \
 	/* end of the list */
 
 /* What runs instead when the binary is called by another name. */

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "fs/cli/commands.h"
+#include "gpu/helper.h"
 
 enum { WORD_MAX = 32, TYPOS_MAX = 2 };
 
@@ -210,6 +211,7 @@ int main(int argc, char **argv)
 	const char *program = program_invocation_short_name;
 	const struct command *helper = find_helper(program);
 
+	gpu_helper_enter(argc, argv);
 	if (!helper)
 		return run_command_line(argc - 1, argv + 1);
 	if (asks_for_help(argc, argv))

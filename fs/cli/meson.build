@@ -1,8 +1,11 @@
 cli_sources = files(
   'cli.c',
+  'cmd_bench.c',
+  'cmd_devices.c',
   'main.c',
 )
 cli_deps = [
   base_dep,
+  codec_dep,
   dependency('jansson'),
 ]

@@ -1,75 +1,202 @@
 #include "fs/codec/codec.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/thread.h"
+#include "fs/codec/device.h"
+#include "fs/codec/policy.h"
+
 enum { CPU_BATCH_PAGES = 128 };
 
+static_assert((int)GPU_SLOT_PAGES <= CODEC_BATCH_PAGES_MAX, "as promised");
+
 struct codec {
-	struct codec_options options;
-	_Atomic uint64_t encoded[ACCEL_COUNT], decoded[ACCEL_COUNT];
+	enum accel_kind accel;
+	struct codec_tuning tuning;
+	struct device *device; /* NULL under ACCEL_CPU */
+	pthread_mutex_t policy_mutex;
+	struct policy policy;
+	_Atomic uint64_t pages[GPU_DIRECTION_COUNT][ACCEL_COUNT];
 };
+
+/* Under ACCEL_AUTO some callers find no slot, and so work beside the GPU. */
+static unsigned slot_count(enum accel_kind accel)
+{
+	unsigned callers = MAX(thread_cpu_count(), 2);
+
+	return MIN(accel == ACCEL_AUTO ? callers * 3 / 4 : callers,
+		   GPU_SLOTS_MAX);
+}
+
+struct codec_tuning codec_default_tuning(const struct codec_options *options)
+{
+	return (struct codec_tuning){
+		.codecs = options->codecs == CODECS_LZ4
+				  ? GPU_CODEC_BIT(CODEC_LZ4)
+				  : GPU_CODECS_ALL,
+		.slots = slot_count(options->accel),
+		.start_ns = 60 * SECOND_NS,
+		.watchdog_ns = 2 * SECOND_NS,
+		.idle_ns = 10 * SECOND_NS,
+		.backoff_ns = SECOND_NS,
+		.backoff_max_ns = 600 * SECOND_NS,
+		.warm_up_pages = 64 * MIB / PAGE_BYTES,
+	};
+}
+
+int codec_open_tuned(const struct codec_options *options,
+		     const struct codec_tuning *tuning, struct codec **out,
+		     struct why *why)
+{
+	struct codec *codec = calloc(1, sizeof(*codec));
+	int err = 0;
+
+	if (!codec)
+		return why_set(why, -ENOMEM, "out of memory");
+	codec->accel = options->accel;
+	codec->tuning = *tuning;
+	codec->policy.tuning = &codec->tuning;
+	pthread_mutex_init(&codec->policy_mutex, NULL);
+	if (options->accel != ACCEL_CPU)
+		err = device_open(options, tuning, &codec->device, why);
+	if (err)
+		codec_close(codec);
+	else
+		*out = codec;
+	return err;
+}
 
 int codec_open(const struct codec_options *options, struct codec **out,
 	       struct why *why)
 {
-	if (options->accel != ACCEL_CPU && options->accel != ACCEL_AUTO)
-		return why_set(why, -ENODEV,
-			       "this build has no %s host; use accel=cpu",
-			       accel_name(options->accel));
+	struct codec_tuning tuning = codec_default_tuning(options);
 
-	struct codec *codec = calloc(1, sizeof(*codec));
-	if (!codec)
-		return why_set(why, -ENOMEM, "out of memory");
-	codec->options = *options;
-	*out = codec;
-	return 0;
+	return codec_open_tuned(options, &tuning, out, why);
 }
 
 void codec_close(struct codec *codec)
 {
+	if (!codec)
+		return;
+	device_close(codec->device);
+	pthread_mutex_destroy(&codec->policy_mutex);
 	free(codec);
 }
 
 size_t codec_batch_pages(struct codec *codec)
 {
-	(void)codec;
-	return CPU_BATCH_PAGES;
+	bool full = codec->accel != ACCEL_CPU;
+
+	if (codec->accel == ACCEL_AUTO) {
+		pthread_mutex_lock(&codec->policy_mutex);
+		full = policy_wants_full_batches(&codec->policy);
+		pthread_mutex_unlock(&codec->policy_mutex);
+		full = full && device_is_ready(codec->device);
+	}
+	return full ? GPU_SLOT_PAGES : CPU_BATCH_PAGES;
+}
+
+static void run_on_cpu(struct codec *codec, struct batch *batch)
+{
+	batch_run_on_cpu(batch);
+	codec->pages[batch->direction][ACCEL_CPU] += batch->count;
+}
+
+static int run_on_device(struct codec *codec, struct batch *batch,
+			 int64_t patience_ns)
+{
+	_Atomic uint64_t *pages = codec->pages[batch->direction];
+	enum accel_kind kind;
+	int err = device_run(codec->device, batch, patience_ns, &kind);
+
+	if (!err) {
+		pages[kind] += batch->count - batch->damaged;
+		pages[ACCEL_CPU] += batch->damaged;
+	}
+	return err;
+}
+
+static void run_where_it_wins(struct codec *codec, struct batch *batch)
+{
+	struct policy *policy = &codec->policy;
+	int64_t start_ns = monotonic_ns();
+
+	pthread_mutex_lock(&codec->policy_mutex);
+	int64_t patience_ns =
+		policy_choose(policy, batch->direction, batch->count, start_ns);
+	pthread_mutex_unlock(&codec->policy_mutex);
+
+	int err = patience_ns ? run_on_device(codec, batch, patience_ns)
+			      : -EAGAIN;
+	int64_t cpu_start_ns = monotonic_ns();
+	if (err)
+		run_on_cpu(codec, batch);
+	int64_t end_ns = monotonic_ns();
+
+	pthread_mutex_lock(&codec->policy_mutex);
+	if (err)
+		policy_cpu_took(policy, batch->direction, batch->count,
+				end_ns - cpu_start_ns);
+	if (err != -EAGAIN)
+		policy_device_took(policy, batch->direction, batch->count,
+				   end_ns - start_ns);
+	pthread_mutex_unlock(&codec->policy_mutex);
+}
+
+static void run(struct codec *codec, struct batch *batch,
+		enum codec_urgency urgency)
+{
+	bool named = codec->accel != ACCEL_CPU && codec->accel != ACCEL_AUTO;
+	bool bulk = urgency == CODEC_BULK;
+
+	if (codec->accel == ACCEL_AUTO && bulk)
+		run_where_it_wins(codec, batch);
+	else if (!named || (!bulk && batch->direction == GPU_DECODE) ||
+		 run_on_device(codec, batch, DEVICE_PATIENT))
+		run_on_cpu(codec, batch);
 }
 
 size_t codec_encode(struct codec *codec, struct encode_page *pages,
 		    size_t count, enum codec_urgency urgency, uint8_t *out)
 {
-	struct page_history history = { 0 };
 	size_t size = 0;
 
-	(void)urgency;
-	for (size_t i = 0; i < count; i++) {
-		if (i && pages[i].file != pages[i - 1].file)
-			history = (struct page_history){ 0 };
-		page_encode(pages[i].plain, codec->options.codecs, &history,
-			    &pages[i].info, out + size);
-		size += pages[i].info.encoded_bytes;
+	for (size_t first = 0; first < count; first += GPU_SLOT_PAGES) {
+		struct batch batch = {
+			.direction = GPU_ENCODE,
+			.count = MIN(count - first, GPU_SLOT_PAGES),
+			.encode = pages + first,
+			.codecs = codec->tuning.codecs,
+			.out = out + size,
+		};
+
+		run(codec, &batch, urgency);
+		size += batch.out_bytes;
 	}
-	codec->encoded[ACCEL_CPU] += count;
 	return size;
 }
 
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 		  enum codec_urgency urgency)
 {
-	(void)urgency;
-	for (size_t i = 0; i < count; i++)
-		pages[i].err = page_decode(&pages[i].info, pages[i].encoded,
-					   pages[i].plain);
-	codec->decoded[ACCEL_CPU] += count;
+	for (size_t first = 0; first < count; first += GPU_SLOT_PAGES) {
+		struct batch batch = {
+			.direction = GPU_DECODE,
+			.count = MIN(count - first, GPU_SLOT_PAGES),
+			.decode = pages + first,
+		};
+
+		run(codec, &batch, urgency);
+	}
 }
 
 void codec_get_counts(struct codec *codec, struct codec_counts *out)
 {
 	for (int kind = 0; kind < ACCEL_COUNT; kind++) {
-		out->encoded[kind] = codec->encoded[kind];
-		out->decoded[kind] = codec->decoded[kind];
+		out->encoded[kind] = codec->pages[GPU_ENCODE][kind];
+		out->decoded[kind] = codec->pages[GPU_DECODE][kind];
 	}
 }

@@ -1,7 +1,15 @@
-codec_deps = [base_dep, cpu_ref_dep]
+codec_deps = [base_dep, cpu_ref_dep, gpu_dep]
 codec_dep = declare_dependency(
   link_with: static_library('codec',
     'accel.c',
+    'batch.c',
+    'bench_data.c',
+    'bench_host.c',
+    'bench_kernel.c',
     'codec.c',
+    'device.c',
+    'policy.c',
+    'selftest.c',
+    'survey.c',
     dependencies: codec_deps),
   dependencies: codec_deps)

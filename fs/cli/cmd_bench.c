@@ -1,0 +1,261 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "base/thread.h"
+#include "fs/cli/commands.h"
+#include "fs/codec/bench.h"
+#include "gpu/protocol.h"
+
+/* A CPU that plays a GPU is a thousand times slower than one. */
+enum { SOFTWARE_PAGES = 16 };
+
+static const struct {
+	const char *name;
+	uint32_t bits;
+} codecs[] = {
+	{ "lz4", GPU_CODEC_BIT(CODEC_LZ4) },
+	{ "rze", GPU_CODEC_BIT(CODEC_RZE) },
+	{ "numeric", GPU_CODEC_BIT(CODEC_NUMERIC) },
+	{ "auto", GPU_CODECS_ALL },
+};
+
+struct report {
+	const char *path;
+	json_t *rows; /* NULL for a table */
+	int status;
+};
+
+struct row {
+	const struct survey_entry *device;
+	const char *codec;
+	unsigned threads; /* 0 for the kernels alone */
+	struct bench_result result;
+	struct why why;
+};
+
+static json_t *row_to_json(const struct row *row)
+{
+	const struct bench_result *result = &row->result;
+	const struct gpu_info *info = &row->device->info;
+	char name[TEXT_ESCAPED_BYTES(sizeof(info->name))];
+
+	return json_pack(
+		"{ss ss? sb ss ss si sI so sf sf}", "accel", row->device->accel,
+		"name",
+		*info->name ? text_escape(name, sizeof(name), info->name)
+			    : NULL,
+		"software", info->software != 0, "codec", row->codec, "scope",
+		row->threads ? "host" : "kernel", "threads", row->threads,
+		"pages", (json_int_t)result->pages, "ratio",
+		result->ratio ? json_real(result->ratio) : json_null(),
+		"encode_gb_per_s", result->encode_gb_per_s, "decode_gb_per_s",
+		result->decode_gb_per_s);
+}
+
+static void print_row(const struct row *row)
+{
+	const struct bench_result *result = &row->result;
+	char scope[32] = "kernel alone", ratio[16] = "-";
+
+	if (row->device->options.accel == ACCEL_CPU)
+		snprintf(scope, sizeof(scope), "%u core%s", row->threads,
+			 row->threads == 1 ? "" : "s");
+	else if (row->threads)
+		snprintf(scope, sizeof(scope), "host to host");
+	if (result->ratio)
+		snprintf(ratio, sizeof(ratio), "%.3f", result->ratio);
+	printf("%-7s %-8s %-12s %9s %7s %9.3g %9.3g%s\n", row->device->accel,
+	       row->codec, scope, cli_size(result->pages * PAGE_BYTES).text,
+	       ratio, result->encode_gb_per_s, result->decode_gb_per_s,
+	       row->device->info.software ? "  not a GPU" : "");
+	fflush(stdout);
+}
+
+static void add_row(struct report *report, const struct row *row, int err)
+{
+	if (err)
+		report->status = cli_fail("%s, %s: %s", row->device->accel,
+					  row->codec, row->why.text);
+	else if (report->rows)
+		json_array_append_new(report->rows, row_to_json(row));
+	else
+		print_row(row);
+}
+
+static void time_host(struct report *report, const struct survey_entry *device,
+		      const struct bench_data *data, unsigned threads)
+{
+	struct row row = { .device = device, .threads = threads };
+
+	for (size_t i = 0; i < ARRAY_COUNT(codecs); i++) {
+		row.codec = codecs[i].name;
+		add_row(report, &row,
+			bench_host(data, &device->options, codecs[i].bits,
+				   threads, &row.result, &row.why));
+	}
+}
+
+static void time_cpu(struct report *report, struct bench_data data,
+		     unsigned threads)
+{
+	static const struct survey_entry cpu = { .accel = "cpu",
+						 .options.accel = ACCEL_CPU };
+	struct row row = { .device = &cpu,
+			   .codec = "liblz4",
+			   .threads = threads };
+
+	if (threads == 1)
+		data.count = data.distinct;
+	add_row(report, &row,
+		bench_liblz4(&data, threads, &row.result, &row.why));
+	time_host(report, &cpu, &data, threads);
+}
+
+static void time_kernels(struct report *report,
+			 const struct survey_entry *device,
+			 const struct bench_data *data)
+{
+	struct row row = { .device = device, .codec = "kernels" };
+	struct bench_device *bench;
+	int err = bench_device_open(device, data->count, &bench, &row.why);
+
+	if (err) {
+		add_row(report, &row, err);
+		return;
+	}
+	for (size_t i = 0; i < ARRAY_COUNT(codecs); i++) {
+		row.codec = codecs[i].name;
+		add_row(report, &row,
+			bench_kernels(bench, data, codecs[i].bits, &row.result,
+				      &row.why));
+	}
+	bench_device_close(bench);
+}
+
+static void time_device(struct report *report,
+			const struct survey_entry *device,
+			const struct bench_data *data)
+{
+	char name[TEXT_ESCAPED_BYTES(sizeof(device->info.name))];
+	struct bench_data few = { 0 };
+	struct why why;
+
+	if (device->info.software) {
+		if (bench_data_load(report->path, SOFTWARE_PAGES, 0, &few,
+				    &why)) {
+			report->status = cli_fail("%s", why.text);
+			return;
+		}
+		data = &few;
+	}
+	if (!report->rows)
+		printf("\n%s is %s\n", device->accel,
+		       text_escape(name, sizeof(name), device->info.name));
+	time_host(report, device, data, MAX(thread_cpu_count(), 2));
+	time_kernels(report, device, data);
+	bench_data_free(&few);
+}
+
+/* Every row is timed on the same pages, so the largest need decides. */
+static size_t pages_needed(const struct survey *survey)
+{
+	size_t pages = 0;
+
+	for (size_t i = 0; i < survey->count; i++)
+		if (!survey->entries[i].err &&
+		    !survey->entries[i].info.software)
+			pages = MAX(pages,
+				    bench_pages_for(&survey->entries[i].info));
+	return pages;
+}
+
+static int time_all(struct report *report, const struct codec_options *wanted)
+{
+	struct bench_data data;
+	struct survey survey;
+	struct why why;
+
+	survey_run(wanted, &survey);
+	if (wanted->accel != ACCEL_AUTO && survey.count && survey.entries->err)
+		return cli_fail("cannot use %s: %s; --accel cpu needs no GPU",
+				survey.entries->accel,
+				survey.entries->why.text);
+	if (bench_data_load(report->path, BENCH_SAMPLE_PAGES,
+			    pages_needed(&survey), &data, &why))
+		return cli_fail("%s", why.text);
+	if (data.unreadable)
+		log_line(
+			LOG_WARNING,
+			"left out %zu files or directories that cannot be read",
+			data.unreadable);
+
+	if (!report->rows)
+		printf("%-7s %-8s %-12s %9s %7s %9s %9s\n", "device", "codec",
+		       "timed", "pages", "ratio", "enc GB/s", "dec GB/s");
+	time_cpu(report, data, 1);
+	if (thread_cpu_count() > 1)
+		time_cpu(report, data, thread_cpu_count());
+	for (size_t i = 0; i < survey.count; i++) {
+		const struct survey_entry *device = &survey.entries[i];
+
+		if (!device->err)
+			time_device(report, device, &data);
+		else if (*device->info.name)
+			log_line(LOG_WARNING, "left out %s: %s", device->accel,
+				 device->why.text);
+	}
+	bench_data_free(&data);
+	return report->status;
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "accel", required_argument, NULL, 'a' },
+		{ 0 },
+	};
+	struct codec_options wanted = { .accel = ACCEL_AUTO };
+	bool as_json = false;
+	struct why why;
+
+	for (int option;
+	     (option = cli_option(argc, argv, ":", options)) != -1;) {
+		if (option == 'j')
+			as_json = true;
+		else if (option != 'a')
+			return EXIT_USAGE;
+		else if (codec_parse_accel(optarg, &wanted, &why))
+			return cli_usage(argv[0], "%s", why.text);
+	}
+	if (cli_operands(argc, argv, 1))
+		return EXIT_USAGE;
+
+	struct report report = { argv[optind], as_json ? json_array() : NULL,
+				 0 };
+	int status = time_all(&report, &wanted);
+	json_t *all = json_pack("{so?}", "results", report.rows);
+	if (all && json_array_size(report.rows))
+		cli_print_json(all);
+	json_decref(all);
+	return status;
+}
+
+const struct command command_bench = {
+	.name = "bench",
+	.arguments = "[--json] [--accel DEVICE] PATH",
+	.summary = "Time each codec and each device on your data.",
+	.help = "Reads up to 256 MiB of the files at or below PATH, and writes "
+		"nothing.\n"
+		"Rates are in plain bytes, and each round trip is checked.\n\n"
+		"Options:\n"
+		"  --json          print JSON\n"
+		"  --accel DEVICE  what to time beside the CPU: auto (every "
+		"device that\n"
+		"                  works), cpu (nothing), cuda[:N] or "
+		"webgpu\n\n"
+		"Example:\n"
+		"  pleatfs bench /usr/include\n",
+	.run = run,
+};

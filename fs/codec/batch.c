@@ -1,0 +1,223 @@
+#include "fs/codec/batch.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/crc.h"
+
+/*
+ * The device checks its encoder with its own decoder. So that a fault common to
+ * both shows, the CPU decodes one page in this many too.
+ */
+enum { SPOT_CHECK_PAGES = 64 };
+
+static void encode_on_cpu(struct batch *batch)
+{
+	struct page_history history = { 0 };
+
+	batch->out_bytes = 0;
+	for (size_t i = 0; i < batch->count; i++) {
+		struct encode_page *page = &batch->encode[i];
+		uint8_t *out = batch->out + batch->out_bytes;
+
+		if (i && page->file != page[-1].file)
+			history = (struct page_history){ 0 };
+		if (batch->codecs == GPU_CODECS_ALL)
+			page_encode(page->plain, CODECS_AUTO, &history,
+				    &page->info, out);
+		else
+			page_encode_as(page->plain,
+				       __builtin_ctz(batch->codecs), &history,
+				       &page->info, out);
+		batch->out_bytes += page->info.encoded_bytes;
+	}
+}
+
+static void decode_on_cpu(struct decode_page *page)
+{
+	page->err = page_decode(&page->info, page->encoded, page->plain);
+}
+
+void batch_run_on_cpu(struct batch *batch)
+{
+	if (batch->direction == GPU_ENCODE)
+		encode_on_cpu(batch);
+	else
+		for (size_t i = 0; i < batch->count; i++)
+			decode_on_cpu(&batch->decode[i]);
+}
+
+struct kernel_page batch_describe(const struct encode_page *page,
+				  uint32_t codecs)
+{
+	struct kernel_page entry = { .plain_bytes = page->info.plain_bytes };
+
+	/* The other encoders improve on what LZ4's leaves. Stand in for it. */
+	if (!(codecs & GPU_CODEC_BIT(CODEC_LZ4))) {
+		entry.crc = page->info.crc;
+		if (!page_is_zero(page->plain)) {
+			entry.codec = CODEC_RAW;
+			entry.encoded_bytes = entry.plain_bytes;
+		}
+	}
+	return entry;
+}
+
+static void stage_encode(const struct batch *batch, struct gpu_slot *slot,
+			 struct gpu_job *job)
+{
+	job->codecs = batch->codecs;
+	for (size_t i = 0; i < batch->count; i++) {
+		slot->pages[i] =
+			batch_describe(&batch->encode[i], batch->codecs);
+		memcpy(slot->bytes + i * PAGE_BYTES, batch->encode[i].plain,
+		       PAGE_BYTES);
+	}
+}
+
+static bool kernels_can_judge(const struct page_info *info)
+{
+	return info->codec < CODEC_ZSTD && info->plain_bytes &&
+	       info->plain_bytes <= PAGE_BYTES &&
+	       info->encoded_bytes <= info->plain_bytes;
+}
+
+static void stage_decode(const struct batch *batch, struct gpu_slot *slot,
+			 struct gpu_job *job)
+{
+	static const struct page_info placeholder = { .plain_bytes =
+							      PAGE_BYTES };
+
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct decode_page *page = &batch->decode[i];
+		const struct page_info *info = kernels_can_judge(&page->info)
+						       ? &page->info
+						       : &placeholder;
+		uint32_t size = info->encoded_bytes;
+		uint8_t *packed = slot->bytes + job->packed_bytes;
+
+		slot->pages[i] = (struct kernel_page){
+			.plain_bytes = info->plain_bytes,
+			.encoded_bytes = size,
+			.codec = info->codec,
+			.param = info->param,
+			.crc = info->crc,
+			.offset = job->packed_bytes,
+		};
+		if (size)
+			memcpy(packed, page->encoded, size);
+		memset(packed + size, 0, kernel_packed_bytes(size) - size);
+		job->packed_bytes += kernel_packed_bytes(size);
+		job->codecs |= GPU_CODEC_BIT(info->codec);
+	}
+}
+
+struct gpu_job batch_stage(const struct batch *batch, struct gpu_slot *slot)
+{
+	struct gpu_job job = { .direction = batch->direction,
+			       .count = batch->count };
+
+	if (batch->direction == GPU_ENCODE)
+		stage_encode(batch, slot, &job);
+	else
+		stage_decode(batch, slot, &job);
+	return job;
+}
+
+/* The fence stops the compiler from reading the shared entry again (L3). */
+static struct kernel_page copy_entry(const struct gpu_slot *slot, size_t index)
+{
+	struct kernel_page entry = slot->pages[index];
+
+	atomic_signal_fence(memory_order_seq_cst);
+	return entry;
+}
+
+static bool suits_page(const struct kernel_page *entry,
+		       const struct encode_page *page, uint32_t codecs)
+{
+	switch (entry->codec) {
+	case CODEC_ZERO:
+		return !entry->encoded_bytes && !entry->param &&
+		       page_is_zero(page->plain);
+	case CODEC_RAW:
+		return entry->encoded_bytes == page->info.plain_bytes &&
+		       !entry->param;
+	default:
+		return entry->codec < CODEC_ZSTD &&
+		       codecs & GPU_CODEC_BIT(entry->codec) &&
+		       entry->param <= UINT8_MAX && entry->encoded_bytes &&
+		       entry->encoded_bytes < page->info.plain_bytes;
+	}
+}
+
+static bool decodes_on_cpu(const struct encode_page *page,
+			   const uint8_t *encoded)
+{
+	uint8_t plain[PAGE_BYTES];
+
+	return page_decode(&page->info, encoded, plain) == 0;
+}
+
+/* Each of these two returns what is wrong with the page, or NULL. */
+static const char *collect_encoded(struct batch *batch,
+				   const struct gpu_slot *slot, size_t index)
+{
+	struct kernel_page entry = copy_entry(slot, index);
+	struct encode_page *page = &batch->encode[index];
+	uint8_t *out = batch->out + batch->out_bytes;
+
+	if (entry.status != KERNEL_PAGE_OK ||
+	    entry.decoded_crc != page->info.crc ||
+	    entry.plain_bytes != page->info.plain_bytes)
+		return "failed the device's own check";
+	if (!suits_page(&entry, page, batch->codecs) ||
+	    entry.offset > sizeof(slot->bytes) - entry.encoded_bytes)
+		return "has an impossible description";
+	memcpy(out, slot->bytes + entry.offset, entry.encoded_bytes);
+	if (kernel_encoded_crc(&entry, out) != entry.encoded_crc)
+		return "changed on its way back";
+
+	page->info.codec = entry.codec;
+	page->info.param = entry.param;
+	page->info.encoded_bytes = entry.encoded_bytes;
+	batch->out_bytes += entry.encoded_bytes;
+	if (index % SPOT_CHECK_PAGES == 0 && !decodes_on_cpu(page, out))
+		return "does not decode on the CPU";
+	return NULL;
+}
+
+static const char *collect_decoded(struct batch *batch,
+				   const struct gpu_slot *slot, size_t index)
+{
+	struct decode_page *page = &batch->decode[index];
+
+	if (!kernels_can_judge(&page->info) ||
+	    copy_entry(slot, index).status != KERNEL_PAGE_OK) {
+		batch->damaged++;
+		decode_on_cpu(page);
+		return page->err ? NULL : "was called damaged, and is sound";
+	}
+	memcpy(page->plain, slot->bytes + index * PAGE_BYTES, PAGE_BYTES);
+	page->err = 0;
+	return crc32c(0, page->plain, PAGE_BYTES) == page->info.crc
+		       ? NULL
+		       : "was decoded to other bytes";
+}
+
+int batch_collect(struct batch *batch, const struct gpu_slot *slot,
+		  struct why *why)
+{
+	batch->out_bytes = batch->damaged = 0;
+	for (size_t i = 0; i < batch->count; i++) {
+		const char *flaw = batch->direction == GPU_ENCODE
+					   ? collect_encoded(batch, slot, i)
+					   : collect_decoded(batch, slot, i);
+
+		if (flaw)
+			return why_set(why, -EBADMSG, "wrong result: a page %s",
+				       flaw);
+	}
+	return 0;
+}

@@ -1,0 +1,442 @@
+#include "fs/codec/device.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "fs/codec/selftest.h"
+
+enum {
+	WRONG_RESULTS_MAX = 3,
+	/* How much slower than in its self-test a healthy device may be. */
+	SLOWDOWN_MAX = 8,
+};
+
+#define NEVER INT64_MAX
+
+enum state { STOPPED, STARTING, READY, STOPPING };
+
+struct slot {
+	enum { SLOT_FREE, SLOT_HELD, SLOT_ABANDONED } state;
+	size_t pages;
+	int64_t watchdog_ns;
+};
+
+struct device {
+	struct codec_options options;
+	struct codec_tuning tuning;
+	pthread_t keeper;
+
+	/* Guards all below. Never held while waiting for the helper. */
+	pthread_mutex_t mutex;
+	pthread_cond_t for_keeper, for_callers;
+	bool has_keeper, opening, closing;
+	enum state state;
+	struct gpu_link *link; /* stays while READY or a slot is held */
+	enum accel_kind kind;
+	struct slot slots[GPU_SLOTS_MAX];
+	int64_t page_ns; /* as measured by the self-test */
+	int64_t last_use_ns;
+	int64_t start_asked_ns, start_took_ns;
+
+	int64_t retry_ns, backoff_ns;
+	unsigned wrong_results;
+	int err; /* of the last start */
+	struct why why;
+};
+
+static void set_state(struct device *device, enum state state)
+{
+	device->state = state;
+	pthread_cond_signal(&device->for_keeper);
+	pthread_cond_broadcast(&device->for_callers);
+}
+
+static void back_off(struct device *device, int err, const struct why *why)
+{
+	const char *name = accel_name(device->kind);
+
+	if (err == -EBADMSG && ++device->wrong_results >= WRONG_RESULTS_MAX) {
+		device->retry_ns = NEVER;
+		log_line(LOG_WARNING, "%s: %s; using the CPU from now on", name,
+			 why->text);
+		return;
+	}
+	device->backoff_ns =
+		MIN(MAX(2 * device->backoff_ns, device->tuning.backoff_ns),
+		    device->tuning.backoff_max_ns);
+	device->retry_ns = monotonic_ns() + device->backoff_ns;
+	log_line(LOG_WARNING, "%s: %s; using the CPU for at least %g s", name,
+		 why->text, (double)device->backoff_ns / SECOND_NS);
+}
+
+/* Only the first of the batches that a failure takes down is heard (D2). */
+static void fail(struct device *device, int err, const struct why *why)
+{
+	if (device->state != READY)
+		return;
+	if (monotonic_ns() - device->start_asked_ns >
+	    device->tuning.backoff_max_ns)
+		device->backoff_ns = 0;
+	back_off(device, err, why);
+	gpu_link_cut(device->link);
+	set_state(device, STOPPING);
+}
+
+/* Frees the abandoned slots whose replies have come, and watches the rest. */
+static void sweep_abandoned(struct device *device)
+{
+	for (unsigned i = 0; i < device->tuning.slots; i++) {
+		struct slot *slot = &device->slots[i];
+		struct why why;
+
+		if (slot->state != SLOT_ABANDONED)
+			continue;
+		int err = gpu_link_await(device->link, i, 0, &why);
+		if (!err)
+			*slot = (struct slot){ SLOT_FREE };
+		else if (err != -ETIMEDOUT ||
+			 monotonic_ns() >= slot->watchdog_ns)
+			fail(device, err, &why);
+	}
+}
+
+static bool any_slot_is_held(const struct device *device)
+{
+	for (unsigned i = 0; i < device->tuning.slots; i++)
+		if (device->slots[i].state == SLOT_HELD)
+			return true;
+	return false;
+}
+
+/* The keeper's functions are called with the mutex, and drop it to wait. */
+
+static void end_helper(struct device *device)
+{
+	while (any_slot_is_held(device))
+		pthread_cond_wait(&device->for_keeper, &device->mutex);
+
+	struct gpu_link *link = device->link;
+	device->link = NULL;
+	for (unsigned i = 0; i < device->tuning.slots; i++)
+		device->slots[i] = (struct slot){ SLOT_FREE };
+	pthread_mutex_unlock(&device->mutex);
+	gpu_link_close(link);
+	pthread_mutex_lock(&device->mutex);
+}
+
+static struct gpu_order make_order(const struct device *device,
+				   enum accel_kind kind)
+{
+	struct gpu_order order = {
+		.api = kind == ACCEL_CUDA ? GPU_CUDA : GPU_WEBGPU,
+		.device = GPU_SPARE,
+		.slots = device->tuning.slots,
+	};
+
+	if (device->options.accel == ACCEL_CUDA)
+		order.device = (int32_t)device->options.device;
+	if (device->options.accel == ACCEL_WEBGPU)
+		order.device = GPU_BEST;
+	return order;
+}
+
+static int start_helper(struct device *device, enum accel_kind kind,
+			struct why *why)
+{
+	struct gpu_order order = make_order(device, kind);
+	int64_t deadline_ns = monotonic_ns() + device->tuning.start_ns;
+	struct gpu_greeting greeting;
+	struct gpu_link *link;
+	int64_t page_ns = 0;
+
+	pthread_mutex_unlock(&device->mutex);
+	int err = gpu_link_open(&order, &link, why);
+	pthread_mutex_lock(&device->mutex);
+	if (err)
+		return err;
+
+	/* From here device_close() can cut the wait short. */
+	device->link = link;
+	if (device->closing)
+		gpu_link_cut(link);
+	pthread_mutex_unlock(&device->mutex);
+	err = gpu_link_greet(link, deadline_ns, &greeting, why);
+	err = err ?: selftest_run(link, deadline_ns, &page_ns, why);
+	pthread_mutex_lock(&device->mutex);
+	device->page_ns = page_ns;
+	if (err)
+		end_helper(device);
+	return err;
+}
+
+static bool is_absence(int err)
+{
+	return err == -ENODEV || err == -EBUSY;
+}
+
+/* Only absence moves on to WebGPU, so a broken card is reported as such. */
+static int start_any(struct device *device)
+{
+	bool automatic = device->options.accel == ACCEL_AUTO;
+
+	device->kind = automatic ? ACCEL_CUDA : device->options.accel;
+	int err = start_helper(device, device->kind, &device->why);
+	if (!automatic || !is_absence(err) || device->closing)
+		return err;
+	device->kind = ACCEL_WEBGPU;
+	return start_helper(device, device->kind, &device->why);
+}
+
+static void start(struct device *device)
+{
+	device->err = start_any(device);
+	device->last_use_ns = monotonic_ns();
+	if (!device->err)
+		device->start_took_ns =
+			device->last_use_ns - device->start_asked_ns;
+	else if (device->options.accel == ACCEL_AUTO && is_absence(device->err))
+		device->retry_ns =
+			monotonic_ns() + device->tuning.backoff_max_ns;
+	else if (!device->opening && !device->closing)
+		back_off(device, device->err, &device->why);
+	set_state(device, device->err ? STOPPED : READY);
+}
+
+static int64_t first_abandoned_watchdog(const struct device *device)
+{
+	int64_t first_ns = NEVER;
+
+	for (unsigned i = 0; i < device->tuning.slots; i++)
+		if (device->slots[i].state == SLOT_ABANDONED)
+			first_ns = MIN(first_ns, device->slots[i].watchdog_ns);
+	return first_ns;
+}
+
+static void watch(struct device *device)
+{
+	int64_t now_ns = monotonic_ns();
+
+	sweep_abandoned(device);
+	if (device->state != READY)
+		return;
+	if (any_slot_is_held(device))
+		device->last_use_ns = now_ns;
+
+	int64_t idle_ns = device->last_use_ns + device->tuning.idle_ns;
+	int64_t watchdog_ns = first_abandoned_watchdog(device);
+	if (now_ns < idle_ns) {
+		thread_wait_until(&device->for_keeper, &device->mutex,
+				  MIN(idle_ns, watchdog_ns));
+		return;
+	}
+	if (watchdog_ns == NEVER)
+		device->backoff_ns = 0;
+	set_state(device, STOPPING);
+}
+
+static void *keep(void *arg)
+{
+	struct device *device = arg;
+
+	pthread_mutex_lock(&device->mutex);
+	while (!device->closing) {
+		switch (device->state) {
+		case STOPPED:
+			pthread_cond_wait(&device->for_keeper, &device->mutex);
+			break;
+		case STARTING:
+			start(device);
+			break;
+		case READY:
+			watch(device);
+			break;
+		case STOPPING:
+			end_helper(device);
+			set_state(device, STOPPED);
+			break;
+		}
+	}
+	end_helper(device);
+	pthread_mutex_unlock(&device->mutex);
+	return NULL;
+}
+
+static void start_if_due(struct device *device)
+{
+	if (device->state != STOPPED || monotonic_ns() < device->retry_ns)
+		return;
+	if (!device->has_keeper) {
+		device->err =
+			thread_start(&device->keeper, "gpu", keep, device);
+		if (device->err) {
+			why_set(&device->why, 0, "cannot start a thread");
+			return;
+		}
+		device->has_keeper = true;
+	}
+	device->start_asked_ns = monotonic_ns();
+	set_state(device, STARTING);
+}
+
+static int start_and_wait(struct device *device)
+{
+	pthread_mutex_lock(&device->mutex);
+	device->opening = true;
+	start_if_due(device);
+	while (device->state == STARTING)
+		pthread_cond_wait(&device->for_callers, &device->mutex);
+	device->opening = false;
+	int err = device->err;
+	pthread_mutex_unlock(&device->mutex);
+	return err;
+}
+
+int device_open(const struct codec_options *options,
+		const struct codec_tuning *tuning, struct device **out,
+		struct why *why)
+{
+	struct device *device = malloc(sizeof(*device));
+
+	if (!device)
+		return why_set(why, -ENOMEM, "out of memory");
+	*device = (struct device){ .options = *options,
+				   .tuning = *tuning,
+				   .mutex = PTHREAD_MUTEX_INITIALIZER,
+				   .for_keeper = PTHREAD_COND_INITIALIZER,
+				   .for_callers = PTHREAD_COND_INITIALIZER };
+
+	int err = options->accel == ACCEL_AUTO ? 0 : start_and_wait(device);
+	if (err) {
+		why_set(why, err, "cannot use %s: %s; accel=cpu needs no GPU",
+			accel_name(options->accel), device->why.text);
+		device_close(device);
+		return err;
+	}
+	*out = device;
+	return 0;
+}
+
+void device_close(struct device *device)
+{
+	if (!device)
+		return;
+	pthread_mutex_lock(&device->mutex);
+	device->closing = true;
+	if (device->link)
+		gpu_link_cut(device->link);
+	pthread_cond_signal(&device->for_keeper);
+	pthread_mutex_unlock(&device->mutex);
+	if (device->has_keeper)
+		pthread_join(device->keeper, NULL);
+	free(device);
+}
+
+bool device_is_ready(struct device *device)
+{
+	pthread_mutex_lock(&device->mutex);
+	bool ready = device->state == READY;
+	pthread_mutex_unlock(&device->mutex);
+	return ready;
+}
+
+/* The batch may share the device with those before it, and with later ones. */
+static int64_t watchdog_for(const struct device *device, size_t count)
+{
+	size_t pages = count * device->tuning.slots;
+
+	for (unsigned i = 0; i < device->tuning.slots; i++)
+		pages += device->slots[i].pages;
+	return monotonic_ns() + device->tuning.watchdog_ns +
+	       SLOWDOWN_MAX * device->page_ns * (int64_t)pages;
+}
+
+static struct slot *take_free_slot(struct device *device, size_t count)
+{
+	if (device->state == READY)
+		sweep_abandoned(device);
+	for (unsigned i = 0; i < device->tuning.slots; i++) {
+		struct slot *slot = &device->slots[i];
+
+		if (device->state == READY && slot->state == SLOT_FREE) {
+			*slot = (struct slot){ SLOT_HELD, count,
+					       watchdog_for(device, count) };
+			return slot;
+		}
+	}
+	return NULL;
+}
+
+/* Waits for a change that may free a slot. False if none is to be expected. */
+static bool wait_for_device(struct device *device)
+{
+	int64_t now_ns = monotonic_ns();
+	int64_t start_overdue_ns = device->start_asked_ns +
+				   device->tuning.watchdog_ns +
+				   SLOWDOWN_MAX * device->start_took_ns;
+
+	if (device->state == STOPPED || now_ns < device->retry_ns ||
+	    (device->state == STARTING && now_ns >= start_overdue_ns))
+		return false;
+	if (device->state == STARTING)
+		thread_wait_until(&device->for_callers, &device->mutex,
+				  start_overdue_ns);
+	else
+		pthread_cond_wait(&device->for_callers, &device->mutex);
+	return true;
+}
+
+static struct slot *acquire(struct device *device, size_t count, bool patient)
+{
+	struct slot *slot;
+
+	pthread_mutex_lock(&device->mutex);
+	do {
+		start_if_due(device);
+		slot = take_free_slot(device, count);
+	} while (!slot && patient && wait_for_device(device));
+	pthread_mutex_unlock(&device->mutex);
+	return slot;
+}
+
+static void release(struct device *device, struct slot *slot, bool abandoned,
+		    int err, const struct why *why)
+{
+	pthread_mutex_lock(&device->mutex);
+	device->last_use_ns = monotonic_ns();
+	if (abandoned)
+		slot->state = SLOT_ABANDONED;
+	else
+		*slot = (struct slot){ SLOT_FREE };
+	if (err && !abandoned)
+		fail(device, err, why);
+	if (abandoned || device->state != READY)
+		pthread_cond_signal(&device->for_keeper);
+	pthread_cond_signal(&device->for_callers);
+	pthread_mutex_unlock(&device->mutex);
+}
+
+int device_run(struct device *device, struct batch *batch, int64_t patience_ns,
+	       enum accel_kind *kind_out)
+{
+	bool patient = patience_ns == DEVICE_PATIENT;
+	struct slot *slot = acquire(device, batch->count, patient);
+	struct why why;
+
+	if (!slot)
+		return -EAGAIN;
+	*kind_out = device->kind;
+
+	unsigned index = slot - device->slots;
+	int64_t deadline_ns = slot->watchdog_ns;
+	if (!patient)
+		deadline_ns = MIN(deadline_ns, monotonic_ns() + patience_ns);
+
+	struct gpu_slot *memory = gpu_link_slot(device->link, index);
+	struct gpu_job job = batch_stage(batch, memory);
+	int err = gpu_link_submit(device->link, index, &job, &why);
+	err = err ?: gpu_link_await(device->link, index, deadline_ns, &why);
+	err = err ?: batch_collect(batch, memory, &why);
+	release(device, slot, err == -ETIMEDOUT && !patient, err, &why);
+	return err;
+}

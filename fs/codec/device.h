@@ -1,0 +1,45 @@
+/*
+ * The life of one GPU: started when wanted, tested, watched, let go when idle,
+ * and restarted with back-off after a failure. A keeper thread does whatever
+ * can take long, so that callers wait only when they choose to.
+ *
+ * Invariants:
+ *   D1  Only a helper that passed the self-test gets batches.
+ *   D2  Any failure ends the helper, and is logged once.
+ *   D3  A slot is reused only after its reply has come.
+ *   D4  With no helper running, the keeper sleeps with no timeout.
+ *
+ * Threads: any number.
+ */
+#ifndef FS_CODEC_DEVICE_H
+#define FS_CODEC_DEVICE_H
+
+#include "fs/codec/batch.h"
+#include "fs/codec/tuning.h"
+
+/* Wait for a start, for a slot, and for an answer until the watchdog fires. */
+#define DEVICE_PATIENT INT64_MAX
+
+struct device;
+
+/* A named device has passed its test on return. ACCEL_AUTO starts nothing. */
+int device_open(const struct codec_options *options,
+		const struct codec_tuning *tuning, struct device **out,
+		struct why *why);
+
+/* No batch may be running. Accepts NULL. */
+void device_close(struct device *device);
+
+bool device_is_ready(struct device *device);
+
+/*
+ * Does `batch` on the device, and tells its kind. Unless DEVICE_PATIENT, waits
+ * only for the answer, and for `patience_ns` at most.
+ *
+ * -EAGAIN if the batch was not tried, which also asks for a start if one is
+ * due. After any error the caller does the batch itself.
+ */
+int device_run(struct device *device, struct batch *batch, int64_t patience_ns,
+	       enum accel_kind *kind_out);
+
+#endif

@@ -1,0 +1,93 @@
+#include "fs/codec/policy.h"
+
+#include <assert.h>
+
+enum {
+	/* One batch in this many keeps the CPU's rate fresh. */
+	CPU_REFRESH_BATCHES = 64,
+	REST_PAGES = 64 * MIB / PAGE_BYTES,
+	REST_DOUBLINGS_MAX = 8,
+};
+
+static_assert(POLICY_PAGES_MIN << (POLICY_SIZES - 1) == GPU_SLOT_PAGES,
+	      "a full slot is the largest size");
+
+static struct policy_verdict *verdict_for(struct policy_direction *way,
+					  size_t count)
+{
+	return &way->sizes[31 - __builtin_clz(count / POLICY_PAGES_MIN)];
+}
+
+static void average_in(double *mean, size_t count, int64_t ns)
+{
+	double sample = (double)MAX(ns, 1) / (double)count;
+
+	*mean = *mean ? *mean + (sample - *mean) / 4 : sample;
+}
+
+static bool is_warm(struct policy *policy, size_t count, int64_t now_ns)
+{
+	if (now_ns - policy->last_bulk_ns > policy->tuning->idle_ns)
+		policy->bulk_pages = 0;
+	policy->last_bulk_ns = now_ns;
+	policy->bulk_pages += count;
+	return policy->bulk_pages > policy->tuning->warm_up_pages;
+}
+
+int64_t policy_choose(struct policy *policy, enum gpu_direction direction,
+		      size_t count, int64_t now_ns)
+{
+	struct policy_direction *way = &policy->directions[direction];
+
+	if (count < POLICY_PAGES_MIN || !is_warm(policy, count, now_ns))
+		return 0;
+
+	bool resting = verdict_for(way, count)->rest_pages > 0;
+	for (int size = 0; size < POLICY_SIZES; size++)
+		way->sizes[size].rest_pages -=
+			MIN(way->sizes[size].rest_pages, count);
+	if (resting)
+		return 0;
+	if (++way->batches_since_cpu >= CPU_REFRESH_BATCHES) {
+		way->batches_since_cpu = 0;
+		return 0;
+	}
+	return (int64_t)(way->cpu_page_ns * (double)count);
+}
+
+void policy_cpu_took(struct policy *policy, enum gpu_direction direction,
+		     size_t count, int64_t ns)
+{
+	struct policy_direction *way = &policy->directions[direction];
+
+	if (count < POLICY_PAGES_MIN)
+		return;
+	average_in(&way->cpu_page_ns, count, ns);
+	way->batches_since_cpu = 0;
+}
+
+void policy_device_took(struct policy *policy, enum gpu_direction direction,
+			size_t count, int64_t ns)
+{
+	struct policy_direction *way = &policy->directions[direction];
+	struct policy_verdict *verdict = verdict_for(way, count);
+
+	/* Batches that were under way together lose only once. */
+	if (verdict->rest_pages)
+		return;
+	average_in(&verdict->device_page_ns, count, ns);
+	if (verdict->device_page_ns < way->cpu_page_ns) {
+		verdict->losses -= verdict->losses > 0;
+		return;
+	}
+	verdict->device_page_ns = 0;
+	verdict->rest_pages = (uint64_t)REST_PAGES << verdict->losses;
+	verdict->losses = MIN(verdict->losses + 1, REST_DOUBLINGS_MAX);
+}
+
+bool policy_wants_full_batches(const struct policy *policy)
+{
+	return !policy->directions[GPU_ENCODE]
+			.sizes[POLICY_SIZES - 1]
+			.rest_pages;
+}

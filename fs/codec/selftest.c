@@ -1,0 +1,186 @@
+#include "fs/codec/selftest.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/crc.h"
+#include "cpu_ref/lz4_ref.h"
+#include "fs/codec/batch.h"
+
+enum shape { WORDS, ZEROS, NOISE, RUNS, SPARSE, RAMP_2, RAMP_4, RAMP_8 };
+
+/* Not a multiple of KERNEL_BLOCK_WARPS, so that a block is partly filled. */
+static const struct {
+	enum shape shape;
+	uint16_t bytes;
+	enum codec_id codec; /* for the device to decode */
+} cases[] = {
+	{ WORDS, PAGE_BYTES, CODEC_LZ4 },
+	{ ZEROS, PAGE_BYTES, CODEC_LZ4 },
+	{ NOISE, 1001, CODEC_LZ4 },
+	{ RUNS, 3333, CODEC_LZ4 },
+	{ SPARSE, PAGE_BYTES, CODEC_RZE },
+	{ RAMP_2, PAGE_BYTES, CODEC_NUMERIC },
+	{ RAMP_4, PAGE_BYTES, CODEC_NUMERIC },
+	{ RAMP_8, 4000, CODEC_NUMERIC },
+	{ WORDS, 203, CODEC_LZ4 },
+};
+
+enum { COUNT = ARRAY_COUNT(cases), DAMAGED = COUNT - 1 };
+
+struct selftest {
+	struct gpu_link *link;
+	int64_t deadline_ns;
+	struct why *why;
+	struct encode_page pages[COUNT];
+	uint8_t plain[COUNT][PAGE_BYTES];
+	uint8_t encoded[COUNT * PAGE_BYTES];
+	uint8_t decoded[COUNT][PAGE_BYTES];
+};
+
+static uint32_t scramble(uint32_t number)
+{
+	number *= 2654435761u;
+	return (number ^ number >> 15) * 2246822519u >> 8;
+}
+
+static uint8_t byte_of_ramp(uint32_t at, uint32_t word_bytes)
+{
+	uint32_t index = at / word_bytes;
+	uint64_t word = 0x0123456789ab0000 + index * 24 + scramble(index) % 16;
+
+	return word >> at % word_bytes * 8;
+}
+
+static uint8_t byte_of(enum shape shape, uint32_t at)
+{
+	switch (shape) {
+	case WORDS:
+		return 'a' + scramble(scramble(at / 7) % 11 * 8 + at % 7) % 26;
+	case NOISE:
+		return scramble(at);
+	case RUNS:
+		return at / 700 + at % (1 + at / 700);
+	case SPARSE:
+		return scramble(at / 4) % 8 ? 0 : scramble(at);
+	case RAMP_2:
+		return byte_of_ramp(at, 2);
+	case RAMP_4:
+		return byte_of_ramp(at, 4);
+	case RAMP_8:
+		return byte_of_ramp(at, 8);
+	default:
+		return 0;
+	}
+}
+
+static void make_pages(struct selftest *test)
+{
+	for (size_t i = 0; i < COUNT; i++) {
+		for (uint32_t at = 0; at < cases[i].bytes; at++)
+			test->plain[i][at] = byte_of(cases[i].shape, at);
+		test->pages[i] = (struct encode_page){
+			.plain = test->plain[i],
+			.file = i,
+			.info.crc = crc32c(0, test->plain[i], PAGE_BYTES),
+			.info.plain_bytes = cases[i].bytes,
+		};
+	}
+}
+
+static int run(struct selftest *test, struct batch *batch)
+{
+	struct gpu_slot *slot = gpu_link_slot(test->link, 0);
+	struct gpu_job job = batch_stage(batch, slot);
+	int err = gpu_link_submit(test->link, 0, &job, test->why);
+
+	err = err
+		      ?: gpu_link_await(test->link, 0, test->deadline_ns,
+					test->why);
+	return err ?: batch_collect(batch, slot, test->why);
+}
+
+static bool matches_twin(const struct encode_page *page, const uint8_t *encoded)
+{
+	uint8_t known[PAGE_BYTES];
+
+	if (page_is_zero(page->plain))
+		return page->info.codec == CODEC_ZERO;
+	size_t size =
+		lz4_ref_encode(page->plain, page->info.plain_bytes, known);
+	if (!size)
+		return page->info.codec == CODEC_RAW;
+	return page->info.encoded_bytes == size &&
+	       !memcmp(encoded, known, size);
+}
+
+static int check_encoders(struct selftest *test, uint32_t codecs)
+{
+	struct batch batch = { .direction = GPU_ENCODE,
+			       .count = COUNT,
+			       .encode = test->pages,
+			       .codecs = codecs,
+			       .out = test->encoded };
+	const uint8_t *encoded = test->encoded;
+	int err = run(test, &batch);
+
+	for (size_t i = 0; i < COUNT && !err; i++) {
+		const struct encode_page *page = &test->pages[i];
+
+		if (page_decode(&page->info, encoded, test->decoded[i]) ||
+		    (codecs != GPU_CODECS_ALL && !matches_twin(page, encoded)))
+			err = why_set(test->why, -EBADMSG,
+				      "wrong result: page %zu differs from "
+				      "the CPU's",
+				      i);
+		encoded += page->info.encoded_bytes;
+	}
+	return err;
+}
+
+/* batch_collect() is the judge: it has the CRCs, and retries what is refused.
+ */
+static int check_decoders(struct selftest *test)
+{
+	struct decode_page pages[COUNT];
+	struct batch batch = { .direction = GPU_DECODE,
+			       .count = COUNT,
+			       .decode = pages };
+
+	for (size_t i = 0; i < COUNT; i++) {
+		uint8_t *encoded = test->encoded + i * PAGE_BYTES;
+		struct page_history history = { 0 };
+
+		pages[i] = (struct decode_page){ .info = test->pages[i].info,
+						 .encoded = encoded,
+						 .plain = test->decoded[i] };
+		page_encode_as(test->plain[i], cases[i].codec, &history,
+			       &pages[i].info, encoded);
+	}
+	pages[DAMAGED].info.encoded_bytes--;
+	return run(test, &batch);
+}
+
+int selftest_run(struct gpu_link *link, int64_t deadline_ns,
+		 int64_t *page_ns_out, struct why *why)
+{
+	struct selftest *test = calloc(1, sizeof(*test));
+	struct why cause;
+
+	if (!test)
+		return why_set(why, -ENOMEM, "out of memory");
+	test->link = link;
+	test->deadline_ns = deadline_ns;
+	test->why = &cause;
+	make_pages(test);
+
+	int err = check_encoders(test, GPU_CODEC_BIT(CODEC_LZ4));
+	err = err ?: check_decoders(test);
+	int64_t start_ns = monotonic_ns();
+	err = err ?: check_encoders(test, GPU_CODECS_ALL);
+	*page_ns_out = (monotonic_ns() - start_ns) / COUNT;
+	free(test);
+	return err ? why_set(why, err, "the self-test failed: %s", cause.text)
+		   : 0;
+}

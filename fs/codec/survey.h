@@ -1,0 +1,29 @@
+/* Which GPUs work on this machine, or why not. Each is tried in a helper. */
+#ifndef FS_CODEC_SURVEY_H
+#define FS_CODEC_SURVEY_H
+
+#include "fs/codec/codec.h"
+#include "gpu/info.h"
+
+/* A device, or with an empty info.name an API that lists none. */
+struct survey_entry {
+	char accel[16];		      /* "cuda:0" */
+	struct codec_options options; /* the same, parsed */
+	enum gpu_api api;
+	struct gpu_info info;
+	int err; /* 0 if it passed the self-test */
+	struct why why;
+};
+
+struct survey {
+	size_t count;
+	struct survey_entry entries[GPU_LIST_MAX + 1];
+};
+
+/*
+ * Tries the devices that `wanted` names: with ACCEL_AUTO each NVIDIA GPU and
+ * the adapter that accel=webgpu would take.
+ */
+void survey_run(const struct codec_options *wanted, struct survey *out);
+
+#endif
