@@ -38,7 +38,9 @@ struct codec_tuning codec_default_tuning(const struct codec_options *options)
 				  ? GPU_CODEC_BIT(CODEC_LZ4)
 				  : GPU_CODECS_ALL,
 		.slots = slot_count(options->accel),
-		.start_ns = 60 * SECOND_NS,
+		/* A software adapter is slow to compile the shaders. */
+		.start_ns =
+			(options->accel == ACCEL_WEBGPU ? 300 : 60) * SECOND_NS,
 		.watchdog_ns = 2 * SECOND_NS,
 		.idle_ns = 10 * SECOND_NS,
 		.backoff_ns = SECOND_NS,
