@@ -1,6 +1,6 @@
 /*
  * The part of the CUDA Driver API that we call, declared here so that building
- * needs no toolkit. tests/gpu/cuda_api_check.c holds it against cuda.h.
+ * needs no toolkit. tests/gpu/test_cuda_api.py holds it against cuda.h.
  */
 #ifndef GPU_CUDA_API_H
 #define GPU_CUDA_API_H

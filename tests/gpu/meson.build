@@ -1,0 +1,13 @@
+foreach name, extra : {
+  'cuda': {},
+  'engine': {'sources': ['actor.c'], 'wraps': ['-Wl,--wrap=page_encode']},
+  'policy': {},
+}
+  test('gpu_' + name,
+    executable('test_' + name, 'test_' + name + '.c', 'fixture.c', sample_pages,
+      extra.get('sources', []),
+      link_args: ['-Wl,--wrap=log_line', extra.get('wraps', [])],
+      dependencies: [cmocka_dep, codec_dep]),
+    env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'tests/gpusim'},
+    depends: gpusim_lib, timeout: 120)
+endforeach
