@@ -29,7 +29,7 @@ static int open_if_spare(const struct backend *backend, struct gpu_info *info,
 	return err;
 }
 
-static int best_index(const struct gpu_list *list)
+int choose_best(const struct gpu_list *list)
 {
 	for (uint32_t i = 0; i < list->count; i++)
 		if (!list->devices[i].software)
@@ -51,7 +51,7 @@ int choose_open(const struct backend *backend, struct gpu_list *list,
 		}
 		return err;
 	}
-	*index_out = wanted == GPU_BEST ? best_index(list) : wanted;
+	*index_out = wanted == GPU_BEST ? choose_best(list) : wanted;
 	if (*index_out >= list->count)
 		return why_set(why, -ENODEV,
 			       "there is no device %u, and the last is %u",

@@ -9,6 +9,9 @@
 /* Whether its owner needs what is left: under 1 GiB, or under a tenth. */
 bool choose_is_nearly_full(const struct gpu_info *info);
 
+/* The index that GPU_BEST stands for. */
+int choose_best(const struct gpu_list *list);
+
 /*
  * Opens the device of `list` that `wanted` (as gpu_order.device) names, and
  * tells its index. -EBUSY if GPU_SPARE passes over all of them.

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "fs/cli/accel_options.h"
 #include "fs/cli/commands.h"
 #include "fs/codec/bench.h"
 #include "gpu/protocol.h"
@@ -176,7 +177,7 @@ static int time_all(struct report *report, const struct codec_options *wanted)
 	struct survey survey;
 	struct why why;
 
-	survey_run(wanted, &survey);
+	survey_run(wanted, SURVEY_THOROUGH, &survey);
 	if (wanted->accel != ACCEL_AUTO && survey.count && survey.entries->err)
 		return cli_fail("cannot use %s: %s; --accel cpu needs no GPU",
 				survey.entries->accel,
@@ -211,25 +212,11 @@ static int time_all(struct report *report, const struct codec_options *wanted)
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "accel", required_argument, NULL, 'a' },
-		{ 0 },
-	};
-	struct codec_options wanted = { .accel = ACCEL_AUTO };
-	bool as_json = false;
-	struct why why;
+	struct codec_options wanted;
+	bool as_json;
 
-	for (int option;
-	     (option = cli_option(argc, argv, ":", options)) != -1;) {
-		if (option == 'j')
-			as_json = true;
-		else if (option != 'a')
-			return EXIT_USAGE;
-		else if (codec_parse_accel(optarg, &wanted, &why))
-			return cli_usage(argv[0], "%s", why.text);
-	}
-	if (cli_operands(argc, argv, 1))
+	if (accel_options(argc, argv, &wanted, &as_json) ||
+	    cli_operands(argc, argv, 1))
 		return EXIT_USAGE;
 
 	struct report report = { argv[optind], as_json ? json_array() : NULL,

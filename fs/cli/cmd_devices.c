@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "fs/cli/accel_options.h"
 #include "fs/cli/commands.h"
 #include "fs/codec/survey.h"
 
@@ -24,20 +25,20 @@ static json_t *describe(const struct survey_entry *entry)
 {
 	const struct gpu_info *info = &entry->info;
 
-	return json_pack("{ss so so sb so so sb so so}", "accel", entry->accel,
-			 "name", text_or_null(info->name), "driver",
-			 text_or_null(info->driver), "works", !entry->err,
-			 "error",
-			 text_or_null(entry->err ? entry->why.text : ""),
-			 "passed_over", text_or_null(info->passed_over),
-			 "software", info->software != 0, "memory_bytes",
-			 size_or_null(info->memory_bytes), "free_bytes",
-			 size_or_null(info->free_bytes));
+	return json_pack(
+		"{ss so so so so so sb so so}", "accel", entry->accel, "name",
+		text_or_null(info->name), "driver", text_or_null(info->driver),
+		"works",
+		entry->untested ? json_null() : json_boolean(!entry->err),
+		"error", text_or_null(entry->err ? entry->why.text : ""),
+		"passed_over", text_or_null(info->passed_over), "software",
+		info->software != 0, "memory_bytes",
+		size_or_null(info->memory_bytes), "free_bytes",
+		size_or_null(info->free_bytes));
 }
 
-static json_t *describe_all(void)
+static json_t *describe_all(const struct codec_options *wanted)
 {
-	static const struct codec_options any = { .accel = ACCEL_AUTO };
 	struct survey_entry cpu = { .accel = "cpu" };
 	unsigned cores = thread_cpu_count();
 	json_t *devices = json_array();
@@ -46,7 +47,10 @@ static json_t *describe_all(void)
 	snprintf(cpu.info.name, sizeof(cpu.info.name), "%u core%s", cores,
 		 cores == 1 ? "" : "s");
 	json_array_append_new(devices, describe(&cpu));
-	survey_run(&any, &survey);
+	survey_run(wanted,
+		   wanted->accel == ACCEL_AUTO ? SURVEY_SKIP_SOFTWARE_ADAPTER
+					       : SURVEY_THOROUGH,
+		   &survey);
 	for (size_t i = 0; i < survey.count; i++)
 		json_array_append_new(devices, describe(&survey.entries[i]));
 	return devices;
@@ -62,9 +66,11 @@ static void print_device(const json_t *device)
 	json_int_t memory =
 		json_integer_value(json_object_get(device, "memory_bytes"));
 	const char *error = text_of(device, "error");
+	bool untested = json_is_null(json_object_get(device, "works"));
+	const char *verdict = untested ? "untested" : "works";
 
 	printf("%-8s %-9s %s", text_of(device, "accel"),
-	       error ? "unusable" : "works", text_of(device, "name") ?: error);
+	       error ? "unusable" : verdict, text_of(device, "name") ?: error);
 	if (memory)
 		printf(", %s", cli_size(memory).text);
 	if (text_of(device, "driver"))
@@ -76,26 +82,21 @@ static void print_device(const json_t *device)
 	else if (text_of(device, "passed_over"))
 		printf("\n%19saccel=auto passes over it: %s", "",
 		       text_of(device, "passed_over"));
+	if (untested)
+		printf("\n%19s'pleatfs devices --accel webgpu' tests it", "");
 	putchar('\n');
 }
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' }, { 0 }
-	};
-	bool as_json = false;
+	struct codec_options wanted;
+	bool as_json;
 
-	for (int option;
-	     (option = cli_option(argc, argv, ":", options)) != -1;) {
-		if (option != 'j')
-			return EXIT_USAGE;
-		as_json = true;
-	}
-	if (cli_operands(argc, argv, 0))
+	if (accel_options(argc, argv, &wanted, &as_json) ||
+	    cli_operands(argc, argv, 0))
 		return EXIT_USAGE;
 
-	json_t *devices = describe_all();
+	json_t *devices = describe_all(&wanted);
 	json_t *report = json_pack("{so}", "devices", devices);
 	if (!report)
 		return cli_fail("out of memory");
@@ -110,13 +111,14 @@ static int run(int argc, char **argv)
 
 const struct command command_devices = {
 	.name = "devices",
-	.arguments = "[--json]",
+	.arguments = "[--json] [--accel DEVICE]",
 	.summary = "Show which encoders work on this machine, or why not.",
 	.help = "A GPU works if it runs the kernels and gives the known "
 		"answers.\n"
 		"The first column is what accel= and --accel take.\n\n"
 		"Options:\n"
-		"  --json  print JSON\n\n"
+		"  --json          print JSON\n"
+		"  --accel DEVICE  test only cuda[:N] or webgpu\n\n"
 		"Example:\n"
 		"  pleatfs devices\n",
 	.run = run,

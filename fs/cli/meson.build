@@ -1,4 +1,5 @@
 cli_sources = files(
+  'accel_options.c',
   'cli.c',
   'cmd_bench.c',
   'cmd_devices.c',

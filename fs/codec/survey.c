@@ -75,7 +75,22 @@ static void try_all_cuda(struct survey *survey)
 		try_cuda(survey, &greeting.list.devices[i]);
 }
 
-void survey_run(const struct codec_options *wanted, struct survey *out)
+static void try_webgpu(struct survey *survey, enum survey_depth depth)
+{
+	struct survey_entry *entry = add_entry(survey, ACCEL_WEBGPU);
+	struct gpu_greeting greeting;
+
+	entry->err = ask_helper(entry, 0, 0, &greeting);
+	if (entry->err)
+		return;
+	entry->info = greeting.list.devices[choose_best(&greeting.list)];
+	entry->untested = entry->info.software && depth != SURVEY_THOROUGH;
+	if (!entry->untested)
+		try_device(entry, GPU_BEST);
+}
+
+void survey_run(const struct codec_options *wanted, enum survey_depth depth,
+		struct survey *out)
 {
 	out->count = 0;
 	if (wanted->accel == ACCEL_CUDA)
@@ -83,5 +98,5 @@ void survey_run(const struct codec_options *wanted, struct survey *out)
 	if (wanted->accel == ACCEL_AUTO)
 		try_all_cuda(out);
 	if (wanted->accel == ACCEL_AUTO || wanted->accel == ACCEL_WEBGPU)
-		try_device(add_entry(out, ACCEL_WEBGPU), GPU_BEST);
+		try_webgpu(out, depth);
 }

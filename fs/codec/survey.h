@@ -11,9 +11,13 @@ struct survey_entry {
 	struct codec_options options; /* the same, parsed */
 	enum gpu_api api;
 	struct gpu_info info;
-	int err; /* 0 if it passed the self-test */
+	bool untested;
+	int err; /* 0 if it passed the self-test, or is untested */
 	struct why why;
 };
+
+/* A software adapter can take a minute to compile the kernels. */
+enum survey_depth { SURVEY_SKIP_SOFTWARE_ADAPTER, SURVEY_THOROUGH };
 
 struct survey {
 	size_t count;
@@ -24,6 +28,7 @@ struct survey {
  * Tries the devices that `wanted` names: with ACCEL_AUTO each NVIDIA GPU and
  * the adapter that accel=webgpu would take.
  */
-void survey_run(const struct codec_options *wanted, struct survey *out);
+void survey_run(const struct codec_options *wanted, enum survey_depth depth,
+		struct survey *out);
 
 #endif
