@@ -14,6 +14,34 @@ enum {
 	RUN_PAGES = 32,
 	RUN_BYTES = RUN_PAGES * PAGE_BYTES,
 	PACK_BYTES = 16 << 20,
+	/* No extent crosses a multiple of this many pages of its file. */
+	SEGMENT_PAGES = 128,
+	ROOT_INO = 1,
+	NAME_BYTES_MAX = 255,
+	TARGET_BYTES_MAX = 4095,
+	LINKS_MAX = 65000,
+	XATTR_VALUE_BYTES_MAX = 64 << 10,
+	XATTRS_BYTES_MAX = 128 << 10, /* all of one inode's, as stored */
+};
+
+#define FILE_BYTES_MAX (1ULL << 50)
+
+/* The files of a store. */
+#define SUPERBLOCK_FILE "superblock"
+#define LOCK_FILE "lock"
+#define RESERVE_FILE "reserve"
+#define DATABASE_FILE "meta.db"
+#define WAL_FILE "meta.db-wal"
+#define COPY_FILE "meta.copy"
+#define COPY_DRAFT_FILE "meta.copy.new"
+#define PACKS_DIR "packs"
+
+/* Which store this is, and what it takes to read it. */
+struct store_identity {
+	uint8_t uuid[UUID_BYTES];
+	uint32_t version;
+	uint64_t compatible;   /* features that an older program may ignore */
+	uint64_t incompatible; /* features that it must refuse */
 };
 
 enum codec_id {

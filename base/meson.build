@@ -2,9 +2,12 @@ base_deps = [dependency('threads'), dependency('libisal'), cc.find_library('unis
 base_dep = declare_dependency(
   link_with: static_library('base',
     'crc.c',
+    'io.c',
+    'label.c',
     'log.c',
     'text.c',
     'thread.c',
+    'tree.c',
     include_directories: '..', dependencies: base_deps),
   include_directories: '..',
   dependencies: base_deps)

@@ -1,0 +1,12 @@
+store_deps = [meta_dep, codec_dep]
+store_dep = declare_dependency(
+  link_with: static_library('store',
+    'fetch.c',
+    'lock.c',
+    'pack_files.c',
+    'packs.c',
+    'reserve.c',
+    'solid_run.c',
+    'store.c',
+    dependencies: store_deps),
+  dependencies: store_deps)

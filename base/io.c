@@ -1,0 +1,153 @@
+#include "base/io.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+__attribute__((weak)) int io_fault(enum io_op op, int fd)
+{
+	(void)op;
+	(void)fd;
+	return 0;
+}
+
+static int result(long returned)
+{
+	return returned < 0 ? -errno : (int)returned;
+}
+
+int io_open(int dir_fd, const char *name, int flags)
+{
+	struct stat dir;
+	int fd = io_fault(IO_OPEN, dir_fd);
+
+	/* O_NONBLOCK, lest a FIFO in a stranger's store hang us. */
+	if (!fd)
+		fd = result(TEMP_FAILURE_RETRY(openat(
+			dir_fd, name,
+			flags | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW, 0600)));
+	/* Root's work on a user's store must not lock the user out of it. */
+	if (fd >= 0 && (flags & O_CREAT) && !geteuid() &&
+	    !fstat(dir_fd, &dir) && dir.st_uid &&
+	    fchown(fd, dir.st_uid, dir.st_gid))
+		errno = 0; /* a host without owners locks nobody out */
+	return fd;
+}
+
+int io_read(int fd, void *bytes, size_t size, uint64_t offset)
+{
+	int err = io_fault(IO_READ, fd);
+
+	for (size_t done = 0; !err && done < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(pread(
+			fd, (char *)bytes + done, size - done, offset + done));
+
+		if (got <= 0)
+			return got ? -errno : -ENODATA;
+		done += got;
+	}
+	return err;
+}
+
+int io_write(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+	int err = io_fault(IO_WRITE, fd);
+
+	for (size_t done = 0; !err && done < size;) {
+		ssize_t put = TEMP_FAILURE_RETRY(
+			pwrite(fd, (const char *)bytes + done, size - done,
+			       offset + done));
+
+		if (put <= 0)
+			return put ? -errno : -EIO;
+		done += put;
+	}
+	return err;
+}
+
+int io_write_with_room(int fd, const void *bytes, size_t size, uint64_t offset,
+		       const struct io_room *room)
+{
+	int err;
+
+	do
+		err = io_write(fd, bytes, size, offset);
+	while (io_is_full(err) && room && room->make && room->make(room->arg));
+	return err;
+}
+
+int io_size(int fd, uint64_t *size_out)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return -errno;
+	*size_out = status.st_size;
+	return 0;
+}
+
+int io_sync(int fd)
+{
+	if (io_fault(IO_SYNC, fd) || TEMP_FAILURE_RETRY(fdatasync(fd)))
+		return -EIO;
+	return 0;
+}
+
+int io_allocate(int fd, uint64_t from_bytes, uint64_t to_bytes)
+{
+	int err = io_fault(IO_ALLOCATE, fd);
+
+	if (err)
+		return err;
+	do
+		err = -posix_fallocate(fd, from_bytes, to_bytes - from_bytes);
+	while (err == -EINTR);
+	/* ext4 keeps the blocks that it found before it ran out. */
+	if (err)
+		io_truncate(fd, from_bytes);
+	return err;
+}
+
+int io_truncate(int fd, uint64_t size)
+{
+	int err = io_fault(IO_REMOVE, fd);
+
+	return err ? err : result(TEMP_FAILURE_RETRY(ftruncate(fd, size)));
+}
+
+int io_remove(int dir_fd, const char *name)
+{
+	int err = io_fault(IO_REMOVE, dir_fd);
+
+	if (!err)
+		err = result(unlinkat(dir_fd, name, 0));
+	return err == -ENOENT ? 0 : err;
+}
+
+int io_rename(int dir_fd, const char *from, const char *to)
+{
+	int err = io_fault(IO_REMOVE, dir_fd);
+
+	return err ? err : result(renameat(dir_fd, from, dir_fd, to));
+}
+
+uint64_t io_disk_bytes(int dir_fd, const char *name)
+{
+	struct stat status;
+
+	if (fstatat(dir_fd, name, &status, 0))
+		return 0;
+	return (uint64_t)status.st_blocks * S_BLKSIZE;
+}
+
+void io_start_writeback(int fd, uint64_t offset, uint64_t size)
+{
+	/* Without a WAIT flag this leaves any error for the next sync. */
+	sync_file_range(fd, offset, size, SYNC_FILE_RANGE_WRITE);
+}
+
+void io_start_read(int fd, uint64_t offset, uint64_t size)
+{
+	posix_fadvise(fd, offset, size, POSIX_FADV_WILLNEED);
+}

@@ -1,0 +1,229 @@
+#include "fs/store/fetch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/crc.h"
+#include "base/io.h"
+#include "cpu_ref/solid.h"
+#include "fs/store/solid_run.h"
+
+/* Neighbouring small files share a frame, and are read one after another. */
+enum { FRAMES_KEPT = 32 };
+
+struct frame {
+	uint64_t pack;
+	uint32_t offset, plain_bytes;
+	uint8_t *plain;
+};
+
+struct fetcher {
+	struct pack_files *files;
+	struct codec *codec;
+	pthread_mutex_t lock; /* for the frames */
+	struct frame frames[FRAMES_KEPT];
+	unsigned oldest;
+};
+
+int fetcher_open(struct pack_files *files, struct codec *codec,
+		 struct fetcher **out)
+{
+	struct fetcher *fetcher = malloc(sizeof(*fetcher));
+
+	if (!fetcher)
+		return -ENOMEM;
+	*fetcher = (struct fetcher){ .files = files,
+				     .codec = codec,
+				     .lock = PTHREAD_MUTEX_INITIALIZER };
+	*out = fetcher;
+	return 0;
+}
+
+void fetcher_close(struct fetcher *fetcher)
+{
+	for (size_t i = 0; fetcher && i < FRAMES_KEPT; i++)
+		free(fetcher->frames[i].plain);
+	free(fetcher);
+}
+
+void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
+		  unsigned index, struct page_place *out)
+{
+	*out = (struct page_place){ .plain = out->plain };
+	if (index >= run->count || run->pages[index].codec == CODEC_ZERO)
+		return;
+
+	out->file = pack_files_pin(fetcher->files, run->pack);
+	out->info = run->pages[index];
+	out->offset = run->offset;
+	if (run->kind == RUN_SOLID) {
+		out->bytes = meta_run_bytes(run, RUN_ALL);
+		out->solid_at = solid_run_plain_at(run, index);
+		out->solid_bytes = solid_run_plain_at(run, run->count);
+	} else {
+		out->offset += meta_run_bytes(run, run_mask(0, index));
+		out->bytes = out->info.encoded_bytes;
+	}
+}
+
+static bool frame_holds(const struct frame *frame,
+			const struct page_place *place)
+{
+	return frame->plain && frame->pack == place->file->id &&
+	       frame->offset == place->offset &&
+	       frame->plain_bytes == place->solid_bytes;
+}
+
+static void copy_out(const struct frame *frame, struct page_place *place)
+{
+	size_t size = place->info.plain_bytes;
+
+	memcpy(place->plain, frame->plain + place->solid_at, size);
+	memset(place->plain + size, 0, PAGE_BYTES - size);
+}
+
+static bool copy_from_kept(struct fetcher *fetcher, struct page_place *place)
+{
+	bool found = false;
+
+	pthread_mutex_lock(&fetcher->lock);
+	for (unsigned age = 1; !found && age <= FRAMES_KEPT; age++) {
+		const struct frame *frame =
+			&fetcher->frames[(fetcher->oldest - age) % FRAMES_KEPT];
+
+		found = frame_holds(frame, place);
+		if (found)
+			copy_out(frame, place);
+	}
+	pthread_mutex_unlock(&fetcher->lock);
+	return found;
+}
+
+static int decode_frame(struct fetcher *fetcher, struct page_place *place)
+{
+	struct frame frame = { place->file->id, place->offset,
+			       place->solid_bytes, malloc(place->solid_bytes) };
+	uint8_t *encoded = malloc(place->bytes);
+	int err = encoded && frame.plain ? 0 : -ENOMEM;
+
+	if (!err &&
+	    io_read(place->file->fd, encoded, place->bytes, place->offset))
+		err = -EIO;
+	if (!err)
+		err = solid_decode(encoded, place->bytes, frame.plain,
+				   frame.plain_bytes);
+	free(encoded);
+
+	uint8_t *unwanted = frame.plain;
+	if (!err) {
+		copy_out(&frame, place);
+		pthread_mutex_lock(&fetcher->lock);
+		struct frame *oldest =
+			&fetcher->frames[fetcher->oldest++ % FRAMES_KEPT];
+		unwanted = oldest->plain;
+		*oldest = frame;
+		pthread_mutex_unlock(&fetcher->lock);
+	}
+	free(unwanted);
+	return err;
+}
+
+static int fetch_solid(struct fetcher *fetcher, struct page_place *place)
+{
+	int err = copy_from_kept(fetcher, place) ? 0
+						 : decode_frame(fetcher, place);
+
+	if (!err && crc32c(0, place->plain, PAGE_BYTES) != place->info.crc)
+		err = -EIO;
+	return err;
+}
+
+static bool is_paged(const struct page_place *place)
+{
+	return place->file && !place->solid_bytes;
+}
+
+/* Reads the pages that lie end to end from the first. Returns how many. */
+static size_t read_stretch(struct page_place *places, size_t count,
+			   uint8_t *out)
+{
+	const struct page_place *first = places;
+	size_t pages = 0, size = 0;
+
+	while (pages < count && is_paged(&places[pages]) &&
+	       places[pages].file == first->file &&
+	       places[pages].offset == first->offset + size)
+		size += places[pages++].bytes;
+	if (!io_read(first->file->fd, out, size, first->offset))
+		return pages;
+
+	/* A bad sector or a short pack costs only the pages that it touches. */
+	for (size_t i = 0; i < pages; i++)
+		if (pages == 1 ||
+		    io_read(first->file->fd,
+			    out + (places[i].offset - first->offset),
+			    places[i].bytes, places[i].offset))
+			places[i].err = -EIO;
+	return pages;
+}
+
+static void fetch_paged(struct fetcher *fetcher, struct page_place *places,
+			size_t count, struct decode_page *jobs,
+			uint8_t *encoded, enum codec_urgency urgency)
+{
+	size_t job_count = 0, read_end = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!is_paged(&places[i]))
+			continue;
+		if (i >= read_end)
+			read_end = i +
+				   read_stretch(&places[i], count - i, encoded);
+		if (!places[i].err)
+			jobs[job_count++] = (struct decode_page){
+				.info = places[i].info,
+				.encoded = encoded,
+				.plain = places[i].plain,
+			};
+		encoded += places[i].bytes;
+	}
+	codec_decode(fetcher->codec, jobs, job_count, urgency);
+	for (size_t i = 0, job = 0; i < count && job < job_count; i++)
+		if (is_paged(&places[i]) && !places[i].err)
+			places[i].err = jobs[job++].err;
+}
+
+int fetch_pages(struct fetcher *fetcher, struct page_place *places,
+		size_t count, enum codec_urgency urgency)
+{
+	size_t encoded_bytes = 0;
+	int err = 0;
+
+	for (size_t i = 0; i < count; i++)
+		encoded_bytes += is_paged(&places[i]) ? places[i].bytes : 0;
+
+	struct decode_page *jobs =
+		encoded_bytes ? malloc(count * sizeof(*jobs) + encoded_bytes)
+			      : NULL;
+	for (size_t i = 0; i < count; i++) {
+		if (is_paged(&places[i]))
+			places[i].err = jobs ? 0 : -ENOMEM;
+		else
+			places[i].err = places[i].file ? fetch_solid(fetcher,
+								     &places[i])
+						       : -EIO;
+	}
+	if (jobs)
+		fetch_paged(fetcher, places, count, jobs,
+			    (uint8_t *)(jobs + count), urgency);
+	free(jobs);
+
+	for (size_t i = 0; i < count; i++) {
+		pack_file_unpin(places[i].file);
+		places[i].file = NULL;
+		if (places[i].err)
+			memset(places[i].plain, 0, PAGE_BYTES);
+		err = err ? err : places[i].err;
+	}
+	return err;
+}

@@ -1,0 +1,144 @@
+#include "fs/store/lock.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+/* The file's first byte; the holder's description follows, ended by a NUL. */
+enum { STATE_WORKING = 'W', STATE_CLOSING = 'C' };
+
+/* umount(8) returns before the daemon has even learnt of it. */
+#define GRACE_NS (3 * SECOND_NS)
+#define CLOSING_NS (600 * SECOND_NS)
+
+static void pause_briefly(void)
+{
+	nanosleep(&(struct timespec){ .tv_nsec = 2 * MS_NS }, NULL);
+}
+
+/* Opens the file anew each time, which makes NFS read it anew. */
+static char read_holder(int dir_fd, struct lock_holder *out)
+{
+	char bytes[sizeof(*out) + 1] = "";
+	int fd = openat(dir_fd, LOCK_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd >= 0 && read(fd, bytes, sizeof(*out)) < 0)
+		bytes[1] = '\0';
+	if (fd >= 0)
+		close(fd);
+	memcpy(out->text, bytes + 1, sizeof(*out));
+	return bytes[0];
+}
+
+/* Best effort: on a full disk the lock still works, without its text. */
+static void write_holder(struct store *store, const char *purpose)
+{
+	char host[HOST_NAME_MAX + 1] = "",
+				  bytes[sizeof(struct lock_holder)] = "";
+
+	gethostname(host, sizeof(host) - 1);
+	snprintf(bytes, sizeof(bytes), "%cpleatfs %s, process %d on host %s",
+		 STATE_WORKING, purpose, getpid(), host);
+	if (pwrite(store->lock_fd, bytes, sizeof(bytes), 0) < 0)
+		log_line(LOG_WARNING, "cannot write the lock file: %m");
+}
+
+/* -EWOULDBLOCK if it is held. */
+static int try_lock(struct store *store)
+{
+	int mode = (store->read_only ? LOCK_SH : LOCK_EX) | LOCK_NB;
+
+	/* Some network filesystems cannot lock a directory at all. */
+	if (flock(store->dir_fd, mode) && errno == EWOULDBLOCK)
+		return -EWOULDBLOCK;
+	if (store->lock_fd < 0)
+		store->lock_fd =
+			io_open(store->dir_fd, LOCK_FILE,
+				store->read_only ? O_RDONLY : O_RDWR | O_CREAT);
+	if (store->lock_fd == -ENOENT && store->read_only)
+		return 0;
+	if (store->lock_fd < 0)
+		return store->lock_fd;
+	return flock(store->lock_fd, mode) ? -errno : 0;
+}
+
+static bool has_writer(int dir_fd)
+{
+	int fd = openat(dir_fd, LOCK_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	bool held = flock(fd < 0 ? dir_fd : fd, LOCK_SH | LOCK_NB) &&
+		    errno == EWOULDBLOCK;
+
+	if (fd < 0)
+		flock(dir_fd, LOCK_UN);
+	else
+		close(fd);
+	return held;
+}
+
+int lock_take(struct store *store, const char *purpose, struct why *why)
+{
+	int64_t start = monotonic_ns();
+	struct lock_holder holder;
+	int err;
+
+	while ((err = try_lock(store)) == -EWOULDBLOCK) {
+		bool closing =
+			read_holder(store->dir_fd, &holder) == STATE_CLOSING &&
+			has_writer(store->dir_fd);
+
+		if (monotonic_ns() - start > (closing ? CLOSING_NS : GRACE_NS))
+			return why_set(
+				why, -EBUSY,
+				"%s is already mounted or in use (%s);"
+				" unmount it or let that finish",
+				store->path,
+				has_writer(store->dir_fd)
+					? holder.text
+					: "by a read-only mount or command");
+		pause_briefly();
+	}
+	if (err)
+		return why_set(why, err, "cannot lock %s: %s%s", store->path,
+			       strerror(-err),
+			       err == -EROFS ? "; mount it with -o ro" : "");
+	if (!store->read_only)
+		write_holder(store, purpose);
+	return 0;
+}
+
+void lock_announce_closing(struct store *store)
+{
+	if (!store->read_only &&
+	    pwrite(store->lock_fd, &(char){ STATE_CLOSING }, 1, 0) < 0)
+		log_line(LOG_WARNING, "cannot write the lock file: %m");
+}
+
+void lock_read_holder(const char *store_path, struct lock_holder *out)
+{
+	int dir_fd = open(store_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	read_holder(dir_fd, out);
+	if (dir_fd >= 0)
+		close(dir_fd);
+}
+
+void lock_wait_for(const char *store_path, const struct lock_holder *holder)
+{
+	int dir_fd = open(store_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct lock_holder now;
+
+	if (dir_fd < 0)
+		return;
+	while (has_writer(dir_fd)) {
+		read_holder(dir_fd, &now);
+		if (strcmp(now.text, holder->text) != 0)
+			break;
+		pause_briefly();
+	}
+	close(dir_fd);
+}

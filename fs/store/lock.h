@@ -1,0 +1,26 @@
+/*
+ * One writer, or any number of readers. The directory's own lock cannot be
+ * deleted by mistake; the lock file's reaches other hosts, and its text tells
+ * whoever is refused who the writer is.
+ */
+#ifndef FS_STORE_LOCK_H
+#define FS_STORE_LOCK_H
+
+#include "fs/store/store.h"
+
+/* Locks `store->dir_fd` and sets `store->lock_fd`. Closing both unlocks. */
+int lock_take(struct store *store, const char *purpose, struct why *why);
+
+/* Tells others that the holder is finishing, and is worth waiting for. */
+void lock_announce_closing(struct store *store);
+
+struct lock_holder {
+	char text[256]; /* empty if no writer has said who it is */
+};
+
+void lock_read_holder(const char *store_path, struct lock_holder *out);
+
+/* Returns once `holder` no longer writes to the store. */
+void lock_wait_for(const char *store_path, const struct lock_holder *holder);
+
+#endif

@@ -1,0 +1,475 @@
+#include "fs/store/packs.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+enum {
+	GROW_BYTES = 4 * MIB,
+	WRITEBACK_BYTES = 2 * MIB,
+	/* More ids than a crash can leave without files between two with. */
+	RECOVERY_GAP = 64,
+};
+
+struct pack {
+	TAILQ_ENTRY(pack) link;
+	uint64_t id;
+	int fd;
+	uint32_t allocated, used;
+	uint32_t written_back;	   /* up to here the host was asked to write */
+	uint32_t synced, recorded; /* `used`, at the last sync and commit */
+	unsigned appending;
+	uint64_t last_epoch;
+	bool sealed, dirty;
+};
+
+TAILQ_HEAD(pack_list, pack);
+
+struct packs {
+	pthread_mutex_t resize_lock; /* taken first; held across I/O */
+	pthread_mutex_t lock;
+	int dir_fd;
+	bool dir_dirty;
+	uint64_t next_id;
+	uint64_t claimed;
+	struct pack_list active; /* by id; the sealed ones come first */
+};
+
+struct pack_name pack_name(uint64_t id)
+{
+	struct pack_name name;
+
+	snprintf(name.text, sizeof(name.text), "%016" PRIx64, id);
+	return name;
+}
+
+int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
+{
+	struct packs *packs = malloc(sizeof(*packs));
+
+	if (!packs)
+		return -ENOMEM;
+	*packs = (struct packs){ .resize_lock = PTHREAD_MUTEX_INITIALIZER,
+				 .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .dir_fd = dir_fd,
+				 .next_id = next_id };
+	TAILQ_INIT(&packs->active);
+	*out = packs;
+	return 0;
+}
+
+static void forget(struct packs *packs, struct pack *pack)
+{
+	TAILQ_REMOVE(&packs->active, pack, link);
+	close(pack->fd);
+	free(pack);
+}
+
+void packs_close(struct packs *packs)
+{
+	if (!packs)
+		return;
+	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next; pack;
+	     pack = next) {
+		next = TAILQ_NEXT(pack, link);
+		forget(packs, pack);
+	}
+	free(packs);
+}
+
+static int recover_pack(int dir_fd, struct meta_db *db, uint64_t id)
+{
+	struct meta_pack row;
+	uint64_t size = 0;
+	int err = meta_pack_get(db, id, &row);
+
+	if (err)
+		return err == -ENOENT ? io_remove(dir_fd, pack_name(id).text)
+				      : err;
+
+	int fd = io_open(dir_fd, pack_name(id).text, O_RDWR);
+	if (fd < 0)
+		return fd;
+	err = io_size(fd, &size);
+	if (!err && size > row.bytes)
+		err = io_truncate(fd, row.bytes);
+	if (!err)
+		err = io_sync(fd);
+	close(fd);
+	return err;
+}
+
+int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
+		  uint64_t *next_id)
+{
+	int err = 0;
+
+	/* The ids were handed out by one writer, so the range is short. */
+	if (*next_id - open_id > 1U << 20)
+		return -EUCLEAN;
+	for (uint64_t id = open_id; !err && id < *next_id + RECOVERY_GAP;
+	     id++) {
+		if (faccessat(dir_fd, pack_name(id).text, F_OK, 0))
+			continue;
+		*next_id = MAX(*next_id, id + 1);
+		err = recover_pack(dir_fd, db, id);
+	}
+	return err ? err : io_sync(dir_fd);
+}
+
+/* A run that does not fit goes to the next pack, so the last bytes are unsure.
+ */
+static uint64_t room_from(const struct pack *pack)
+{
+	uint64_t room = 0;
+
+	for (; pack; pack = TAILQ_NEXT(pack, link))
+		if (!pack->sealed && pack->allocated - pack->used > RUN_BYTES)
+			room += pack->allocated - pack->used - RUN_BYTES;
+	return room;
+}
+
+/* Claims `bytes` and returns 0, or returns how many are lacking. */
+static uint64_t claim_or_lack(struct packs *packs, uint64_t bytes)
+{
+	pthread_mutex_lock(&packs->lock);
+	uint64_t room = room_from(TAILQ_FIRST(&packs->active));
+	uint64_t lack =
+		packs->claimed + bytes - MIN(room, packs->claimed + bytes);
+	if (!lack)
+		packs->claimed += bytes;
+	pthread_mutex_unlock(&packs->lock);
+	return lack;
+}
+
+bool packs_try_claim(struct packs *packs, uint64_t bytes)
+{
+	return !claim_or_lack(packs, bytes);
+}
+
+void packs_unclaim(struct packs *packs, uint64_t bytes)
+{
+	pthread_mutex_lock(&packs->lock);
+	packs->claimed -= bytes;
+	pthread_mutex_unlock(&packs->lock);
+}
+
+/* By a generous step if the disk allows, or else by just what is lacking. */
+static int allocate(int fd, uint32_t *size, uint64_t lack,
+		    const struct io_room *room)
+{
+	uint64_t least = MIN(*size + roundup(lack, PAGE_BYTES) + RUN_BYTES,
+			     (uint64_t)PACK_BYTES);
+	uint64_t to = MIN(least + GROW_BYTES, (uint64_t)PACK_BYTES);
+	int err = io_allocate(fd, *size, to);
+
+	while (io_is_full(err) &&
+	       (to > least || (room && room->make(room->arg)))) {
+		to = least;
+		err = io_allocate(fd, *size, to);
+	}
+	if (!err)
+		*size = to;
+	return err;
+}
+
+static int add_pack(struct packs *packs, uint64_t lack,
+		    const struct io_room *room)
+{
+	struct pack_name name = pack_name(packs->next_id);
+	struct pack *pack = calloc(1, sizeof(*pack));
+
+	if (!pack)
+		return -ENOMEM;
+	/* Never O_TRUNC: a file of this name may be shared with a snapshot. */
+	int err = io_remove(packs->dir_fd, name.text);
+	do
+		pack->fd = err ? err
+			       : io_open(packs->dir_fd, name.text,
+					 O_RDWR | O_CREAT | O_EXCL);
+	while (io_is_full(pack->fd) && room && room->make(room->arg));
+	err = pack->fd < 0 ? pack->fd
+			   : allocate(pack->fd, &pack->allocated, lack, room);
+	if (err) {
+		if (pack->fd >= 0) {
+			io_remove(packs->dir_fd, name.text);
+			close(pack->fd);
+		}
+		free(pack);
+		return err;
+	}
+
+	pthread_mutex_lock(&packs->lock);
+	pack->id = packs->next_id++;
+	packs->dir_dirty = true;
+	TAILQ_INSERT_TAIL(&packs->active, pack, link);
+	pthread_mutex_unlock(&packs->lock);
+	return 0;
+}
+
+/* Needs resize_lock, which keeps the last pack from being sealed or freed. */
+static int grow(struct packs *packs, uint64_t lack, const struct io_room *room)
+{
+	pthread_mutex_lock(&packs->lock);
+	struct pack *last = TAILQ_LAST(&packs->active, pack_list);
+	uint32_t size = last && !last->sealed ? last->allocated : PACK_BYTES;
+	pthread_mutex_unlock(&packs->lock);
+
+	if (size == PACK_BYTES)
+		return add_pack(packs, lack, room);
+
+	int err = allocate(last->fd, &size, lack, room);
+	pthread_mutex_lock(&packs->lock);
+	last->allocated = size;
+	pthread_mutex_unlock(&packs->lock);
+	return err;
+}
+
+int packs_claim(struct packs *packs, uint64_t bytes, const struct io_room *room)
+{
+	uint64_t lack;
+	int err = 0;
+
+	pthread_mutex_lock(&packs->resize_lock);
+	while (!err && (lack = claim_or_lack(packs, bytes)))
+		err = grow(packs, lack, room);
+	pthread_mutex_unlock(&packs->resize_lock);
+	return err;
+}
+
+static void seal(struct pack *pack)
+{
+	pack->sealed = pack->dirty = true;
+}
+
+/* P3: a claim means that there is such a pack. */
+static struct pack *pack_with_room(struct packs *packs, uint32_t size)
+{
+	struct pack *pack;
+
+	TAILQ_FOREACH (pack, &packs->active, link) {
+		if (pack->sealed)
+			continue;
+		if (pack->allocated - pack->used >= size)
+			break;
+		if (TAILQ_NEXT(pack, link))
+			seal(pack);
+	}
+	return pack;
+}
+
+int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
+		 const struct io_room *room)
+{
+	uint32_t size = meta_run_bytes(run, RUN_ALL);
+
+	pthread_mutex_lock(&packs->lock);
+	struct pack *pack = pack_with_room(packs, size);
+	if (pack) {
+		run->pack = pack->id;
+		run->offset = pack->used;
+		pack->used += size;
+		pack->appending++;
+	}
+	pthread_mutex_unlock(&packs->lock);
+	if (!pack)
+		return -ENOSPC;
+
+	int err = io_write_with_room(pack->fd, bytes, size, run->offset, room);
+
+	/* Writing out early leaves the commit little to wait for. */
+	uint32_t done = run->offset / WRITEBACK_BYTES * WRITEBACK_BYTES;
+	pthread_mutex_lock(&packs->lock);
+	uint32_t from = pack->written_back;
+	pack->written_back = MAX(from, done);
+	pack->dirty = true;
+	pack->appending -= err != 0;
+	pthread_mutex_unlock(&packs->lock);
+	if (!err && done > from)
+		io_start_writeback(pack->fd, from, done - from);
+	return err;
+}
+
+static struct pack *find(struct packs *packs, uint64_t id)
+{
+	struct pack *pack;
+
+	TAILQ_FOREACH (pack, &packs->active, link)
+		if (pack->id == id)
+			break;
+	return pack;
+}
+
+void packs_release(struct packs *packs, uint64_t id, uint64_t epoch)
+{
+	pthread_mutex_lock(&packs->lock);
+	struct pack *pack = find(packs, id);
+	pack->appending--;
+	pack->last_epoch = MAX(pack->last_epoch, epoch);
+	pthread_mutex_unlock(&packs->lock);
+}
+
+bool packs_is_active(struct packs *packs, uint64_t id)
+{
+	pthread_mutex_lock(&packs->lock);
+	bool active = find(packs, id);
+	pthread_mutex_unlock(&packs->lock);
+	return active;
+}
+
+/* Drops the lock meanwhile. Only this thread frees packs, so `pack` lasts. */
+static int sync_pack(struct packs *packs, struct pack *pack)
+{
+	uint32_t used = pack->used;
+	bool cut = pack->sealed && pack->allocated > used;
+
+	pack->dirty = false;
+	pthread_mutex_unlock(&packs->lock);
+	int err = cut ? io_truncate(pack->fd, used) : 0;
+	if (!err)
+		err = io_sync(pack->fd);
+	pthread_mutex_lock(&packs->lock);
+
+	if (err)
+		pack->dirty = true;
+	else
+		pack->synced = used;
+	if (!err && cut)
+		pack->allocated = used;
+	return err;
+}
+
+int packs_sync(struct packs *packs)
+{
+	struct pack *pack;
+	int err = 0;
+
+	pthread_mutex_lock(&packs->lock);
+	bool dir_dirty = packs->dir_dirty;
+	uint64_t end_id = packs->next_id;
+
+	packs->dir_dirty = false;
+	TAILQ_FOREACH (pack, &packs->active, link)
+		if (!err && pack->dirty && pack->id < end_id)
+			err = sync_pack(packs, pack);
+	packs->dir_dirty |= err && dir_dirty;
+	pthread_mutex_unlock(&packs->lock);
+
+	/* P2 covers the name too: syncing a file does not sync its entry. */
+	return !err && dir_dirty ? io_sync(packs->dir_fd) : err;
+}
+
+int packs_record(struct packs *packs, struct meta_db *db,
+		 struct meta_counters *counters)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&packs->lock);
+	struct pack *pack = TAILQ_FIRST(&packs->active);
+
+	counters->of[COUNTER_OPEN_PACK] = pack ? pack->id : packs->next_id;
+	counters->of[COUNTER_NEXT_PACK] = packs->next_id;
+	for (; pack && !err; pack = TAILQ_NEXT(pack, link)) {
+		if (pack->synced == pack->recorded)
+			continue;
+		pthread_mutex_unlock(&packs->lock);
+		err = meta_pack_grow(db, pack->id, pack->synced);
+		pthread_mutex_lock(&packs->lock);
+	}
+	pthread_mutex_unlock(&packs->lock);
+	return err;
+}
+
+void packs_retire(struct packs *packs, uint64_t epoch)
+{
+	pthread_mutex_lock(&packs->lock);
+	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next; pack;
+	     pack = next) {
+		next = TAILQ_NEXT(pack, link);
+		pack->recorded = pack->synced;
+		if (!pack->sealed || pack->dirty || pack->appending ||
+		    pack->last_epoch > epoch)
+			continue;
+		if (!pack->used)
+			io_remove(packs->dir_fd, pack_name(pack->id).text);
+		forget(packs, pack);
+	}
+	pthread_mutex_unlock(&packs->lock);
+}
+
+/* Seals the pack in use and returns 0, or returns the room that that lacks. */
+static uint64_t seal_or_lack(struct packs *packs, bool *is_last)
+{
+	uint64_t lack = 0;
+
+	pthread_mutex_lock(&packs->lock);
+	struct pack *pack = pack_with_room(packs, 0);
+	if (pack && pack->used) {
+		uint64_t room = room_from(TAILQ_NEXT(pack, link));
+
+		lack = packs->claimed - MIN(room, packs->claimed);
+		*is_last = !TAILQ_NEXT(pack, link);
+		if (!lack)
+			seal(pack);
+	}
+	pthread_mutex_unlock(&packs->lock);
+	return lack;
+}
+
+int packs_seal(struct packs *packs, const struct io_room *room)
+{
+	bool is_last = false;
+	uint64_t lack;
+	int err = 0;
+
+	pthread_mutex_lock(&packs->resize_lock);
+	while (!err && (lack = seal_or_lack(packs, &is_last)))
+		err = is_last ? add_pack(packs, lack, room)
+			      : grow(packs, lack, room);
+	pthread_mutex_unlock(&packs->resize_lock);
+	return err;
+}
+
+int packs_trim(struct packs *packs)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&packs->resize_lock);
+	pthread_mutex_lock(&packs->lock);
+	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next;
+	     pack && !packs->claimed && !err; pack = next) {
+		next = TAILQ_NEXT(pack, link);
+		if (pack->sealed || pack->allocated == pack->used)
+			continue;
+		if (pack->used) {
+			err = io_truncate(pack->fd, pack->used);
+			pack->allocated = pack->used;
+		} else {
+			err = io_remove(packs->dir_fd,
+					pack_name(pack->id).text);
+			packs->dir_dirty = true;
+			forget(packs, pack);
+		}
+	}
+	pthread_mutex_unlock(&packs->lock);
+	pthread_mutex_unlock(&packs->resize_lock);
+	return err;
+}
+
+uint64_t packs_spare_bytes(struct packs *packs)
+{
+	struct pack *pack;
+	uint64_t bytes = 0;
+
+	pthread_mutex_lock(&packs->lock);
+	TAILQ_FOREACH (pack, &packs->active, link)
+		bytes += pack->allocated - pack->recorded;
+	pthread_mutex_unlock(&packs->lock);
+	return bytes;
+}

@@ -1,0 +1,81 @@
+/*
+ * The packs that are being written. A pack is an append-only file of runs,
+ * and knows nothing of them: meta/ records where each lies.
+ *
+ * Invariants:
+ *   P1  A byte is written once. A crash can damage only unsynced bytes.
+ *   P2  A row that points at a run commits only after a packs_sync() that
+ *       began after the run was appended.
+ *   P3  Claimed bytes are preallocated, so appending them finds space.
+ *   P4  A pack is active until it is sealed, cut to size, synced, and all its
+ *       runs are committed. After that it never changes, and may be deleted.
+ *
+ * Threads: any, but packs_sync(), packs_retire(), packs_seal() and
+ * packs_trim() belong to whoever is committing.
+ */
+#ifndef FS_STORE_PACKS_H
+#define FS_STORE_PACKS_H
+
+#include "base/io.h"
+#include "meta/rows.h"
+
+struct packs;
+
+struct pack_name {
+	char text[24];
+};
+
+struct pack_name pack_name(uint64_t id);
+
+/* New packs get ids from `next_id` on. `dir_fd` is borrowed. */
+int packs_open(int dir_fd, uint64_t next_id, struct packs **out);
+
+/* Does not sync. Accepts NULL. */
+void packs_close(struct packs *packs);
+
+/*
+ * After a crash: cuts each pack from `open_id` on to its committed length,
+ * removes those with no row, and raises `*next_id` past them all.
+ */
+int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
+		  uint64_t *next_id);
+
+/* Sets `bytes` of preallocated space aside if there are any. Never waits. */
+bool packs_try_claim(struct packs *packs, uint64_t bytes);
+
+/* The same, preallocating more if need be. `room` may be NULL. */
+int packs_claim(struct packs *packs, uint64_t bytes,
+		const struct io_room *room);
+void packs_unclaim(struct packs *packs, uint64_t bytes);
+
+/*
+ * Appends a run's bytes, which the caller holds a claim for, and sets its
+ * pack and offset. On success, packs_release() must follow.
+ */
+int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
+		 const struct io_room *room);
+
+/* Says which epoch will commit an appended run, if any does. */
+void packs_release(struct packs *packs, uint64_t id, uint64_t epoch);
+
+int packs_sync(struct packs *packs);
+
+/* In a transaction: stores the lengths that the last sync saw, and the ids. */
+int packs_record(struct packs *packs, struct meta_db *db,
+		 struct meta_counters *counters);
+
+/* After that transaction, which held `epoch`: lets go of finished packs. */
+void packs_retire(struct packs *packs, uint64_t epoch);
+
+bool packs_is_active(struct packs *packs, uint64_t id);
+
+/* Appends nothing more to any pack that holds bytes. */
+int packs_seal(struct packs *packs, const struct io_room *room);
+
+/* Returns preallocated space to the host, unless any is claimed. */
+int packs_trim(struct packs *packs);
+
+/* Preallocated, and not yet counted in a pack's row. */
+uint64_t packs_spare_bytes(struct packs *packs);
+
+#endif

@@ -1,0 +1,78 @@
+#include "fs/store/reserve.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+#define STEP_BYTES (256 * KIB)
+
+int reserve_open(struct reserve *reserve, int dir_fd)
+{
+	uint64_t size = 0;
+	int fd = io_open(dir_fd, RESERVE_FILE, O_RDWR | O_CREAT);
+	int err = fd < 0 ? fd : io_size(fd, &size);
+
+	/* A copy of the store may have turned the file into a hole. */
+	if (!err && io_disk_bytes(dir_fd, RESERVE_FILE) < size) {
+		size = 0;
+		err = io_truncate(fd, 0);
+	}
+	*reserve = (struct reserve){ PTHREAD_MUTEX_INITIALIZER, fd, size };
+	return err;
+}
+
+void reserve_close(struct reserve *reserve)
+{
+	if (reserve->fd >= 0)
+		close(reserve->fd);
+}
+
+int reserve_fill(struct reserve *reserve, uint64_t bytes)
+{
+	uint64_t step = bytes;
+	int err = 0;
+
+	pthread_mutex_lock(&reserve->lock);
+	while (!err && reserve->bytes < bytes) {
+		step = MIN(step, bytes - reserve->bytes);
+		err = io_allocate(reserve->fd, reserve->bytes,
+				  reserve->bytes + step);
+		if (!err) {
+			reserve->bytes += step;
+		} else if (io_is_full(err) && step > STEP_BYTES) {
+			step = roundup(step / 2, STEP_BYTES);
+			err = 0;
+		}
+	}
+	pthread_mutex_unlock(&reserve->lock);
+	return err;
+}
+
+static int shrink(struct reserve *reserve, uint64_t bytes)
+{
+	int err = io_truncate(reserve->fd, bytes);
+
+	if (!err)
+		reserve->bytes = bytes;
+	return err;
+}
+
+int reserve_trim(struct reserve *reserve, uint64_t bytes)
+{
+	pthread_mutex_lock(&reserve->lock);
+	int err = reserve->bytes > bytes ? shrink(reserve, bytes) : 0;
+	pthread_mutex_unlock(&reserve->lock);
+	return err;
+}
+
+bool reserve_release(struct reserve *reserve, uint64_t floor_bytes)
+{
+	pthread_mutex_lock(&reserve->lock);
+	uint64_t bytes = reserve->bytes;
+	bool released = bytes > floor_bytes &&
+			!shrink(reserve, bytes - MIN(bytes - floor_bytes,
+						     (uint64_t)STEP_BYTES));
+	pthread_mutex_unlock(&reserve->lock);
+	return released;
+}

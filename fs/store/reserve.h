@@ -1,0 +1,38 @@
+/*
+ * The reserve: a preallocated file that holds nothing. It is given back to the
+ * host, a little at a time, when a commit or a move finds the disk full.
+ * Any thread may call.
+ */
+#ifndef FS_STORE_RESERVE_H
+#define FS_STORE_RESERVE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/format.h"
+#include "base/util.h"
+
+/* At rest: one pack's move, a small epoch, and its checkpoint. */
+#define RESERVE_BYTES (PACK_BYTES + 8 * MIB)
+
+struct reserve {
+	pthread_mutex_t lock;
+	int fd;
+	_Atomic uint64_t bytes; /* may be read without the lock */
+};
+
+int reserve_open(struct reserve *reserve, int dir_fd);
+void reserve_close(struct reserve *reserve);
+
+/* Grows it to at least `bytes`, or as far towards that as the disk allows. */
+int reserve_fill(struct reserve *reserve, uint64_t bytes);
+
+/* Shrinks it to at most `bytes`. */
+int reserve_trim(struct reserve *reserve, uint64_t bytes);
+
+/* Gives up one step, unless no more than `floor_bytes` are left. */
+bool reserve_release(struct reserve *reserve, uint64_t floor_bytes);
+
+#endif

@@ -1,0 +1,20 @@
+/* A solid run: one zstd frame over the plain bytes of all its pages. */
+#ifndef FS_STORE_SOLID_RUN_H
+#define FS_STORE_SOLID_RUN_H
+
+#include "meta/rows.h"
+
+/* Where page `index` starts in the frame's plain bytes; `count` gives the end.
+ */
+uint32_t solid_run_plain_at(const struct meta_run *run, unsigned index);
+
+/*
+ * Compresses `plain`, the pages' plain bytes end to end, into `frame`, which
+ * holds RUN_BYTES. The caller sets the run's count and each page's crc and
+ * plain_bytes (0 for a dropped page); this sets the rest, and the kind.
+ * -ENOSPC if the frame would be larger than `plain`.
+ */
+int solid_run_encode(struct meta_run *run, const uint8_t *plain, int level,
+		     uint8_t *frame);
+
+#endif

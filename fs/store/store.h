@@ -1,0 +1,61 @@
+/*
+ * A store's directory, locked, and its superblock.
+ *
+ * The superblock holds the label twice. Updates alternate between the slots,
+ * so a torn or damaged one leaves the other, which is at worst a little older.
+ *
+ * Threads: one at a time changes a store; its fields may be read by any.
+ * Format:  docs/format.md, "The superblock".
+ */
+#ifndef FS_STORE_STORE_H
+#define FS_STORE_STORE_H
+
+#include <stdbool.h>
+
+#include "base/label.h"
+#include "base/log.h"
+
+struct store_options {
+	const char
+		*purpose; /* "mount", "verify": shown to whoever is refused */
+	bool read_only;	  /* shares the store with other readers */
+	bool refuse_network;
+	/* Takes the label from the metadata copy if the superblock has none. */
+	bool salvage;
+};
+
+struct store {
+	char *path; /* absolute */
+	int dir_fd, packs_fd, lock_fd;
+	bool read_only;
+	struct label label;
+	unsigned bad_slots; /* a bit for each that was unreadable */
+	unsigned next_slot;
+};
+
+/*
+ * Locks a missing or empty directory and gives it a new identity. It is no
+ * store until store_write_superblock(), which the caller does last.
+ */
+int store_create(const char *path, struct store **out, struct why *why);
+
+/*
+ * Changes nothing if it refuses: -EBUSY for a store in use, -EUCLEAN for one
+ * that needs repair. Waits for a holder that is on its way out.
+ */
+int store_open(const char *path, const struct store_options *options,
+	       struct store **out, struct why *why);
+
+/* Frees the store for others. Accepts NULL. */
+void store_close(struct store *store);
+
+/* Writes both slots from `store->label`, durably. */
+int store_write_superblock(struct store *store);
+
+/* Records, durably, that the database must hold at least `commit`. */
+int store_mark_durable(struct store *store, uint64_t commit);
+
+/* Says that the store needs `verify --repair`, and returns -EUCLEAN. */
+int store_needs_repair(const char *path, const char *cause, struct why *why);
+
+#endif

@@ -1,0 +1,77 @@
+/* The counter table. A counter with no row is 0. */
+#include <string.h>
+
+#include "meta/db.h"
+
+static const char *const names[COUNTER_COUNT] = {
+	[COUNTER_COMMIT] = "commit",
+	[COUNTER_COPIED] = "copied",
+	[COUNTER_IN_USE] = "in_use",
+	[COUNTER_NEXT_INO] = "next_ino",
+	[COUNTER_NEXT_COOKIE] = "next_cookie",
+	[COUNTER_NEXT_RUN] = "next_run",
+	[COUNTER_NEXT_PACK] = "next_pack",
+	[COUNTER_OPEN_PACK] = "open_pack",
+	[COUNTER_INODES] = "inodes",
+	[COUNTER_FILES] = "files",
+	[COUNTER_LOGICAL_BYTES] = "logical_bytes",
+	[COUNTER_PACK_BYTES] = "pack_bytes",
+	[COUNTER_SHARED_BYTES] = "shared_bytes",
+	[COUNTER_PAGES + CODEC_ZERO] = "pages_0",
+	[COUNTER_PAGES + CODEC_RAW] = "pages_1",
+	[COUNTER_PAGES + CODEC_LZ4] = "pages_2",
+	[COUNTER_PAGES + CODEC_RZE] = "pages_3",
+	[COUNTER_PAGES + CODEC_NUMERIC] = "pages_4",
+	[COUNTER_PAGES + CODEC_ZSTD] = "pages_5",
+	[COUNTER_BYTES + CODEC_ZERO] = "bytes_0",
+	[COUNTER_BYTES + CODEC_RAW] = "bytes_1",
+	[COUNTER_BYTES + CODEC_LZ4] = "bytes_2",
+	[COUNTER_BYTES + CODEC_RZE] = "bytes_3",
+	[COUNTER_BYTES + CODEC_NUMERIC] = "bytes_4",
+	[COUNTER_BYTES + CODEC_ZSTD] = "bytes_5",
+};
+
+int meta_counters_get(struct meta_db *db, struct meta_counters *out)
+{
+	sqlite3_stmt *stmt = DB_QUERY(db, "SELECT name, value FROM counter");
+	int err = 0;
+
+	*out = (struct meta_counters){ 0 };
+	while (db_row(stmt)) {
+		const char *name = (const char *)sqlite3_column_text(stmt, 0);
+
+		for (int i = 0; name && i < COUNTER_COUNT; i++)
+			if (!strcmp(name, names[i]))
+				out->of[i] = db_int(stmt, 1);
+	}
+	for (int i = COUNTER_NEXT_INO; i <= COUNTER_OPEN_PACK; i++)
+		if (!out->of[i] || out->of[i] >= META_ID_LIMIT)
+			err = -EIO;
+	return db_finish(db, stmt, err);
+}
+
+uint64_t meta_stored_bytes(const struct meta_counters *counters)
+{
+	uint64_t bytes = 0;
+
+	for (int codec = 0; codec < CODEC_COUNT; codec++)
+		bytes += counters->of[COUNTER_BYTES + codec];
+	return bytes;
+}
+
+int db_counters_save(struct meta_db *db, const struct meta_counters *before)
+{
+	int err = 0;
+
+	for (int i = 0; !err && i < COUNTER_COUNT; i++) {
+		if (db->counters.of[i] == before->of[i])
+			continue;
+
+		sqlite3_stmt *stmt =
+			DB_QUERY(db, "REPLACE INTO counter VALUES (?2, ?1)",
+				 db->counters.of[i]);
+		sqlite3_bind_text(stmt, 2, names[i], -1, SQLITE_STATIC);
+		err = db_run(db, stmt);
+	}
+	return err;
+}

@@ -1,0 +1,86 @@
+/*
+ * A store's metadata: the database, its WAL and its copy. meta/rows.h reads
+ * and writes the tables through the connections that this file hands out.
+ *
+ * Invariants:
+ *   M1  One connection writes and checkpoints. Any number read.
+ *   M2  meta_commit() returns 0 only once the transaction is durable.
+ *   M3  The WAL is recycled only after the copy holds all that was in it.
+ *
+ * Threads: a connection is used by one thread at a time, and the calls that
+ * take a `struct meta` count as using the writer unless they say otherwise.
+ * Errors: -ENOSPC and -EDQUOT leave everything as it was. Damage is -EIO.
+ */
+#ifndef META_META_H
+#define META_META_H
+
+#include <stdbool.h>
+
+#include "base/io.h"
+#include "meta/rows.h"
+
+struct meta;
+
+struct meta_options {
+	int dir_fd; /* the store, already locked; borrowed */
+	struct store_identity identity;
+	bool read_only; /* changes and creates nothing, even after a crash */
+	struct io_room room;
+};
+
+/* Makes the database and its copy, holding `root` alone. */
+int meta_create(const struct meta_options *options,
+		const struct meta_inode *root);
+
+/* -EUCLEAN if the database is missing, damaged or another store's. */
+int meta_open(const struct meta_options *options, struct meta **out);
+
+/* Does not checkpoint. Readers must be closed first. Accepts NULL. */
+void meta_close(struct meta *meta);
+
+/* The writing connection, which only reads if the store is read-only. */
+struct meta_db *meta_writer(struct meta *meta);
+
+/* Another connection, which sees what is committed. Any thread may ask. */
+int meta_reader_open(struct meta *meta, struct meta_db **out);
+void meta_reader_close(struct meta_db *reader);
+
+/* Holds `reader` to the present commit until closed. Blocks checkpoints. */
+int meta_reader_freeze(struct meta_db *reader);
+
+int meta_begin(struct meta *meta);
+
+/* The counters, with the open transaction's changes. Saved by the commit. */
+struct meta_counters *meta_counters(struct meta *meta);
+
+/* Commits if `err` is 0. Otherwise, or on failure, rolls back. */
+int meta_commit(struct meta *meta, int err);
+
+/* The committed bytes in the WAL. */
+uint64_t meta_wal_bytes(struct meta *meta);
+uint64_t meta_database_bytes(struct meta *meta);
+
+enum meta_checkpoint {
+	CHECKPOINT_BUSY, /* keep the WAL's blocks, to be written again */
+	CHECKPOINT_TIDY, /* also shrink the WAL, and the copy if it is loose */
+};
+
+/*
+ * Moves the WAL into the database and the copy. Afterwards no copy points at
+ * a pack that the database does not. -EBUSY if a reader is in the way.
+ */
+int meta_checkpoint(struct meta *meta, enum meta_checkpoint how);
+
+/* False if the copy was found missing or stale: a checkpoint remakes it. */
+bool meta_copy_is_current(struct meta *meta);
+
+/* Makes the next checkpoint write the copy anew. */
+void meta_copy_distrust(struct meta *meta);
+
+/* How much of the database is free pages. */
+int meta_free_bytes(struct meta *meta, uint64_t *out);
+
+/* Inside a transaction: drops up to `bytes` of free pages off the file. */
+int meta_shrink(struct meta *meta, uint64_t bytes);
+
+#endif

@@ -1,0 +1,456 @@
+#include "meta/vfs.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "meta/wal_index.h"
+
+enum {
+	WAL_HEADER_BYTES = 32,
+	FRAME_HEADER_BYTES = 24,
+	FRAME_BYTES = FRAME_HEADER_BYTES + DB_PAGE_BYTES,
+	/* SQLite writes a frame in two calls; this gathers them into few. */
+	WAL_BUFFER_BYTES = 64 * FRAME_BYTES,
+};
+
+struct vfs {
+	sqlite3_vfs base;
+	sqlite3_vfs *system; /* for temporary files */
+	char name[32];
+	struct meta_options options;
+	struct wal_index index;
+	struct copy *copy;
+	uint64_t copy_commit;
+	atomic_int full_errno;
+	atomic_bool damage_logged;
+};
+
+struct file {
+	sqlite3_file base;
+	struct vfs *vfs;
+	int fd; /* -1 for a WAL that a read-only store lacks */
+	bool is_wal;
+	struct wal_locks locks;
+	uint8_t *buffer; /* WAL bytes not yet written, from buffer_offset */
+	size_t buffered;
+	uint64_t buffer_offset;
+};
+
+static int code_for(struct vfs *vfs, int err, int otherwise)
+{
+	if (!err)
+		return SQLITE_OK;
+	if (!io_is_full(err))
+		return err == -ENOMEM ? SQLITE_NOMEM : otherwise;
+	vfs->full_errno = err;
+	return SQLITE_FULL;
+}
+
+static int damaged(struct file *file, int64_t offset)
+{
+	if (!atomic_exchange(&file->vfs->damage_logged, true))
+		log_line(LOG_ERR, "%s is damaged at byte %lld",
+			 file->is_wal ? WAL_FILE : DATABASE_FILE,
+			 (long long)offset);
+	return SQLITE_IOERR_DATA;
+}
+
+static int flush(struct file *file)
+{
+	size_t size = file->buffered;
+
+	if (!size)
+		return SQLITE_OK;
+	file->buffered = 0;
+	return code_for(file->vfs,
+			io_write_with_room(file->fd, file->buffer, size,
+					   file->buffer_offset,
+					   &file->vfs->options.room),
+			SQLITE_IOERR_WRITE);
+}
+
+static size_t frame_at(int64_t offset)
+{
+	return (offset - WAL_HEADER_BYTES) / FRAME_BYTES;
+}
+
+/* Recovery reads whole frames, and checks them. Later reads are of pages. */
+static int check_wal_read(struct file *file, const uint8_t *bytes, int size,
+			  int64_t offset)
+{
+	struct wal_index *index = &file->vfs->index;
+
+	if (size == FRAME_BYTES)
+		return wal_index_set_crc(
+			index, frame_at(offset),
+			crc32c(0, bytes + FRAME_HEADER_BYTES, DB_PAGE_BYTES));
+	if (size == DB_PAGE_BYTES &&
+	    !wal_index_crc_matches(index, frame_at(offset),
+				   crc32c(0, bytes, size)))
+		return damaged(file, offset);
+	return SQLITE_OK;
+}
+
+static int file_read(sqlite3_file *base, void *bytes, int size,
+		     sqlite3_int64 offset)
+{
+	struct file *file = (struct file *)base;
+	int code = flush(file);
+
+	if (code != SQLITE_OK)
+		return code;
+
+	/*
+	 * The one other read of the database is a peek at its header before
+	 * recovery, when page 1 may be torn. SQLite reads it whole afterwards.
+	 */
+	bool is_peek = !file->is_wal && !offset && size < 512;
+	int err = io_read(file->fd, bytes, size, offset);
+
+	if (err == -ENODATA && is_peek) {
+		memset(bytes, 0, size);
+		return SQLITE_IOERR_SHORT_READ;
+	}
+	if (err)
+		return err == -ENODATA ? damaged(file, offset)
+				       : SQLITE_IOERR_READ;
+	if (file->is_wal)
+		return check_wal_read(file, bytes, size, offset);
+	if (size < 512)
+		return SQLITE_OK;
+	if (size != DB_PAGE_BYTES ||
+	    !db_page_is_sound(file->vfs->options.identity.uuid,
+			      offset / DB_PAGE_BYTES + 1, bytes))
+		return damaged(file, offset);
+	return SQLITE_OK;
+}
+
+static int write_wal(struct file *file, const void *bytes, size_t size,
+		     uint64_t offset)
+{
+	int code = SQLITE_OK;
+
+	if (!file->buffer)
+		file->buffer = malloc(WAL_BUFFER_BYTES);
+	if (!file->buffer)
+		return SQLITE_NOMEM;
+	if (offset != file->buffer_offset + file->buffered ||
+	    file->buffered + size > WAL_BUFFER_BYTES)
+		code = flush(file);
+	if (code == SQLITE_OK && size == DB_PAGE_BYTES)
+		code = wal_index_set_crc(&file->vfs->index, frame_at(offset),
+					 crc32c(0, bytes, size));
+	if (code != SQLITE_OK)
+		return code;
+
+	if (!file->buffered)
+		file->buffer_offset = offset;
+	memcpy(file->buffer + file->buffered, bytes, size);
+	file->buffered += size;
+	return SQLITE_OK;
+}
+
+static int write_page(struct file *file, const void *bytes, uint64_t offset)
+{
+	struct vfs *vfs = file->vfs;
+	uint32_t number = offset / DB_PAGE_BYTES + 1;
+	uint8_t page[DB_PAGE_BYTES];
+
+	memcpy(page, bytes, sizeof(page));
+	db_page_stamp(vfs->options.identity.uuid, number, page);
+
+	int err = io_write_with_room(file->fd, page, sizeof(page), offset,
+				     &vfs->options.room);
+	if (!err && vfs->copy)
+		err = copy_add_page(vfs->copy, number, page);
+	return code_for(vfs, err, SQLITE_IOERR_WRITE);
+}
+
+static int file_write(sqlite3_file *base, const void *bytes, int size,
+		      sqlite3_int64 offset)
+{
+	struct file *file = (struct file *)base;
+
+	if (file->is_wal && size <= DB_PAGE_BYTES)
+		return write_wal(file, bytes, size, offset);
+	if (!file->is_wal && size == DB_PAGE_BYTES)
+		return write_page(file, bytes, offset);
+	return SQLITE_IOERR_WRITE;
+}
+
+static int file_truncate(sqlite3_file *base, sqlite3_int64 size)
+{
+	struct file *file = (struct file *)base;
+	int code = flush(file);
+
+	if (code != SQLITE_OK)
+		return code;
+	return code_for(file->vfs, io_truncate(file->fd, size),
+			SQLITE_IOERR_TRUNCATE);
+}
+
+static int file_sync(sqlite3_file *base, int flags)
+{
+	struct file *file = (struct file *)base;
+	struct vfs *vfs = file->vfs;
+	uint64_t size = 0;
+	int code = flush(file);
+
+	(void)flags;
+	if (code != SQLITE_OK)
+		return code;
+
+	/* M3: a checkpoint syncs the database last, and fails if this does. */
+	int err = io_sync(file->fd);
+	if (!err && !file->is_wal && vfs->copy) {
+		err = io_size(file->fd, &size);
+		if (!err)
+			err = copy_seal(vfs->copy, vfs->copy_commit,
+					size / DB_PAGE_BYTES);
+	}
+	return code_for(vfs, err, SQLITE_IOERR_FSYNC);
+}
+
+static int file_size(sqlite3_file *base, sqlite3_int64 *out)
+{
+	struct file *file = (struct file *)base;
+	uint64_t size = 0;
+	int code = flush(file);
+
+	if (code == SQLITE_OK && file->fd >= 0 && io_size(file->fd, &size))
+		code = SQLITE_IOERR_FSTAT;
+	*out = (sqlite3_int64)size;
+	return code;
+}
+
+static int file_close(sqlite3_file *base)
+{
+	struct file *file = (struct file *)base;
+
+	/* What is still buffered was never synced, so never committed. */
+	free(file->buffer);
+	if (file->fd >= 0)
+		close(file->fd);
+	return SQLITE_OK;
+}
+
+static int file_lock(sqlite3_file *base, int level)
+{
+	(void)base;
+	(void)level;
+	return SQLITE_OK;
+}
+
+static int file_is_reserved(sqlite3_file *base, int *out)
+{
+	(void)base;
+	*out = 0;
+	return SQLITE_OK;
+}
+
+static int file_control(sqlite3_file *base, int op, void *arg)
+{
+	(void)base;
+	(void)op;
+	(void)arg;
+	return SQLITE_NOTFOUND;
+}
+
+static int file_sector_size(sqlite3_file *base)
+{
+	(void)base;
+	return DB_PAGE_BYTES;
+}
+
+static int file_traits(sqlite3_file *base)
+{
+	(void)base;
+	return SQLITE_IOCAP_POWERSAFE_OVERWRITE;
+}
+
+static int shm_map(sqlite3_file *base, int region, int size, int extend,
+		   void volatile **out)
+{
+	return wal_index_map(&((struct file *)base)->vfs->index, region, size,
+			     extend, out);
+}
+
+static int shm_lock(sqlite3_file *base, int first, int count, int flags)
+{
+	struct file *file = (struct file *)base;
+
+	return wal_index_lock(&file->vfs->index, &file->locks, first, count,
+			      flags);
+}
+
+/* Taking and dropping the index's mutex orders memory between threads. */
+static void shm_barrier(sqlite3_file *base)
+{
+	shm_lock(base, 0, 0, SQLITE_SHM_UNLOCK);
+}
+
+static int shm_unmap(sqlite3_file *base, int and_delete)
+{
+	(void)and_delete;
+	return shm_lock(base, 0, SQLITE_SHM_NLOCK, SQLITE_SHM_UNLOCK);
+}
+
+static const sqlite3_io_methods file_methods = {
+	.iVersion = 2,
+	.xClose = file_close,
+	.xRead = file_read,
+	.xWrite = file_write,
+	.xTruncate = file_truncate,
+	.xSync = file_sync,
+	.xFileSize = file_size,
+	.xLock = file_lock,
+	.xUnlock = file_lock,
+	.xCheckReservedLock = file_is_reserved,
+	.xFileControl = file_control,
+	.xSectorSize = file_sector_size,
+	.xDeviceCharacteristics = file_traits,
+	.xShmMap = shm_map,
+	.xShmLock = shm_lock,
+	.xShmBarrier = shm_barrier,
+	.xShmUnmap = shm_unmap,
+};
+
+static int open_descriptor(const struct meta_options *options, const char *name,
+			   int flags)
+{
+	if (options->read_only)
+		return io_open(options->dir_fd, name, O_RDONLY);
+
+	int fd = io_open(options->dir_fd, name, O_RDWR);
+	if (fd != -ENOENT || !(flags & SQLITE_OPEN_CREATE))
+		return fd;
+
+	fd = io_open(options->dir_fd, name, O_RDWR | O_CREAT);
+	if (fd >= 0 && io_sync(options->dir_fd)) {
+		close(fd);
+		return -EIO;
+	}
+	return fd;
+}
+
+static int open_file(sqlite3_vfs *base, const char *name, sqlite3_file *out,
+		     int flags, int *flags_out)
+{
+	struct vfs *vfs = (struct vfs *)base;
+	bool is_wal = flags & SQLITE_OPEN_WAL;
+
+	out->pMethods = NULL;
+	if (!name)
+		return vfs->system->xOpen(vfs->system, NULL, out, flags,
+					  flags_out);
+	if (!is_wal && !(flags & SQLITE_OPEN_MAIN_DB))
+		return SQLITE_CANTOPEN;
+
+	int fd = open_descriptor(&vfs->options,
+				 is_wal ? WAL_FILE : DATABASE_FILE, flags);
+	if (fd < 0 && !(fd == -ENOENT && is_wal && vfs->options.read_only))
+		return code_for(vfs, fd, SQLITE_CANTOPEN);
+
+	*(struct file *)out = (struct file){ .base.pMethods = &file_methods,
+					     .vfs = vfs,
+					     .fd = MAX(fd, -1),
+					     .is_wal = is_wal };
+	if (flags_out)
+		*flags_out = flags;
+	return SQLITE_OK;
+}
+
+/* SQLite would delete the WAL of a database that damage has emptied. */
+static int refuse_delete(sqlite3_vfs *base, const char *name, int sync_dir)
+{
+	(void)base;
+	(void)name;
+	(void)sync_dir;
+	return SQLITE_IOERR_DELETE;
+}
+
+static int file_exists(sqlite3_vfs *base, const char *name, int flags, int *out)
+{
+	(void)flags;
+	*out = !strcmp(name, WAL_FILE) &&
+	       !faccessat(((struct vfs *)base)->options.dir_fd, name, F_OK, 0);
+	return SQLITE_OK;
+}
+
+static int full_name(sqlite3_vfs *base, const char *name, int capacity,
+		     char *out)
+{
+	(void)base;
+	snprintf(out, capacity, "%s", name);
+	return SQLITE_OK;
+}
+
+static void configure_library(void)
+{
+	/* The statistics cost a global lock in every allocation. */
+	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
+int vfs_open(const struct meta_options *options, struct vfs **out)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, configure_library);
+
+	sqlite3_vfs *system = sqlite3_vfs_find(NULL);
+	struct vfs *vfs = system ? calloc(1, sizeof(*vfs)) : NULL;
+
+	if (!vfs)
+		return -ENOMEM;
+	snprintf(vfs->name, sizeof(vfs->name), "pleatfs-%p", (void *)vfs);
+	vfs->system = system;
+	vfs->options = *options;
+	vfs->full_errno = -ENOSPC;
+	wal_index_init(&vfs->index);
+
+	/* Clocks, sleep and randomness stay the system's. */
+	vfs->base = *system;
+	vfs->base.szOsFile = MAX(system->szOsFile, (int)sizeof(struct file));
+	vfs->base.zName = vfs->name;
+	vfs->base.xOpen = open_file;
+	vfs->base.xDelete = refuse_delete;
+	vfs->base.xAccess = file_exists;
+	vfs->base.xFullPathname = full_name;
+	sqlite3_vfs_register(&vfs->base, 0);
+	*out = vfs;
+	return 0;
+}
+
+void vfs_close(struct vfs *vfs)
+{
+	if (!vfs)
+		return;
+	sqlite3_vfs_unregister(&vfs->base);
+	wal_index_destroy(&vfs->index);
+	free(vfs);
+}
+
+const char *vfs_name(struct vfs *vfs)
+{
+	return vfs->name;
+}
+
+void vfs_feed_copy(struct vfs *vfs, struct copy *copy, uint64_t commit)
+{
+	vfs->copy = copy;
+	vfs->copy_commit = commit;
+}
+
+int vfs_full_errno(struct vfs *vfs)
+{
+	return vfs->full_errno;
+}
+
+uint32_t vfs_wal_frames(struct vfs *vfs)
+{
+	return wal_index_frames(&vfs->index);
+}

@@ -1,0 +1,34 @@
+/*
+ * SQLite's way to one store's files, through base/io.h. It checksums pages,
+ * feeds the metadata copy, and draws on the reserve when the disk is full.
+ * It takes no file locks: the caller holds the store's. Private to meta/.
+ */
+#ifndef META_VFS_H
+#define META_VFS_H
+
+#include "meta/copy.h"
+#include "meta/db_page.h"
+#include "meta/meta.h"
+
+struct vfs;
+
+int vfs_open(const struct meta_options *options, struct vfs **out);
+
+/* After its connections are closed. Accepts NULL. */
+void vfs_close(struct vfs *vfs);
+
+/* The name to open a connection with. */
+const char *vfs_name(struct vfs *vfs);
+
+/*
+ * From now on pages written to the database go to `copy` too, and a sync of
+ * the database seals it as holding `commit`. NULL stops that.
+ */
+void vfs_feed_copy(struct vfs *vfs, struct copy *copy, uint64_t commit);
+
+/* What the last SQLITE_FULL stood for: -ENOSPC or -EDQUOT. */
+int vfs_full_errno(struct vfs *vfs);
+
+uint32_t vfs_wal_frames(struct vfs *vfs);
+
+#endif

@@ -1,0 +1,127 @@
+#include "meta/wal_index.h"
+
+#include <stdlib.h>
+
+/* mxFrame, in the header that SQLite's "WAL-mode file format" describes. */
+enum { FRAME_COUNT_WORD = 4 };
+
+void wal_index_init(struct wal_index *index)
+{
+	*index = (struct wal_index){ .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+void wal_index_destroy(struct wal_index *index)
+{
+	for (int i = 0; i < index->region_count; i++)
+		free(index->regions[i]);
+	free(index->regions);
+	free(index->crcs);
+}
+
+static int add_region(struct wal_index *index, int size)
+{
+	void **regions = reallocarray(index->regions, index->region_count + 1,
+				      sizeof(*regions));
+
+	if (!regions)
+		return SQLITE_NOMEM;
+	index->regions = regions;
+	regions[index->region_count] = calloc(1, size);
+	if (!regions[index->region_count])
+		return SQLITE_NOMEM;
+	index->region_count++;
+	return SQLITE_OK;
+}
+
+int wal_index_map(struct wal_index *index, int region, int size, bool extend,
+		  void volatile **out)
+{
+	int code = SQLITE_OK;
+
+	pthread_mutex_lock(&index->lock);
+	while (extend && code == SQLITE_OK && index->region_count <= region)
+		code = add_region(index, size);
+	*out = region < index->region_count ? index->regions[region] : NULL;
+	pthread_mutex_unlock(&index->lock);
+	return code;
+}
+
+static void release(struct wal_index *index, struct wal_locks *held, int slot)
+{
+	if (held->exclusive >> slot & 1)
+		index->holders[slot] = 0;
+	else if (held->shared >> slot & 1)
+		index->holders[slot]--;
+	held->exclusive &= ~(1U << slot);
+	held->shared &= ~(1U << slot);
+}
+
+/* SQLite never asks for a lock that it holds, in either mode. */
+static int acquire(struct wal_index *index, struct wal_locks *held, int first,
+		   int count, bool exclusive)
+{
+	for (int slot = first; slot < first + count; slot++)
+		if (exclusive ? index->holders[slot] : index->holders[slot] < 0)
+			return SQLITE_BUSY;
+	for (int slot = first; slot < first + count; slot++) {
+		index->holders[slot] += exclusive ? -1 : 1;
+		*(exclusive ? &held->exclusive : &held->shared) |= 1U << slot;
+	}
+	return SQLITE_OK;
+}
+
+int wal_index_lock(struct wal_index *index, struct wal_locks *held, int first,
+		   int count, int flags)
+{
+	int code = SQLITE_OK;
+
+	pthread_mutex_lock(&index->lock);
+	if (flags & SQLITE_SHM_UNLOCK)
+		for (int slot = first; slot < first + count; slot++)
+			release(index, held, slot);
+	else
+		code = acquire(index, held, first, count,
+			       flags & SQLITE_SHM_EXCLUSIVE);
+	pthread_mutex_unlock(&index->lock);
+	return code;
+}
+
+uint32_t wal_index_frames(struct wal_index *index)
+{
+	pthread_mutex_lock(&index->lock);
+	const uint32_t *header = index->region_count ? index->regions[0] : NULL;
+	uint32_t frames = header ? header[FRAME_COUNT_WORD] : 0;
+	pthread_mutex_unlock(&index->lock);
+	return frames;
+}
+
+int wal_index_set_crc(struct wal_index *index, size_t frame, uint32_t crc)
+{
+	int code = SQLITE_OK;
+
+	pthread_mutex_lock(&index->lock);
+	if (frame >= index->crc_capacity) {
+		size_t capacity = 2 * frame + 1024;
+		uint32_t *crcs =
+			reallocarray(index->crcs, capacity, sizeof(*crcs));
+
+		if (crcs) {
+			index->crcs = crcs;
+			index->crc_capacity = capacity;
+		}
+	}
+	if (frame < index->crc_capacity)
+		index->crcs[frame] = crc;
+	else
+		code = SQLITE_NOMEM;
+	pthread_mutex_unlock(&index->lock);
+	return code;
+}
+
+bool wal_index_crc_matches(struct wal_index *index, size_t frame, uint32_t crc)
+{
+	pthread_mutex_lock(&index->lock);
+	bool matches = frame < index->crc_capacity && index->crcs[frame] == crc;
+	pthread_mutex_unlock(&index->lock);
+	return matches;
+}
