@@ -1,0 +1,21 @@
+/* Who asks for a job, and what the kernel would let them read. */
+#ifndef FS_ADMIN_CALLER_H
+#define FS_ADMIN_CALLER_H
+
+#include <sys/types.h>
+
+#include "meta/rows.h"
+
+struct caller {
+	bool trusted; /* root, or one who can read the store itself */
+	uid_t uid;
+	gid_t gid;
+	gid_t *groups; /* NULL if they are not known */
+	size_t group_count;
+};
+
+/* Looks up the other groups of thread `pid`, which must be waiting for us. */
+void caller_find_groups(struct caller *caller, pid_t pid);
+void caller_release(struct caller *caller);
+
+#endif
