@@ -2,6 +2,7 @@ cmocka_dep = dependency('cmocka')
 
 subdir('gpusim')
 subdir('unit')
+subdir('store')
 subdir('bench')
 subdir('kernels')
 subdir('gpu')

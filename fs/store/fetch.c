@@ -54,6 +54,8 @@ void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 		return;
 
 	out->file = pack_files_pin(fetcher->files, run->pack);
+	out->starved = !out->file &&
+		       (errno == ENOMEM || errno == EMFILE || errno == ENFILE);
 	out->info = run->pages[index];
 	out->offset = run->offset;
 	if (run->kind == RUN_SOLID) {
@@ -208,10 +210,10 @@ int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 	for (size_t i = 0; i < count; i++) {
 		if (is_paged(&places[i]))
 			places[i].err = jobs ? 0 : -ENOMEM;
+		else if (places[i].file)
+			places[i].err = fetch_solid(fetcher, &places[i]);
 		else
-			places[i].err = places[i].file ? fetch_solid(fetcher,
-								     &places[i])
-						       : -EIO;
+			places[i].err = places[i].starved ? -ENOMEM : -EIO;
 	}
 	if (jobs)
 		fetch_paged(fetcher, places, count, jobs,

@@ -12,42 +12,80 @@ void pack_files_init(struct pack_files *files, int dir_fd)
 				      .dir_fd = dir_fd };
 }
 
-void pack_files_destroy(struct pack_files *files)
+static void drop(struct pack_file **link)
 {
-	for (size_t i = 0; i < PACK_FILES_KEPT; i++)
-		pack_file_unpin(files->kept[i]);
+	struct pack_file *file = *link;
+
+	*link = file->next;
+	pack_file_unpin(file);
 }
 
-static struct pack_file *open_pack(int dir_fd, uint64_t id)
+/* A pinned file stays, or a read that alternates would open it many times. */
+static void drop_idle(struct pack_file **link)
 {
-	struct pack_file *file = malloc(sizeof(*file));
+	while (*link)
+		if ((*link)->pins == 1)
+			drop(link);
+		else
+			link = &(*link)->next;
+}
 
-	if (!file)
-		return NULL;
+static void drop_all_idle(struct pack_files *files)
+{
+	for (size_t i = 0; i < PACK_FILES_KEPT; i++)
+		drop_idle(&files->kept[i]);
+}
+
+void pack_files_destroy(struct pack_files *files)
+{
+	drop_all_idle(files);
+}
+
+static struct pack_file **find(struct pack_files *files, uint64_t id)
+{
+	struct pack_file **link = &files->kept[id % PACK_FILES_KEPT];
+
+	while (*link && (*link)->id != id)
+		link = &(*link)->next;
+	return link;
+}
+
+static int keep(struct pack_files *files, uint64_t id)
+{
+	struct pack_file **place = &files->kept[id % PACK_FILES_KEPT];
+
+	drop_idle(place);
+
+	int fd = io_open(files->dir_fd, pack_name(id).text, O_RDONLY);
+	if (fd == -EMFILE) {
+		drop_all_idle(files);
+		fd = io_open(files->dir_fd, pack_name(id).text, O_RDONLY);
+	}
+	if (fd < 0)
+		return fd;
+
+	struct pack_file *file = malloc(sizeof(*file));
+	if (!file) {
+		close(fd);
+		return -ENOMEM;
+	}
 	*file = (struct pack_file){
-		.id = id,
-		.fd = io_open(dir_fd, pack_name(id).text, O_RDONLY),
-		.pins = 1,
+		.id = id, .fd = fd, .pins = 1, .next = *place
 	};
-	if (file->fd >= 0)
-		return file;
-	free(file);
-	return NULL;
+	*place = file;
+	return 0;
 }
 
 struct pack_file *pack_files_pin(struct pack_files *files, uint64_t id)
 {
-	struct pack_file **kept = &files->kept[id % PACK_FILES_KEPT];
-
 	pthread_mutex_lock(&files->lock);
-	if (!*kept || (*kept)->id != id) {
-		pack_file_unpin(*kept);
-		*kept = open_pack(files->dir_fd, id);
-	}
-	struct pack_file *file = *kept;
+	int err = *find(files, id) ? 0 : keep(files, id);
+	struct pack_file *file = *find(files, id);
+
 	if (file)
 		file->pins++;
 	pthread_mutex_unlock(&files->lock);
+	errno = -err;
 	return file;
 }
 
@@ -61,15 +99,15 @@ void pack_file_unpin(struct pack_file *file)
 
 int pack_files_delete(struct pack_files *files, uint64_t id)
 {
-	struct pack_file **kept = &files->kept[id % PACK_FILES_KEPT];
-	struct pack_file *file = NULL;
+	/* Freeing the blocks is slow, so the last close is outside the lock. */
 	int err = io_remove(files->dir_fd, pack_name(id).text);
 
 	pthread_mutex_lock(&files->lock);
-	if (*kept && (*kept)->id == id) {
-		file = *kept;
-		*kept = NULL;
-	}
+	struct pack_file **link = find(files, id);
+	struct pack_file *file = *link;
+
+	if (file)
+		*link = file->next;
 	pthread_mutex_unlock(&files->lock);
 	pack_file_unpin(file);
 	return err;

@@ -13,6 +13,7 @@ struct pack_file {
 	uint64_t id;
 	int fd;
 	atomic_uint pins;
+	struct pack_file *next; /* kept in the same place */
 };
 
 enum { PACK_FILES_KEPT = 256 };
@@ -26,7 +27,7 @@ struct pack_files {
 void pack_files_init(struct pack_files *files, int dir_fd);
 void pack_files_destroy(struct pack_files *files);
 
-/* NULL if the pack cannot be opened. */
+/* NULL, with errno set, if the pack cannot be opened. */
 struct pack_file *pack_files_pin(struct pack_files *files, uint64_t id);
 
 /* Accepts NULL. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -86,7 +87,7 @@ void packs_close(struct packs *packs)
 static int recover_pack(int dir_fd, struct meta_db *db, uint64_t id)
 {
 	struct meta_pack row;
-	uint64_t size = 0;
+	struct stat status;
 	int err = meta_pack_get(db, id, &row);
 
 	if (err)
@@ -96,8 +97,9 @@ static int recover_pack(int dir_fd, struct meta_db *db, uint64_t id)
 	int fd = io_open(dir_fd, pack_name(id).text, O_RDWR);
 	if (fd < 0)
 		return fd;
-	err = io_size(fd, &size);
-	if (!err && size > row.bytes)
+	err = fstat(fd, &status) ? -errno : 0;
+	/* The rest of a pack with another name may be another store's data. */
+	if (!err && status.st_size > row.bytes && status.st_nlink == 1)
 		err = io_truncate(fd, row.bytes);
 	if (!err)
 		err = io_sync(fd);
@@ -123,8 +125,7 @@ int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
 	return err ? err : io_sync(dir_fd);
 }
 
-/* A run that does not fit goes to the next pack, so the last bytes are unsure.
- */
+/* A run that does not fit goes to the next pack: the last bytes are unsure. */
 static uint64_t room_from(const struct pack *pack)
 {
 	uint64_t room = 0;
@@ -393,12 +394,9 @@ void packs_retire(struct packs *packs, uint64_t epoch)
 	     pack = next) {
 		next = TAILQ_NEXT(pack, link);
 		pack->recorded = pack->synced;
-		if (!pack->sealed || pack->dirty || pack->appending ||
-		    pack->last_epoch > epoch)
-			continue;
-		if (!pack->used)
-			io_remove(packs->dir_fd, pack_name(pack->id).text);
-		forget(packs, pack);
+		if (pack->sealed && !pack->dirty && !pack->appending &&
+		    pack->last_epoch <= epoch)
+			forget(packs, pack);
 	}
 	pthread_mutex_unlock(&packs->lock);
 }

@@ -51,8 +51,10 @@ int solid_run_encode(struct meta_run *run, const uint8_t *plain, int level,
 	for (unsigned i = 0; i < run->count; i++) {
 		struct page_info *page = &run->pages[i];
 
-		if (!page->plain_bytes)
+		if (!page->plain_bytes) {
+			*page = (struct page_info){ 0 };
 			continue;
+		}
 
 		uint64_t own = page->plain_bytes - 1;
 		uint64_t share = weight ? to_share * own / weight : 0;
