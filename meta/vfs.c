@@ -108,7 +108,7 @@ static int file_read(sqlite3_file *base, void *bytes, int size,
 	 * The one other read of the database is a peek at its header before
 	 * recovery, when page 1 may be torn. SQLite reads it whole afterwards.
 	 */
-	bool is_peek = !file->is_wal && !offset && size < 512;
+	bool is_peek = !file->is_wal && size < 512;
 	int err = io_read(file->fd, bytes, size, offset);
 
 	if (err == -ENODATA && is_peek) {
