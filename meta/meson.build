@@ -11,6 +11,7 @@ meta_dep = declare_dependency(
     'packs.c',
     'runs.c',
     'schema.c',
+    'search.c',
     'vfs.c',
     'wal_index.c',
     dependencies: meta_deps),

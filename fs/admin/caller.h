@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "meta/rows.h"
+#include "fs/core/volume.h"
 
 struct caller {
 	bool trusted; /* root, or one who can read the store itself */
@@ -17,5 +17,12 @@ struct caller {
 /* Looks up the other groups of thread `pid`, which must be waiting for us. */
 void caller_find_groups(struct caller *caller, pid_t pid);
 void caller_release(struct caller *caller);
+
+/*
+ * Whether the inode's mode and ACL grant all of `wanted`: R_OK, X_OK or both.
+ * When in doubt, as when the caller's groups are not known, they do not.
+ */
+bool caller_may(const struct caller *caller, struct volume *volume,
+		const struct meta_inode *inode, unsigned wanted);
 
 #endif

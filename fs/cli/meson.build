@@ -4,8 +4,11 @@ cli_sources = files(
   'cmd_bench.c',
   'cmd_devices.c',
   'main.c',
+  'progress.c',
+  'remote.c',
 )
 cli_deps = [
+  admin_dep,
   base_dep,
   codec_dep,
   dependency('jansson'),

@@ -1,0 +1,106 @@
+#include "fs/admin/job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define JOB_ADDRESS(name) &job_##name,
+
+static const struct job_kind *const kinds[] = { JOBS(JOB_ADDRESS) NULL };
+
+const struct job_kind *job_find(const char *name)
+{
+	for (const struct job_kind *const *at = kinds; *at; at++)
+		if (!strcmp(name, (*at)->name))
+			return *at;
+	return NULL;
+}
+
+void job_begin_step(struct job_progress *progress, const char *step,
+		    uint64_t total_bytes)
+{
+	progress->done_bytes = 0;
+	progress->total_bytes = total_bytes;
+	progress->step = step;
+}
+
+int job_admit(const struct job_kind *kind, struct job *job)
+{
+	const struct store *store = volume_store(job->volume);
+
+	if (!kind->any_user && !job->caller.trusted)
+		return why_set(&job->why, -EPERM,
+			       "permission denied: only the store's owner and"
+			       " root may do this");
+	if (kind->writes && store->read_only)
+		return why_set(&job->why, -EROFS,
+			       "%s is mounted read-only; unmount it, or mount"
+			       " it read-write",
+			       store->path);
+	return 0;
+}
+
+int job_run(const struct job_kind *kind, struct job *job)
+{
+	int err = kind->run(job);
+
+	if (!err && !job->result)
+		err = -ENOMEM;
+	if (!err)
+		return 0;
+	json_decref(job->result);
+	job->result = NULL;
+	if (job->why.text[0])
+		return err;
+	if (err == -EINTR)
+		return why_set(&job->why, err,
+			       "interrupted; nothing is harmed");
+	return why_set(&job->why, err, "%s failed: %s%s", kind->name,
+		       strerror(-err),
+		       err == -EIO && strcmp(kind->name, "verify") != 0
+			       ? "; run 'pleatfs verify' on the store"
+			       : "");
+}
+
+json_t *job_text(const char *bytes)
+{
+	size_t capacity = TEXT_ESCAPED_BYTES(strlen(bytes));
+	char *text = malloc(capacity);
+	json_t *value =
+		text ? json_string(text_escape(text, capacity, bytes)) : NULL;
+
+	free(text);
+	return value;
+}
+
+json_t *job_pack_bytes(const char *bytes)
+{
+	size_t size = strlen(bytes);
+	char *hex = calloc(2 * size + 1, 1);
+
+	for (size_t i = 0; hex && i < size; i++)
+		sprintf(hex + 2 * i, "%02x", (uint8_t)bytes[i]);
+
+	json_t *packed = json_string(hex);
+	free(hex);
+	return packed;
+}
+
+char *job_unpack_bytes(const json_t *packed)
+{
+	const char *hex = json_string_value(packed);
+	size_t size = json_string_length(packed) / 2;
+
+	if (!hex || hex[2 * size] || hex[strspn(hex, "0123456789abcdef")])
+		return NULL;
+
+	char *bytes = calloc(size + 1, 1);
+	for (size_t i = 0; bytes && i < size; i++) {
+		const char pair[] = { hex[2 * i], hex[2 * i + 1], '\0' };
+
+		bytes[i] = (char)strtoul(pair, NULL, 16);
+	}
+	return bytes;
+}

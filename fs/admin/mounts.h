@@ -1,0 +1,16 @@
+/* The pleatfs mounts that this process can see. Touches none of them. */
+#ifndef FS_ADMIN_MOUNTS_H
+#define FS_ADMIN_MOUNTS_H
+
+#include <mntent.h>
+
+/*
+ * `mnt_fsname` is the store's absolute path, and `mnt_dir` the mountpoint. Both
+ * last only for the visit. Anything but 0 ends the search and is returned.
+ */
+typedef int mounts_visit(void *arg, const struct mntent *mount);
+
+/* In the order of mounting. Finds none if there is no /proc. */
+int mounts_each(mounts_visit *visit, void *arg);
+
+#endif
