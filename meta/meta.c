@@ -260,6 +260,15 @@ int meta_checkpoint(struct meta *meta, enum meta_checkpoint how)
 {
 	bool tidy = how == CHECKPOINT_TIDY;
 
+	/* Say that there is no copy, or a crash from here on looks like loss.
+	 */
+	if (!meta->copy && meta->committed.of[COUNTER_COPIED]) {
+		int err = meta_commit(meta, meta_begin(meta));
+
+		if (err)
+			return err;
+	}
+
 	vfs_feed_copy(meta->vfs, meta->copy,
 		      meta->committed.of[COUNTER_COMMIT]);
 	int code = sqlite3_wal_checkpoint_v2(meta->writer->sqlite, "main",

@@ -11,3 +11,9 @@ if have_webgpu
     c_args: webgpu_args, dependencies: [cmocka_dep, gpu_dep],
     build_rpath: webgpu_rpath))
 endif
+
+meta_rig = files('meta_rig.c')
+foreach name : ['meta', 'rows', 'store']
+  test(name, executable('test_' + name, 'test_' + name + '.c', meta_rig,
+    dependencies: [cmocka_dep, store_dep]), timeout: 120)
+endforeach
