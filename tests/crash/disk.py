@@ -1,0 +1,76 @@
+"""A small ext4 disk, on a loop device, that can be filled or lose its power."""
+import contextlib
+import ctypes
+import errno
+import fcntl
+import os
+import struct
+
+from harness.calls import opened
+from harness.commands import MIB, PAGE, run, wait_for
+from harness.mounts import libc, mount_at
+
+EXT4_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
+LOOP_MAJOR = 7
+WRITE_AND_WAIT = 7
+
+
+class Disk:
+    def __init__(self, image, top, size):
+        self.image, self.top = image, top
+        top.mkdir()
+        image.touch()
+        os.truncate(image, size)
+        run("/sbin/mkfs.ext4", "-q", "-b", PAGE, "-m", 0, "-N", 4096, "-E", "lazy_itable_init=0",
+            image)
+        self.mount()
+
+    def mount(self):
+        # Left alone, ext4 would make up for a missing sync every five seconds, and at a rename.
+        run("mount", "-o", "loop,commit=600,noauto_da_alloc", self.image, self.top)
+
+    def unmount(self):
+        """A process that was just killed may still hold its files."""
+        wait_for(lambda: not mount_at(self.top) or not libc.umount2(os.fsencode(self.top), 0),
+                 "the disk to be free")
+
+    def write_back_some(self, rng):
+        """Does what the kernel may do at any time: writes out some of what was never synced."""
+        for path in sorted(self.top.rglob("*")):
+            if rng.random() < 0.5:
+                continue
+            with contextlib.suppress(FileNotFoundError), opened(path, os.O_RDONLY) as file:
+                pages = os.fstat(file).st_size // PAGE + 1
+                start, size = (ctypes.c_int64(rng.randrange(pages) * PAGE) for _ in range(2))
+                libc.sync_file_range(file, start, size, WRITE_AND_WAIT)
+        if rng.random() < 0.5:
+            with opened(self.top / "lost+found", os.O_RDONLY) as folder:
+                os.utime(folder)
+                os.fsync(folder)
+
+    def cut_power(self):
+        """Nothing more reaches the image, not even the journal."""
+        with opened(self.top, os.O_RDONLY) as top:
+            assert os.major(os.fstat(top).st_dev) == LOOP_MAJOR and mount_at(self.top)
+            fcntl.ioctl(top, EXT4_IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))
+
+    def restart(self):
+        self.unmount()
+        self.mount()
+
+    @property
+    def free(self):
+        status = os.statvfs(self.top)
+        return status.f_bavail * status.f_frsize
+
+    def fill(self):
+        """Takes every free block, as another program might. Returns the file that has them."""
+        path = self.top / "filler"
+        with opened(path) as file:
+            for step in 16 * MIB, MIB, PAGE:
+                try:
+                    while True:
+                        os.posix_fallocate(file, os.fstat(file).st_size, step)
+                except OSError as error:
+                    assert error.errno == errno.ENOSPC
+        return path

@@ -1,0 +1,95 @@
+/*
+ * Linked into pleatfs-faulty, a copy of the binary whose I/O a test controls
+ * through the file that PLEATFS_FAULTS names. faults.py is the other side.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/io.h"
+
+struct faults {
+	_Atomic int64_t calls[IO_REMOVE + 1];
+	_Atomic int64_t kinds;	 /* a bit for each enum io_op that counts */
+	_Atomic int64_t to_pass; /* calls before the first that fails */
+	_Atomic int64_t times;	 /* how many fail */
+	_Atomic int64_t error;	 /* their errno, or 0 to die there */
+	_Atomic int64_t fired;
+	int64_t as_quota;  /* a full disk says EDQUOT */
+	char unsynced[32]; /* a path that contains this is never synced */
+};
+
+static struct faults *faults;
+
+__attribute__((constructor)) static void map_faults(void)
+{
+	static struct faults none;
+	const char *path = getenv("PLEATFS_FAULTS");
+
+	faults = &none;
+	if (!path)
+		return;
+
+	int fd = open(path, O_RDWR);
+	faults = mmap(NULL, sizeof(*faults), PROT_READ | PROT_WRITE, MAP_SHARED,
+		      fd, 0);
+	if (faults == MAP_FAILED)
+		abort();
+	close(fd);
+}
+
+int io_fault(enum io_op op, int fd)
+{
+	(void)fd;
+	faults->calls[op]++;
+	if (!(faults->kinds >> op & 1))
+		return 0;
+
+	int64_t past = -faults->to_pass--;
+	if (past < 0 || past >= faults->times)
+		return 0;
+	faults->fired++;
+	if (!faults->error)
+		raise(SIGKILL);
+	return -(int)faults->error;
+}
+
+/* The linker sends the program's calls to each __wrap_ function. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+int __real_fdatasync(int fd);
+int __real_posix_fallocate64(int fd, off_t offset, off_t size);
+ssize_t __real_pwrite64(int fd, const void *bytes, size_t size, off_t offset);
+
+int __wrap_fdatasync(int fd)
+{
+	char link[32], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (*faults->unsynced && readlink(link, path, sizeof(path) - 1) > 0 &&
+	    strstr(path, faults->unsynced))
+		return 0;
+	return __real_fdatasync(fd);
+}
+
+int __wrap_posix_fallocate64(int fd, off_t offset, off_t size)
+{
+	int error = __real_posix_fallocate64(fd, offset, size);
+
+	return error == ENOSPC && faults->as_quota ? EDQUOT : error;
+}
+
+ssize_t __wrap_pwrite64(int fd, const void *bytes, size_t size, off_t offset)
+{
+	ssize_t put = __real_pwrite64(fd, bytes, size, offset);
+
+	if (put < 0 && errno == ENOSPC && faults->as_quota)
+		errno = EDQUOT;
+	return put;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

@@ -1,0 +1,38 @@
+"""Controls the I/O of pleatfs-faulty, while it runs. faults.c is the other side."""
+import ctypes
+import mmap
+
+from harness.commands import BINARY
+
+FAULTY_BINARY = BINARY.parent / "tests" / "crash" / "pleatfs-faulty"
+KINDS = ["open", "read", "write", "sync", "allocate", "remove"]
+CHANGES = ["write", "sync", "allocate", "remove"]
+FOR_EVER = 1 << 60
+
+
+class Faults(ctypes.Structure):
+    _fields_ = [("calls", ctypes.c_int64 * len(KINDS)),
+                *((name, ctypes.c_int64)
+                  for name in ("kinds", "to_pass", "times", "error", "fired", "as_quota")),
+                ("unsynced", ctypes.c_char * 32)]
+
+    @classmethod
+    def create(cls, path):
+        with open(path, "w+b") as file:
+            file.truncate(ctypes.sizeof(cls))
+            return cls.from_buffer(mmap.mmap(file.fileno(), 0))
+
+    def count(self, *kinds):
+        return sum(self.calls[KINDS.index(kind)] for kind in kinds)
+
+    def fail(self, kinds, after, error, times=1):
+        """Lets `after` calls of these kinds pass, and fails the next."""
+        self.stop()
+        self.to_pass, self.times, self.error, self.fired = after, times, error, 0
+        self.kinds = sum(1 << KINDS.index(kind) for kind in kinds)
+
+    def die(self, kinds, after):
+        self.fail(kinds, after, 0, FOR_EVER)
+
+    def stop(self):
+        self.kinds = 0

@@ -1,0 +1,292 @@
+"""Promises 1 and 2: what a store holds after its disk loses power.
+
+PLEATFS_CUTS=1000 makes it a longer soak, and PLEATFS_FIRST_SEED another one.
+"""
+import contextlib
+import os
+import random
+import shutil
+import subprocess
+import threading
+import time
+
+import pytest
+
+from crash.accounts import check_empties, check_sum
+from crash.faults import CHANGES
+from crash.workload import Workload, check_is_among, read_tree
+from harness.calls import opened
+from harness.commands import MIB, PAGE, wait_for
+from harness.trees import assert_same_tree, make_tree, noise, snapshot
+
+pytestmark = pytest.mark.root
+
+CUTS_EACH = 10
+FIRST_SEED = int(os.environ.get("PLEATFS_FIRST_SEED", 1))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLEATFS_CUTS", 40)) // CUTS_EACH)
+PROMISED_SECONDS = 5
+
+
+def cut_power(store, rng=None, workload=None):
+    """With `rng`, some of what was not synced has reached the disk all the same."""
+    store.abort()
+    store.wait(status=None)
+    if rng and rng.random() < 0.6:
+        store.disk.write_back_some(rng)
+    store.disk.cut_power()
+    if workload:
+        workload.let_go()
+    store.detach()
+    store.disk.restart()
+
+
+class Job:
+    """A command that runs beside a workload, and the moments that it saw."""
+
+    def __init__(self, store, workload, *args):
+        self.workload, self.first, self.end = workload, len(workload.moments) - 1, None
+        self.process = subprocess.Popen([store.binary, *args], stdin=subprocess.DEVNULL,
+                                        stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def poll(self):
+        if self.end is None and self.process.poll() is not None:
+            self.end = len(self.workload.moments)
+        return self.end is not None
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def moments(self):
+        return self.workload.moments[self.first:self.end]
+
+
+class Trial:
+    """One store that goes through several cuts. On every third seed its disk keeps filling up."""
+
+    def __init__(self, store_on_disk, faults, new_store, seed):
+        self.is_tight = seed % 3 == 0
+        self.store = store_on_disk(52 * MIB if self.is_tight else 400 * MIB).mount()
+        self.copy = new_store("copy", path=self.store.disk.top / "copy")
+        self.faults, self.rng = faults, random.Random(seed)
+        self.workload = Workload(self.store.mnt, seed)
+        self.optimize = self.snapshot = None
+
+    def plan_death(self, syncs):
+        kinds, most = self.rng.choice([(["sync"], syncs), (CHANGES, 5 * syncs), (["remove"], 3)])
+        self.faults.die(kinds, self.rng.randrange(most))
+
+    def start_jobs(self):
+        store, rng = self.store, self.rng
+        if self.snapshot:
+            self.snapshot.poll()
+        elif rng.random() < 0.01 and not self.is_tight:
+            self.snapshot = Job(store, self.workload, "snapshot", store.mnt, self.copy.path)
+        if rng.random() < 0.02 and (not self.optimize or self.optimize.poll()):
+            how = rng.choice([["--level", "1"], ["--level", "3"], ["--no-solid"]])
+            self.optimize = Job(store, self.workload, "optimize", *how, store.mnt)
+
+    def work(self, steps):
+        """Ends early if the daemon dies, which is the only excuse for an error."""
+        try:
+            for _ in range(steps):
+                self.start_jobs()
+                if self.is_tight:
+                    self.workload.step_or_be_refused()
+                else:
+                    self.workload.step()
+        except OSError:
+            if not self.faults.fired:
+                raise
+
+    def work_until_cut(self):
+        """The cut comes at a chosen call of the daemon's, at a chosen time, or in the unmount."""
+        self.faults.fired = 0
+        self.work(self.rng.randrange(60))
+        how = self.rng.choice(["call", "call", "call", "time", "unmount"])
+        if how == "call":
+            self.plan_death(syncs=30)
+            self.work(150)
+        elif how == "time":
+            timer = threading.Timer(self.rng.random() / 5, self.kill_daemon)
+            timer.start()
+            self.work(150)
+            timer.join()
+        else:
+            self.workload.let_go()
+            self.plan_death(syncs=10)
+            if self.store.command("unmount", self.store.mnt, status=None).returncode == 0:
+                self.workload.synced = len(self.workload.moments) - 1
+        for job in filter(None, [self.optimize, self.snapshot]):
+            job.kill()
+        self.cut()
+
+    def kill_daemon(self):
+        self.faults.fired = 1
+        self.store.daemon.kill()
+
+    def cut(self):
+        cut_power(self.store, self.rng, self.workload)
+        self.faults.stop()
+
+    def check_snapshot(self):
+        """One that was cut short may be refused, but must not pass for whole if it is not."""
+        job, copy = self.snapshot, self.copy
+        if (job.process.returncode == 0
+                or copy.command("stats", copy.path, status=None).returncode == 0):
+            assert copy.verify()["damaged"] == []
+            check_is_among(read_tree(copy.mount().mnt), job.moments)
+            copy.unmount()
+        for path in self.store.disk.top.glob("*copy*"):
+            shutil.rmtree(path)
+        self.snapshot = None
+
+    def check_nothing_leaks(self):
+        files = {node.identity: node for node in self.workload.tree.values()}.values()
+        pages = sum(any(node.content[at:at + PAGE].strip(b"\0")[:1]) for node in files
+                    for at in range(0, len(node.content), PAGE))
+
+        def stored_pages():
+            counts = self.store.stats()["pages"]
+            return sum(counts.values()) - counts["zero"]
+
+        wait_for(lambda: stored_pages() <= pages, "the pages of no file to go")
+        check_sum(self.store)
+
+    def recover(self):
+        store = self.store
+        if self.rng.random() < 0.3:
+            assert store.verify()["damaged"] == []
+        if self.rng.random() < 0.2:
+            self.plan_death(syncs=4)
+            store.command("mount", store.path, store.mnt, status=None)
+            self.cut()
+        if self.snapshot:
+            self.check_snapshot()
+        store.mount()
+        self.workload.check_survivor()
+        assert store.verify()["damaged"] == []
+        self.check_nothing_leaks()
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("seed", [pytest.param(SEEDS[0], marks=pytest.mark.sanitize), *SEEDS[1:]])
+def test_a_cut_leaves_one_moment_no_older_than_the_last_sync(store_on_disk, faults, new_store,
+                                                             seed):
+    trial = Trial(store_on_disk, faults, new_store, seed)
+    for _ in range(CUTS_EACH):
+        trial.work_until_cut()
+        trial.recover()
+    check_empties(trial.store)
+
+
+@pytest.mark.parametrize("unsynced", [b"/packs/", b"meta.db-wal"])
+def test_a_cut_would_reveal_a_missing_sync(store_on_disk, faults, unsynced):
+    faults.unsynced = unsynced
+    store = store_on_disk().mount()
+    workload = Workload(store.mnt, seed=1, sync_share=1)
+    for _ in range(5):
+        workload.create()
+    cut_power(store)
+    with pytest.raises((AssertionError, OSError)):
+        store.mount()
+        workload.check_survivor()
+    cut_power(store)
+
+
+@pytest.mark.parametrize("pause", [PROMISED_SECONDS, 0.02], ids=["idle", "busy"])
+def test_what_is_five_seconds_old_needs_no_sync(store_on_disk, pause):
+    store = store_on_disk().mount()
+    workload = Workload(store.mnt, seed=1, sync_share=0)
+    for _ in range(30):
+        workload.step()
+    workload.create()
+    workload.synced, deadline = len(workload.moments) - 1, time.monotonic() + PROMISED_SECONDS
+    while time.monotonic() + pause < deadline:
+        workload.step()
+        time.sleep(pause)
+    time.sleep(max(0, deadline - time.monotonic()))
+    cut_power(store, workload=workload)
+    store.mount()
+    workload.check_survivor()
+
+
+def cut_ever_later(store, faults, command, check):
+    """Runs a command again and again, with the power cut later each time, until it ends."""
+    rng, calls = random.Random(1), 0
+    while True:
+        faults.die(["sync", "remove"], calls)
+        done = store.command(*command, status=None)
+        faults.stop()
+        cut_power(store, rng)
+        if not faults.fired:
+            assert calls > 3
+            return done
+        check()
+        calls += 1 + calls // 8
+
+
+def test_a_cut_during_optimize_changes_no_file(store_on_disk, faults):
+    store = store_on_disk().mount()
+    for name in "one", "two":
+        (store.mnt / name).mkdir()
+        make_tree(store.mnt / name, files=20)
+    expected = snapshot(store.mnt)
+    store.unmount()
+    before = store.stats()["stored_bytes"]
+
+    def check():
+        assert_same_tree(store.mount("ro").mnt, expected)
+        store.unmount()
+
+    assert cut_ever_later(store, faults, ["optimize", store.path], check).returncode == 0
+    check()
+    assert store.verify()["damaged"] == []
+    assert store.stats()["stored_bytes"] < before / 2
+    check_empties(store.mount("rw"))
+
+
+@pytest.mark.parametrize("lost", ["meta.db", "superblock"])
+def test_a_cut_during_repair_can_be_repaired(store_on_disk, faults, lost):
+    store = store_on_disk().mount()
+    expected = snapshot(make_tree(store.mnt, files=20))
+    store.unmount()
+
+    def damage():
+        with opened(store.path / lost) as file:
+            os.write(file, bytes(2 * PAGE))
+            os.fsync(file)
+
+    def check():
+        assert store.command("verify", "--repair", store.path, status=None).returncode in (0, 1)
+        assert store.verify()["damaged"] == []
+        assert_same_tree(store.mount().mnt, expected)
+        store.unmount()
+        damage()
+
+    damage()
+    assert cut_ever_later(store, faults, ["verify", "--repair", store.path], check).returncode == 1
+    assert_same_tree(store.mount().mnt, expected)
+
+
+def test_recovery_reads_what_was_unfinished_and_not_the_store(store_on_disk, faults):
+    store = store_on_disk()
+
+    def calls_to_recover():
+        with opened(store.mount().mnt / "unfinished") as file:
+            os.write(file, noise(MIB))
+            os.fsync(file)
+        cut_power(store)
+        before = faults.count("open", "read")
+        store.mount()
+        calls = faults.count("open", "read") - before
+        store.unmount()
+        return calls
+
+    small, block = calls_to_recover(), noise(MIB)
+    with contextlib.closing(store.mount()):
+        for number in range(5000):
+            (store.mnt / f"{number:0200}").write_bytes(block[:None if number < 200 else 10])
+    assert (store.path / "meta.db").stat().st_size > 500 * PAGE
+    assert calls_to_recover() < small + 60
