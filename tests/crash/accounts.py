@@ -10,7 +10,7 @@ EMPTY_STORE_BYTES = 32 * MIB
 
 
 def check_sum(store):
-    """`stats` accounts for `du`. A mounted store may be at work, so it gets time to come to rest."""
+    """`stats` accounts for `du`. A mounted store gets time to come to rest."""
     def adds_up():
         stats = store.stats()
         return sum(stats[part] for part in PARTS) == pytest.approx(store.du(), rel=0.02)
