@@ -120,6 +120,8 @@ int db_errno(struct meta_db *db, int sqlite_code)
 		return vfs_full_errno(db->vfs);
 	case SQLITE_BUSY:
 		return -EBUSY;
+	case SQLITE_INTERRUPT:
+		return -EINTR;
 	case SQLITE_READONLY:
 		return -EROFS;
 	default:

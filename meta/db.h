@@ -64,6 +64,12 @@ int db_exec(struct meta_db *db, const char *sql);
 
 int db_errno(struct meta_db *db, int sqlite_code);
 
+/* These decode a row of `SELECT *`, or give -EIO. Release an inode. */
+int db_inode_read(sqlite3_stmt *stmt, struct meta_inode *out);
+int db_dirent_read(sqlite3_stmt *stmt, struct meta_dirent *out);
+int db_extent_read(sqlite3_stmt *stmt, struct meta_extent *out);
+int db_run_read(sqlite3_stmt *stmt, struct meta_run *out);
+
 /* Writes the counters that differ from `before`. */
 int db_counters_save(struct meta_db *db, const struct meta_counters *before);
 

@@ -19,7 +19,7 @@ static sqlite3_stmt *with_name(sqlite3_stmt *stmt, int at, const char *name)
 	return stmt;
 }
 
-static int read_row(sqlite3_stmt *stmt, struct meta_dirent *out)
+int db_dirent_read(sqlite3_stmt *stmt, struct meta_dirent *out)
 {
 	const char *name = sqlite3_column_blob(stmt, 4);
 	size_t size = sqlite3_column_bytes(stmt, 4);
@@ -45,7 +45,7 @@ int meta_dirent_get(struct meta_db *db, uint64_t parent, const char *name,
 
 	with_name(stmt, 2, name);
 	return db_finish(db, stmt,
-			 db_row(stmt) ? read_row(stmt, out) : -ENOENT);
+			 db_row(stmt) ? db_dirent_read(stmt, out) : -ENOENT);
 }
 
 int meta_dirent_list(struct meta_db *db, uint64_t parent, uint64_t cookie,
@@ -58,7 +58,8 @@ int meta_dirent_list(struct meta_db *db, uint64_t parent, uint64_t cookie,
 	int count = 0;
 
 	for (; count < capacity && db_row(stmt); count++) {
-		if (read_row(stmt, &out[count]) || out[count].cookie <= cookie)
+		if (db_dirent_read(stmt, &out[count]) ||
+		    out[count].cookie <= cookie)
 			return db_finish(db, stmt, -EIO);
 		cookie = out[count].cookie;
 	}

@@ -6,7 +6,7 @@ static bool fits_run(uint64_t index, uint64_t count)
 	return index < RUN_PAGES && count && count <= RUN_PAGES - index;
 }
 
-static int read_row(sqlite3_stmt *stmt, struct meta_extent *out)
+int db_extent_read(sqlite3_stmt *stmt, struct meta_extent *out)
 {
 	uint64_t page = db_int(stmt, 1), count = db_int(stmt, 2);
 	uint64_t run = db_int(stmt, 3), index = db_int(stmt, 4);
@@ -34,8 +34,8 @@ int meta_extent_list(struct meta_db *db, uint64_t ino, uint64_t page,
 	int count = 0;
 
 	for (; count < capacity && db_row(stmt); count++) {
-		if (read_row(stmt, &out[count]) || out[count].page < page ||
-		    out[count].page >= end_page)
+		if (db_extent_read(stmt, &out[count]) ||
+		    out[count].page < page || out[count].page >= end_page)
 			return db_finish(db, stmt, -EIO);
 		page = out[count].page + out[count].count;
 	}

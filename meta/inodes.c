@@ -72,7 +72,7 @@ static bool is_valid(const struct meta_inode *inode)
 	       S_ISFIFO(inode->mode) || S_ISSOCK(inode->mode);
 }
 
-static int read_row(sqlite3_stmt *stmt, struct meta_inode *out)
+int db_inode_read(sqlite3_stmt *stmt, struct meta_inode *out)
 {
 	struct meta_inode row = {
 		.ino = db_int(stmt, 0),
@@ -101,7 +101,7 @@ int meta_inode_get(struct meta_db *db, uint64_t ino, struct meta_inode *out)
 		DB_QUERY(db, "SELECT * FROM inode WHERE ino = ?1", ino);
 
 	return db_finish(db, stmt,
-			 db_row(stmt) ? read_row(stmt, out) : -ENOENT);
+			 db_row(stmt) ? db_inode_read(stmt, out) : -ENOENT);
 }
 
 void meta_inode_count(const struct meta_inode *inode, int sign,

@@ -1,6 +1,7 @@
 meta_deps = [base_dep, dependency('sqlite3', version: '>=3.37'), dependency('libzstd')]
 meta_dep = declare_dependency(
   link_with: static_library('meta',
+    'audit.c',
     'copy.c',
     'counters.c',
     'db.c',
@@ -9,9 +10,12 @@ meta_dep = declare_dependency(
     'inodes.c',
     'meta.c',
     'packs.c',
+    'rules.c',
     'runs.c',
+    'salvage.c',
     'schema.c',
     'search.c',
+    'tables.c',
     'vfs.c',
     'wal_index.c',
     dependencies: meta_deps),

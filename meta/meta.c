@@ -127,34 +127,68 @@ static uint64_t file_bytes(int dir_fd, const char *name)
 	return fstatat(dir_fd, name, &status, 0) ? 0 : status.st_size;
 }
 
-int meta_open(const struct meta_options *options, struct meta **out)
+static int open_tables(const struct meta_options *options, bool lenient,
+		       struct meta **out)
 {
-	struct meta *meta = NULL;
-
 	if (file_bytes(options->dir_fd, DATABASE_FILE) < DB_PAGE_BYTES)
 		return -EUCLEAN;
 
 	int err = connect_writer(options,
 				 options->read_only ? SQLITE_OPEN_READONLY
 						    : SQLITE_OPEN_READWRITE,
-				 &meta);
+				 out);
+	if (err)
+		return err;
+
+	struct meta_db *db = (*out)->writer;
+	/* That is what makes SQLite accept a file shorter than it should be. */
+	if (lenient)
+		sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA,
+				  1, NULL);
+	err = configure(db);
 	if (!err)
-		err = configure(meta->writer);
-	if (!err)
-		err = db_schema_check(meta->writer);
-	if (!err)
-		err = meta_counters_get(meta->writer, &meta->committed);
+		err = db_schema_check(db);
+	if (err)
+		return err;
+	err = meta_counters_get(db, &db->counters);
+	if (err == -EIO && lenient) {
+		db->counters = (struct meta_counters){ 0 };
+		err = 0;
+	}
+	(*out)->committed = db->counters;
+	return err;
+}
+
+static int finish_opening(struct meta *meta, int err, struct meta **out)
+{
+	if (err)
+		meta_close(meta);
+	else
+		*out = meta;
+	return err == -EIO ? -EUCLEAN : err;
+}
+
+int meta_open(const struct meta_options *options, struct meta **out)
+{
+	struct meta *meta = NULL;
+	int err = open_tables(options, false, &meta);
+
 	if (!err)
 		err = open_copy(meta);
 	if (!err && !options->read_only)
 		err = io_remove(options->dir_fd, COPY_DRAFT_FILE);
-	if (err) {
-		meta_close(meta);
-		return err == -EIO ? -EUCLEAN : err;
-	}
-	meta->writer->counters = meta->committed;
-	*out = meta;
-	return 0;
+	return finish_opening(meta, err, out);
+}
+
+int meta_open_remains(const struct meta_options *options, struct meta **out)
+{
+	struct meta_options reading = *options;
+	struct meta *meta = NULL;
+
+	reading.read_only = true;
+
+	int err = open_tables(&reading, true, &meta);
+	return finish_opening(meta, err, out);
 }
 
 void meta_close(struct meta *meta)

@@ -35,6 +35,12 @@ int meta_create(const struct meta_options *options,
 /* -EUCLEAN if the database is missing, damaged or another store's. */
 int meta_open(const struct meta_options *options, struct meta **out);
 
+/*
+ * For repair: opens read-only whatever is left of a database, with no regard
+ * to the copy. Its counters are all 0 if they cannot be read.
+ */
+int meta_open_remains(const struct meta_options *options, struct meta **out);
+
 /* Does not checkpoint. Readers must be closed first. Accepts NULL. */
 void meta_close(struct meta *meta);
 

@@ -56,7 +56,7 @@ uint32_t meta_run_bytes(const struct meta_run *run, uint32_t mask)
 	return bytes;
 }
 
-static int read_row(sqlite3_stmt *stmt, struct meta_run *out)
+int db_run_read(sqlite3_stmt *stmt, struct meta_run *out)
 {
 	const void *table = sqlite3_column_blob(stmt, 7);
 	size_t table_bytes = sqlite3_column_bytes(stmt, 7);
@@ -80,7 +80,7 @@ static int first_row(struct meta_db *db, sqlite3_stmt *stmt,
 		     struct meta_run *out)
 {
 	return db_finish(db, stmt,
-			 db_row(stmt) ? read_row(stmt, out) : -ENOENT);
+			 db_row(stmt) ? db_run_read(stmt, out) : -ENOENT);
 }
 
 int meta_run_get(struct meta_db *db, uint64_t id, struct meta_run *out)

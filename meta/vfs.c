@@ -454,3 +454,26 @@ uint32_t vfs_wal_frames(struct vfs *vfs)
 {
 	return wal_index_frames(&vfs->index);
 }
+
+int vfs_find_damage(struct vfs *vfs, uint32_t pages, uint32_t *number_out)
+{
+	uint8_t page[DB_PAGE_BYTES];
+	int fd = io_open(vfs->options.dir_fd, DATABASE_FILE, O_RDONLY);
+
+	if (fd < 0)
+		return fd == -ENOENT ? -EIO : fd;
+	*number_out = 0;
+	for (uint64_t number = 1; !*number_out && number <= pages; number++) {
+		int err = io_read(fd, page, sizeof(page),
+				  (number - 1) * DB_PAGE_BYTES);
+		bool sound =
+			!err && db_page_is_sound(vfs->options.identity.uuid,
+						 number, page);
+
+		if (!sound && number != DB_LOCK_PAGE &&
+		    !wal_index_has_page(&vfs->index, number))
+			*number_out = number;
+	}
+	close(fd);
+	return 0;
+}

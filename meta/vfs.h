@@ -31,4 +31,11 @@ int vfs_full_errno(struct vfs *vfs);
 
 uint32_t vfs_wal_frames(struct vfs *vfs);
 
+/*
+ * The first of the database's `pages`, free ones too, that is damaged or
+ * missing and that the WAL does not replace; 0 if none. Hold a read
+ * transaction.
+ */
+int vfs_find_damage(struct vfs *vfs, uint32_t pages, uint32_t *number_out);
+
 #endif

@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
-/* mxFrame, in the header that SQLite's "WAL-mode file format" describes. */
-enum { FRAME_COUNT_WORD = 4 };
+/*
+ * From SQLite's "WAL-mode file format": each region starts with the page
+ * numbers of its frames, of which a header with mxFrame displaces the first.
+ */
+enum { FRAME_COUNT_WORD = 4, HEADER_WORDS = 34, REGION_FRAMES = 4096 };
 
 void wal_index_init(struct wal_index *index)
 {
@@ -93,6 +96,21 @@ uint32_t wal_index_frames(struct wal_index *index)
 	uint32_t frames = header ? header[FRAME_COUNT_WORD] : 0;
 	pthread_mutex_unlock(&index->lock);
 	return frames;
+}
+
+bool wal_index_has_page(struct wal_index *index, uint32_t number)
+{
+	uint64_t end = (uint64_t)HEADER_WORDS + wal_index_frames(index);
+	bool found = false;
+
+	pthread_mutex_lock(&index->lock);
+	for (uint64_t at = HEADER_WORDS; !found && at < end; at++) {
+		const uint32_t *numbers = index->regions[at / REGION_FRAMES];
+
+		found = numbers[at % REGION_FRAMES] == number;
+	}
+	pthread_mutex_unlock(&index->lock);
+	return found;
 }
 
 int wal_index_set_crc(struct wal_index *index, size_t frame, uint32_t crc)

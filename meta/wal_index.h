@@ -38,6 +38,9 @@ int wal_index_lock(struct wal_index *index, struct wal_locks *held, int first,
 /* How many frames are committed. For the writer's thread. */
 uint32_t wal_index_frames(struct wal_index *index);
 
+/* Whether a committed frame holds that page. Slow. */
+bool wal_index_has_page(struct wal_index *index, uint32_t number);
+
 int wal_index_set_crc(struct wal_index *index, size_t frame, uint32_t crc);
 bool wal_index_crc_matches(struct wal_index *index, size_t frame, uint32_t crc);
 
