@@ -14,14 +14,9 @@
 #include "cpu_ref/rze.h"
 #include "cpu_ref/solid.h"
 #include "cpu_ref/vector.h"
+#include "tests/fuzz/fuzz.h"
 
 enum { HEADER_BYTES = 4 };
-
-static void require(bool truth)
-{
-	if (!truth)
-		abort();
-}
 
 static int decode_by_reference(const struct page_info *info,
 			       const uint8_t *stream, uint8_t *page)
