@@ -94,7 +94,7 @@ static void sweep_abandoned(struct device *device)
 			continue;
 		int err = gpu_link_await(device->link, i, 0, &why);
 		if (!err)
-			*slot = (struct slot){ SLOT_FREE };
+			*slot = (struct slot){ .state = SLOT_FREE };
 		else if (err != -ETIMEDOUT ||
 			 monotonic_ns() >= slot->watchdog_ns)
 			fail(device, err, &why);
@@ -119,7 +119,7 @@ static void end_helper(struct device *device)
 	struct gpu_link *link = device->link;
 	device->link = NULL;
 	for (unsigned i = 0; i < device->tuning.slots; i++)
-		device->slots[i] = (struct slot){ SLOT_FREE };
+		device->slots[i] = (struct slot){ .state = SLOT_FREE };
 	pthread_mutex_unlock(&device->mutex);
 	gpu_link_close(link);
 	pthread_mutex_lock(&device->mutex);
@@ -407,7 +407,7 @@ static void release(struct device *device, struct slot *slot, bool abandoned,
 	if (abandoned)
 		slot->state = SLOT_ABANDONED;
 	else
-		*slot = (struct slot){ SLOT_FREE };
+		*slot = (struct slot){ .state = SLOT_FREE };
 	if (err && !abandoned)
 		fail(device, err, why);
 	if (abandoned || device->state != READY)
