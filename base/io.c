@@ -17,9 +17,18 @@ static int result(long returned)
 	return returned < 0 ? -errno : (int)returned;
 }
 
-int io_open(int dir_fd, const char *name, int flags)
+/* Root's work on a user's store must not lock the user out of it. */
+static void give_to_owner(int dir_fd, int fd)
 {
 	struct stat dir;
+
+	if (!geteuid() && !fstat(dir_fd, &dir) && dir.st_uid &&
+	    fchown(fd, dir.st_uid, dir.st_gid))
+		errno = 0; /* a host without owners locks nobody out */
+}
+
+int io_open(int dir_fd, const char *name, int flags)
+{
 	int fd = io_fault(IO_OPEN, dir_fd);
 
 	/* O_NONBLOCK, lest a FIFO in a stranger's store hang us. */
@@ -27,11 +36,8 @@ int io_open(int dir_fd, const char *name, int flags)
 		fd = result(TEMP_FAILURE_RETRY(openat(
 			dir_fd, name,
 			flags | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW, 0600)));
-	/* Root's work on a user's store must not lock the user out of it. */
-	if (fd >= 0 && (flags & O_CREAT) && !geteuid() &&
-	    !fstat(dir_fd, &dir) && dir.st_uid &&
-	    fchown(fd, dir.st_uid, dir.st_gid))
-		errno = 0; /* a host without owners locks nobody out */
+	if (fd >= 0 && (flags & O_CREAT))
+		give_to_owner(dir_fd, fd);
 	return fd;
 }
 
@@ -130,6 +136,28 @@ int io_rename(int dir_fd, const char *from, const char *to)
 	int err = io_fault(IO_REMOVE, dir_fd);
 
 	return err ? err : result(renameat(dir_fd, from, dir_fd, to));
+}
+
+int io_move(int from_dir_fd, int to_dir_fd, const char *name)
+{
+	int err = io_fault(IO_REMOVE, from_dir_fd);
+
+	return err ? err : result(renameat(from_dir_fd, name, to_dir_fd, name));
+}
+
+int io_make_dir(int dir_fd, const char *name)
+{
+	if (mkdirat(dir_fd, name, 0700))
+		return -errno;
+
+	int fd = io_open(dir_fd, name, O_RDONLY | O_DIRECTORY);
+	if (fd < 0)
+		return fd;
+	give_to_owner(dir_fd, fd);
+	if (!io_sync(dir_fd))
+		return fd;
+	close(fd);
+	return -EIO;
 }
 
 uint64_t io_disk_bytes(int dir_fd, const char *name)

@@ -41,6 +41,12 @@ int io_truncate(int fd, uint64_t size);
 int io_remove(int dir_fd, const char *name);
 int io_rename(int dir_fd, const char *from, const char *to);
 
+/* To another directory, under the same name. */
+int io_move(int from_dir_fd, int to_dir_fd, const char *name);
+
+/* Makes it durably, as private as a file, and returns a descriptor. */
+int io_make_dir(int dir_fd, const char *name);
+
 /* What `du` counts for `name`; 0 if it is missing. */
 uint64_t io_disk_bytes(int dir_fd, const char *name);
 

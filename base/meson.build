@@ -1,6 +1,7 @@
 base_deps = [dependency('threads'), dependency('libisal'), cc.find_library('unistring')]
 base_dep = declare_dependency(
   link_with: static_library('base',
+    'array.c',
     'crc.c',
     'io.c',
     'label.c',

@@ -31,6 +31,11 @@ static const char *const names[COUNTER_COUNT] = {
 	[COUNTER_BYTES + CODEC_ZSTD] = "bytes_5",
 };
 
+const char *meta_counter_name(enum counter counter)
+{
+	return names[counter];
+}
+
 int meta_counters_get(struct meta_db *db, struct meta_counters *out)
 {
 	sqlite3_stmt *stmt = DB_QUERY(db, "SELECT name, value FROM counter");

@@ -41,6 +41,9 @@ struct meta_counters {
 	uint64_t of[COUNTER_COUNT];
 };
 
+/* As the table has it. */
+const char *meta_counter_name(enum counter counter);
+
 int meta_counters_get(struct meta_db *db, struct meta_counters *out);
 
 /* The bytes of all live encoded pages. */

@@ -68,20 +68,12 @@ static bool exists(const struct store *store, const char *name)
 /* A missing directory costs only the pages that were in it. */
 static int open_packs(struct store *store)
 {
-	struct stat owner;
-
-	if (!store->read_only && !mkdirat(store->dir_fd, PACKS_DIR, 0700)) {
-		if (!geteuid() && !fstat(store->dir_fd, &owner) &&
-		    fchownat(store->dir_fd, PACKS_DIR, owner.st_uid,
-			     owner.st_gid, AT_SYMLINK_NOFOLLOW))
-			log_line(LOG_WARNING, "cannot set an owner: %m");
-		if (io_sync(store->dir_fd))
-			return -EIO;
-	}
 	store->packs_fd =
 		io_open(store->dir_fd, PACKS_DIR, O_RDONLY | O_DIRECTORY);
 	if (store->packs_fd == -ENOENT && store->read_only)
 		return 0;
+	if (store->packs_fd == -ENOENT)
+		store->packs_fd = io_make_dir(store->dir_fd, PACKS_DIR);
 	return MIN(store->packs_fd, 0);
 }
 
@@ -207,6 +199,14 @@ static int read_slots(struct store *store)
 		}
 	}
 	return err;
+}
+
+unsigned store_find_bad_slots(const struct store *store)
+{
+	struct store reading = { .dir_fd = store->dir_fd };
+
+	read_slots(&reading);
+	return reading.bad_slots;
 }
 
 static int load_label(struct store *store, bool salvage, struct why *why)

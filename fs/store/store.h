@@ -49,6 +49,9 @@ int store_open(const char *path, const struct store_options *options,
 /* Frees the store for others. Accepts NULL. */
 void store_close(struct store *store);
 
+/* Reads the superblock again, for what `bad_slots` would now be. */
+unsigned store_find_bad_slots(const struct store *store);
+
 /* Writes both slots from `store->label`, durably. */
 int store_write_superblock(struct store *store);
 

@@ -1,0 +1,32 @@
+/*
+ * Mends a store that is not mounted. It never edits a damaged database: it
+ * builds a new one from the best source, and swaps that in.
+ *
+ * Invariants:
+ *   R1  Until the new copy is renamed into place, nothing has changed. From
+ *       then on, the store mounts as the new database or not at all, and
+ *       another repair finishes the work from that copy.
+ *   R2  No pack is written, cut or deleted: a snapshot may share it. One that
+ *       nothing uses is set aside with the old database.
+ *   R3  A page that was mapped never becomes a hole.
+ */
+#ifndef FS_ADMIN_REPAIR_H
+#define FS_ADMIN_REPAIR_H
+
+#include "fs/admin/findings.h"
+
+enum repair_mode {
+	REPAIR_NOTHING,
+	REPAIR_LOSSLESS, /* only if that gives nothing up */
+	REPAIR_ALL,
+};
+
+/*
+ * Adds the problems that it finds, and its changes, to `findings`. -EUCLEAN
+ * and a `why` if it has to leave the store as it is.
+ */
+int repair_store(const char *path, enum repair_mode mode,
+		 struct job_progress *progress, struct findings *findings,
+		 struct why *why);
+
+#endif

@@ -1,0 +1,216 @@
+/* A new database: the rows that can be saved, and all else derived anew. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/admin/repair_steps.h"
+#include "meta/audit.h"
+
+/* More inodes than lost commits can have made, lest a number be used twice. */
+enum { INO_GAP = 1 << 24 };
+
+struct recount {
+	struct rebuild *rebuild;
+	struct array inos; /* that lose something */
+	struct array extents;
+};
+
+static int count_inode(void *arg, struct meta_inode *inode)
+{
+	struct recount *recount = arg;
+
+	meta_inode_count(inode, 1, recount->rebuild->counters);
+	return 0;
+}
+
+static int collect_extent(void *extents, const struct meta_extent *extent)
+{
+	return array_add(extents, extent, sizeof(*extent));
+}
+
+/* R3: cuts an extent into pieces, which are `present` or else lost. */
+static int split_extent(struct meta_db *db, struct meta_extent rest,
+			uint32_t present)
+{
+	int err = 0;
+
+	while (!err && rest.count) {
+		struct meta_extent piece = rest;
+		unsigned is_present = present >> rest.index & 1;
+
+		for (piece.count = 0;
+		     rest.count && (present >> rest.index & 1) == is_present;
+		     rest.count--, rest.index++, rest.page++)
+			piece.count++;
+		if (!is_present) {
+			piece.run = RUN_LOST;
+			piece.index = 0;
+		}
+		err = meta_extent_put(db, &piece);
+	}
+	return err;
+}
+
+static int lose_pages(struct recount *recount, uint64_t run, uint32_t present)
+{
+	struct meta_db *db = recount->rebuild->check.db;
+
+	recount->extents.count = 0;
+
+	int err = meta_each_extent_of_run(db, run, collect_extent,
+					  &recount->extents);
+	const struct meta_extent *extents = recount->extents.items;
+
+	for (size_t i = 0; !err && i < recount->extents.count; i++) {
+		const struct meta_extent *extent = &extents[i];
+
+		if (!(run_mask(extent->index, extent->count) & ~present))
+			continue;
+		err = split_extent(db, *extent, present);
+		if (!err)
+			err = array_add(&recount->inos, &extent->ino,
+					sizeof(extent->ino));
+	}
+	return err;
+}
+
+/* A pack's row takes the size of its file, so no mount will cut it (R2). */
+static int count_run(struct recount *recount, const struct meta_run *run)
+{
+	const struct check *check = &recount->rebuild->check;
+	uint32_t live = 0, shared;
+	uint64_t size;
+	int err = verify_pack_size(check->store, run->pack, &size);
+	uint32_t present = verify_pages_within(run, size);
+
+	if (!err)
+		err = meta_extent_usage(check->db, run->id, &live, &shared);
+	if (!err && (live & ~present))
+		err = lose_pages(recount, run->id, present);
+	if (!err && (live & present))
+		err = meta_pack_grow(check->db, run->pack,
+				     MIN(size, (uint64_t)PACK_BYTES));
+	return err ? err : meta_run_put(check->db, NULL, run);
+}
+
+static int note_losses(struct recount *recount, const char *action)
+{
+	int err = repair_note(recount->rebuild, &recount->inos, action);
+
+	recount->rebuild->lossy |= recount->inos.count != 0;
+	recount->inos.count = 0;
+	return err;
+}
+
+static int recount_all(struct recount *recount)
+{
+	struct meta_db *db = recount->rebuild->check.db;
+	uint64_t *counters = recount->rebuild->counters->of;
+	struct meta_run run = { 0 };
+
+	memset(counters + COUNTER_INODES, 0,
+	       (COUNTER_COUNT - COUNTER_INODES) * sizeof(*counters));
+
+	int err = meta_each_inode(db, count_inode, recount);
+	if (!err)
+		err = note_losses(recount,
+				  "removed malformed extended attributes");
+	while (!err && !(err = meta_run_next(db, run.id, &run)))
+		err = count_run(recount, &run);
+	if (err != -ENOENT)
+		return err;
+	return note_losses(recount,
+			   "marked as lost the pages that no pack holds");
+}
+
+static int pass_pack(void *arg, uint64_t id)
+{
+	uint64_t *next_pack = arg;
+
+	*next_pack = MAX(*next_pack, id + 1);
+	return 0;
+}
+
+static int fill(struct rebuild *rebuild, const struct source *source)
+{
+	const uint64_t *old = meta_counters(source->meta)->of;
+	uint64_t *counters = rebuild->counters->of;
+	struct recount recount = { .rebuild = rebuild };
+	struct meta_db *db = rebuild->check.db;
+	bool whole;
+	int err = meta_salvage(meta_writer(source->meta), db, &whole);
+
+	counters[COUNTER_COMMIT] = MAX(source->last_commit, 1U);
+	for (int i = COUNTER_NEXT_INO; i <= COUNTER_NEXT_PACK; i++)
+		counters[i] = MAX(counters[i], old[i]);
+	if (!err)
+		err = meta_raise_next_ids(db, rebuild->counters);
+	if (source->rolled_back || !old[COUNTER_NEXT_INO])
+		counters[COUNTER_NEXT_INO] += INO_GAP;
+	rebuild->lossy = source->rolled_back || !whole;
+	if (!err && !whole)
+		err = findings_add_change(rebuild->check.findings, "/",
+					  "left out unreadable rows; what only"
+					  " they knew of is gone");
+	if (!err)
+		err = repair_tree(rebuild);
+	if (!err)
+		err = recount_all(&recount);
+	if (!err)
+		err = verify_each_pack_file(rebuild->check.store, pass_pack,
+					    &counters[COUNTER_NEXT_PACK]);
+	if (!err)
+		err = meta_raise_next_ids(db, rebuild->counters);
+	counters[COUNTER_OPEN_PACK] = counters[COUNTER_NEXT_PACK];
+	free(recount.inos.items);
+	free(recount.extents.items);
+	return err;
+}
+
+/* With a root that stands in for the real one, if that is gone. */
+static int create(const struct store *store, const struct meta_options *options)
+{
+	struct stat owner;
+
+	if (fstat(store->dir_fd, &owner))
+		return -errno;
+
+	const struct meta_inode root = { .ino = ROOT_INO,
+					 .mode = S_IFDIR | 0700,
+					 .nlink = 2,
+					 .uid = owner.st_uid,
+					 .gid = owner.st_gid,
+					 .parent = ROOT_INO,
+					 .atime = owner.st_mtim,
+					 .mtime = owner.st_mtim,
+					 .ctime = owner.st_mtim };
+	return meta_create(options, &root);
+}
+
+int repair_rebuild(const struct check *check, const struct source *source,
+		   int dir_fd, bool *lossy)
+{
+	const struct meta_options options =
+		verify_meta_options(check->store, dir_fd, false);
+	struct meta *meta;
+	int err = create(check->store, &options);
+
+	if (!err)
+		err = meta_open(&options, &meta);
+	if (err)
+		return err;
+
+	struct rebuild rebuild = { *check, meta_counters(meta), false };
+	rebuild.check.db = meta_writer(meta);
+	err = meta_begin(meta);
+	meta_stop_on(rebuild.check.db, &check->progress->stop);
+	if (!err)
+		err = fill(&rebuild, source);
+	meta_stop_on(rebuild.check.db, NULL);
+	err = meta_commit(meta, err);
+	if (!err)
+		err = meta_checkpoint(meta, CHECKPOINT_TIDY);
+	meta_close(meta);
+	*lossy = rebuild.lossy;
+	return err;
+}

@@ -1,0 +1,92 @@
+#include "fs/admin/verify.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/admin/verify_steps.h"
+
+static int check_contents(const struct check *check, struct codec *codec)
+{
+	struct array bad = { 0 };
+	int err = verify_pages(check, codec, &bad);
+
+	if (!err)
+		err = verify_name_damage(check, &bad, SIZE_MAX);
+	free(bad.items);
+	return err;
+}
+
+/* Leaves the pages for afterwards if a repair is to come. */
+static int inspect(const char *path, struct check check, struct codec *codec,
+		   bool may_repair, struct why *why)
+{
+	const struct store_options options = { .purpose = "verify",
+					       .read_only = true,
+					       .salvage = true };
+	struct store *store;
+	struct meta *meta;
+	int err = store_open(path, &options, &store, why);
+
+	if (err)
+		return err;
+	check.store = store;
+	err = verify_structures(&check, &meta);
+	if (!err && codec && !check.findings->counts[PART_DATABASE] &&
+	    !(may_repair && findings_have_problems(check.findings)))
+		err = check_contents(&check, codec);
+	meta_close(meta);
+	store_close(store);
+	return err;
+}
+
+static int run(const char *path, enum repair_mode mode, struct codec *codec,
+	       const struct check *check, struct why *why)
+{
+	struct findings *findings = check->findings;
+	int err = inspect(path, *check, codec, mode != REPAIR_NOTHING, why);
+
+	if (err || mode == REPAIR_NOTHING || !findings_have_problems(findings))
+		return err;
+
+	struct why refusal = { "" };
+	findings_release(findings);
+	err = findings_init(findings);
+	if (!err)
+		err = repair_store(path, mode, check->progress, findings,
+				   &refusal);
+	if (err == -EUCLEAN)
+		return findings_add_problem(findings, PART_DATABASE, "%s",
+					    refusal.text);
+	if (err)
+		return why_set(why, err, "%s", refusal.text);
+	err = findings_mark_repaired(findings);
+	return err ? err : inspect(path, *check, codec, false, why);
+}
+
+int verify_store(const char *path, const struct verify_options *options,
+		 struct job_progress *progress, json_t **result_out,
+		 struct why *why)
+{
+	struct codec *codec = NULL;
+	struct findings findings;
+	const struct check check = { .progress = progress,
+				     .findings = &findings };
+	int err = findings_init(&findings);
+
+	why->text[0] = '\0';
+	if (!err && !options->skip_pages)
+		err = codec_open(&options->codec, &codec, why);
+	if (!err)
+		err = run(path, options->repair, codec, &check, why);
+	if (!err) {
+		*result_out = findings_to_json(&findings);
+		err = *result_out ? 0 : -ENOMEM;
+	}
+	codec_close(codec);
+	findings_release(&findings);
+	if (!err || why->text[0])
+		return err;
+	if (err == -EINTR)
+		return why_set(why, err, "interrupted; nothing is harmed");
+	return why_set(why, err, "cannot verify %s: %s", path, strerror(-err));
+}

@@ -1,0 +1,153 @@
+/* verify as a job in the daemon, while files go on changing. */
+#include <stdlib.h>
+
+#include "fs/admin/verify_steps.h"
+
+/* The daemon's memory is bounded. Off the mount, every range is listed. */
+enum { LISTED_RANGES_MAX = 50000 };
+
+/* What only the holder of the writing connection can see at rest. */
+struct glance {
+	const struct store *store;
+	unsigned bad_slots;
+	bool copy_is_current;
+};
+
+static int take_glance(struct meta *meta, void *arg)
+{
+	struct glance *glance = arg;
+
+	glance->bad_slots = store_find_bad_slots(glance->store);
+	glance->copy_is_current = meta_copy_is_current(meta);
+	return 0;
+}
+
+static int check_structures(struct volume *volume, struct check check)
+{
+	struct glance glance = { .store = check.store };
+	struct volume_view view;
+	int err = volume_with_meta(volume, take_glance, &glance);
+
+	if (!err)
+		err = verify_superblock(&check, glance.bad_slots);
+	if (!err)
+		err = volume_view_open(volume, true, &view);
+	if (err)
+		return err != -EIO
+			       ? err
+			       : findings_add_problem(
+					 check.findings, PART_DATABASE,
+					 "the database is damaged or missing");
+	check.db = view.db;
+	err = verify_metadata(&check, glance.copy_is_current);
+	volume_view_close(volume, &view);
+	return err;
+}
+
+static int mend(struct meta *meta, void *arg)
+{
+	const struct check *check = arg;
+	struct store store = *check->store;
+
+	/* The checkpoint needs that mark, as every checkpoint does. */
+	store.label.commit = meta_counters(meta)->of[COUNTER_COMMIT];
+
+	int err = store_write_superblock(&store);
+	if (err || !check->findings->counts[PART_COPY])
+		return err;
+	meta_copy_distrust(meta);
+	return meta_checkpoint(meta, CHECKPOINT_BUSY);
+}
+
+/* The rest would change what the kernel and the volume have cached. */
+static bool can_mend(const struct check *check)
+{
+	const unsigned *counts = check->findings->counts;
+
+	return !check->store->read_only && !counts[PART_DATABASE] &&
+	       !counts[PART_TABLES] && !counts[PART_PACKS] &&
+	       !counts[PART_STRAY_PACKS] &&
+	       findings_have_problems(check->findings);
+}
+
+static int repair(struct volume *volume, struct check *check)
+{
+	int err = volume_with_meta(volume, mend, check);
+
+	if (!err)
+		err = findings_mark_repaired(check->findings);
+	return err ? err : check_structures(volume, *check);
+}
+
+static int check_contents(struct volume *volume, struct check check,
+			  struct codec *codec)
+{
+	struct array bad = { 0 };
+	struct volume_view view;
+	int err = volume_view_open(volume, false, &view);
+
+	if (err)
+		return err;
+	check.db = view.db;
+	err = verify_pages(&check, codec, &bad);
+	if (!err)
+		err = verify_name_damage(&check, &bad, LISTED_RANGES_MAX);
+	volume_view_close(volume, &view);
+	volume_count_errors(volume, bad.count);
+	free(bad.items);
+	return err;
+}
+
+static int check_volume(struct job *job, struct check *check,
+			struct codec *codec)
+{
+	/* A volume that cannot commit is still worth checking as it stands. */
+	volume_sync(job->volume);
+
+	int err = check_structures(job->volume, *check);
+	if (!err && json_is_true(json_object_get(job->request, "repair")) &&
+	    can_mend(check))
+		err = repair(job->volume, check);
+	volume_count_errors(job->volume,
+			    json_array_size(check->findings->problems));
+	if (err || check->findings->counts[PART_DATABASE] ||
+	    json_is_true(json_object_get(job->request, "skip_pages")))
+		return err;
+	return check_contents(job->volume, *check, codec);
+}
+
+/* Leaves `*out` NULL if the mount's own will do. */
+static int open_named_codec(struct job *job, struct codec **out)
+{
+	const char *accel =
+		json_string_value(json_object_get(job->request, "accel"));
+	struct codec_options options = { .accel = ACCEL_AUTO };
+	int err = accel ? codec_parse_accel(accel, &options, &job->why) : 0;
+
+	if (err || options.accel == ACCEL_AUTO)
+		return err;
+	return codec_open(&options, out, &job->why);
+}
+
+static int run(struct job *job)
+{
+	struct codec *named = NULL;
+	struct findings findings;
+	struct check check = { .store = volume_store(job->volume),
+			       .progress = &job->progress,
+			       .findings = &findings };
+	int err = findings_init(&findings);
+
+	if (!err)
+		err = open_named_codec(job, &named);
+	if (!err)
+		err = check_volume(job, &check,
+				   named ? named : volume_codec(job->volume));
+	if (!err)
+		job->result = findings_to_json(&findings);
+	codec_close(named);
+	findings_release(&findings);
+	return err;
+}
+
+const struct job_kind job_verify = { .name = "verify", .run = run };

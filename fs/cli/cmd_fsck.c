@@ -1,0 +1,52 @@
+/* The binary as fsck.pleatfs, which fsck(8) runs, at boot among other times. */
+#include "fs/cli/commands.h"
+#include "fs/cli/verify_run.h"
+
+static int run(int argc, char **argv)
+{
+	static const struct option no_options[] = { { 0 } };
+	bool preen = false, force = false, no = false, yes = false;
+	int option;
+
+	while ((option = cli_option(argc, argv, ":apnyf", no_options)) != -1) {
+		if (option == '?')
+			return FSCK_USAGE;
+		preen |= option == 'a' || option == 'p';
+		force |= option == 'f';
+		no |= option == 'n';
+		yes |= option == 'y';
+	}
+	if (no && (preen || yes)) {
+		cli_usage(argv[0], "-n excludes -a, -p and -y");
+		return FSCK_USAGE;
+	}
+	if (cli_operands(argc, argv, 1))
+		return FSCK_USAGE;
+
+	struct verify_request request = {
+		.options = { .codec.accel = ACCEL_AUTO,
+			     .repair = preen ? REPAIR_LOSSLESS : REPAIR_NOTHING,
+			     .skip_pages = preen && !force },
+	};
+	if (yes)
+		request.options.repair = REPAIR_ALL;
+	return verify_run(argv[optind], &request);
+}
+
+/* clang-format off */
+const struct command command_fsck = {
+	.name = "fsck",
+	.arguments = "[-a | -p | -n | -y] [-f] STORE",
+	.summary = "Check a store for fsck(8), as 'pleatfs verify' does.",
+	.help =
+	"Options:\n"
+	"  -n      check everything and change nothing (the default)\n"
+	"  -y      check everything and repair\n"
+	"  -a, -p  check the metadata alone, and repair only if that loses nothing\n"
+	"  -f      with -a or -p, check the pages too\n\n"
+	"Example:\n"
+	"  fsck.pleatfs -n /srv/store\n",
+	.run = run,
+	.failure_status = FSCK_FAILED,
+};
+/* clang-format on */

@@ -1,0 +1,130 @@
+#include "fs/cli/verify_run.h"
+
+#include <stdio.h>
+
+#include "fs/cli/cli.h"
+#include "fs/cli/progress.h"
+#include "fs/cli/target.h"
+
+static const char *text_of(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text ? text : "";
+}
+
+static long long number_of(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static size_t count_of(const json_t *object, const char *key)
+{
+	return json_array_size(json_object_get(object, key));
+}
+
+static void print_lists(const json_t *result)
+{
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach (json_object_get(result, "repaired"), i, item)
+		printf("repaired: %s\n", text_of(item, "message"));
+	json_array_foreach (json_object_get(result, "changes"), i, item)
+		printf("changed: %s: %s\n", text_of(item, "path"),
+		       text_of(item, "action"));
+	json_array_foreach (json_object_get(result, "problems"), i, item)
+		printf("problem: %s\n", text_of(item, "message"));
+	json_array_foreach (json_object_get(result, "damaged"), i, item)
+		printf("damaged: %s: %lld bytes at offset %lld\n",
+		       text_of(item, "path"), number_of(item, "length"),
+		       number_of(item, "offset"));
+	if (number_of(result, "unlisted"))
+		printf("damaged: %lld more ranges; unmount to list them all\n",
+		       number_of(result, "unlisted"));
+}
+
+static const char *remedy(const struct verify_request *request, bool mounted)
+{
+	if (request->options.repair == REPAIR_NOTHING)
+		return mounted ? " Unmount, and run 'pleatfs verify --repair'."
+			       : " Run 'pleatfs verify --repair'.";
+	return mounted ? " Unmount, and repair again." : "";
+}
+
+static void print_report(const json_t *result, const char *problem_remedy)
+{
+	print_lists(result);
+	if (json_is_true(json_object_get(result, "rolled_back")))
+		puts("The store is back at an earlier moment; whatever changed"
+		     " after it is gone.");
+	if (*text_of(result, "kept"))
+		printf("What was replaced is in %s; delete that when you no"
+		       " longer need it.\n",
+		       text_of(result, "kept"));
+	if (json_is_true(json_object_get(result, "pages_checked")))
+		printf("Checked %lld files and %lld stored pages (%s).\n",
+		       number_of(result, "files"), number_of(result, "pages"),
+		       cli_size(number_of(result, "plain_bytes")).text);
+	else
+		puts("The contents of files were not checked.");
+	if (count_of(result, "problems"))
+		printf("The store needs repair.%s\n", problem_remedy);
+	if (count_of(result, "damaged"))
+		puts("Damaged ranges read as errors until they are overwritten"
+		     " or deleted.");
+	else if (!count_of(result, "problems"))
+		puts(count_of(result, "repaired") ? "The store is now clean."
+						  : "The store is clean.");
+}
+
+static int run_on(const struct target *target,
+		  const struct verify_request *request, json_t **result_out,
+		  struct why *why)
+{
+	bool repair = request->options.repair != REPAIR_NOTHING;
+
+	if (target->fd >= 0)
+		return target_run(target, &job_verify,
+				  json_pack("{sb sb ss*}", "repair", repair,
+					    "skip_pages",
+					    request->options.skip_pages,
+					    "accel", request->accel),
+				  result_out, why);
+
+	struct job_progress watched = { 0 };
+	struct progress *progress = progress_start(&watched);
+	int err = verify_store(target->path, &request->options, &watched,
+			       result_out, why);
+
+	progress_end(progress);
+	return err;
+}
+
+int verify_run(const char *path, const struct verify_request *request)
+{
+	struct target target;
+	json_t *result = NULL;
+	struct why why;
+	int err = target_open(path, &target, &why);
+	bool mounted = !err && target.fd >= 0;
+
+	if (!err) {
+		err = run_on(&target, request, &result, &why);
+		target_close(&target);
+	}
+	if (err) {
+		cli_fail("%s", why.text);
+		return FSCK_FAILED;
+	}
+	if (request->json)
+		cli_print_json(result);
+	else
+		print_report(result, remedy(request, mounted));
+
+	int status = count_of(result, "repaired") ? FSCK_REPAIRED : FSCK_CLEAN;
+	if (count_of(result, "problems") || count_of(result, "damaged"))
+		status = FSCK_DAMAGED;
+	json_decref(result);
+	return status;
+}
