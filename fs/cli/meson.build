@@ -6,6 +6,7 @@ cli_sources = files(
   'main.c',
   'progress.c',
   'remote.c',
+  'target.c',
 )
 cli_deps = [
   admin_dep,

@@ -30,7 +30,7 @@ int volume_open(const char *path, const struct volume_options *options,
 		struct volume **out, struct why *why);
 
 /* The same for a store that is already open, which stays the caller's. */
-int volume_attach(struct store *store, const struct codec_options *codec,
+int volume_attach(struct store *store, const struct codec_options *options,
 		  struct volume **out, struct why *why);
 
 /* Commits, tidies and frees it. Fails if any change is not durable. */

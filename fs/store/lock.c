@@ -14,6 +14,7 @@ enum { STATE_WORKING = 'W', STATE_CLOSING = 'C' };
 
 /* umount(8) returns before the daemon has even learnt of it. */
 #define GRACE_NS (3 * SECOND_NS)
+#define STAYING_NS (15 * SECOND_NS)
 #define CLOSING_NS (600 * SECOND_NS)
 
 static void pause_briefly(void)
@@ -127,18 +128,23 @@ void lock_read_holder(const char *store_path, struct lock_holder *out)
 		close(dir_fd);
 }
 
-void lock_wait_for(const char *store_path, const struct lock_holder *holder)
+bool lock_wait_for(const char *store_path, const struct lock_holder *holder)
 {
 	int dir_fd = open(store_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int64_t start = monotonic_ns();
+	bool has_left = true;
 	struct lock_holder now;
 
 	if (dir_fd < 0)
-		return;
-	while (has_writer(dir_fd)) {
-		read_holder(dir_fd, &now);
+		return true;
+	while (has_left && has_writer(dir_fd)) {
+		bool closing = read_holder(dir_fd, &now) == STATE_CLOSING;
+
 		if (strcmp(now.text, holder->text) != 0)
 			break;
+		has_left = closing || monotonic_ns() - start < STAYING_NS;
 		pause_briefly();
 	}
 	close(dir_fd);
+	return has_left;
 }

@@ -20,7 +20,7 @@ struct lock_holder {
 
 void lock_read_holder(const char *store_path, struct lock_holder *out);
 
-/* Returns once `holder` no longer writes to the store. */
-void lock_wait_for(const char *store_path, const struct lock_holder *holder);
+/* Waits until `holder` has let go. False if it shows no sign of doing so. */
+bool lock_wait_for(const char *store_path, const struct lock_holder *holder);
 
 #endif

@@ -158,6 +158,18 @@ int store_create(const char *path, struct store **out, struct why *why)
 	return err;
 }
 
+void store_unmake(struct store *store)
+{
+	static const char *const files[] = { SUPERBLOCK_FILE, COPY_DRAFT_FILE,
+					     COPY_FILE,	      WAL_FILE,
+					     DATABASE_FILE,   RESERVE_FILE,
+					     LOCK_FILE };
+
+	for (size_t i = 0; i < ARRAY_COUNT(files); i++)
+		io_remove(store->dir_fd, files[i]);
+	unlinkat(store->dir_fd, PACKS_DIR, AT_REMOVEDIR);
+}
+
 static int read_label(const struct store *store, const char *name,
 		      uint64_t offset, struct label *out)
 {

@@ -39,6 +39,9 @@ struct store {
  */
 int store_create(const char *path, struct store **out, struct why *why);
 
+/* Empties the directory again, if what followed store_create() has failed. */
+void store_unmake(struct store *store);
+
 /*
  * Changes nothing if it refuses: -EBUSY for a store in use, -EUCLEAN for one
  * that needs repair. Waits for a holder that is on its way out.

@@ -1,0 +1,193 @@
+#include "fs/core/inodes.h"
+
+#include <stdlib.h>
+
+#include "fs/core/space.h"
+#include "fs/core/trim.h"
+
+/* Apart from the inode, which may be evicted however long it is held. */
+struct hold {
+	struct tree_node node;
+	uint64_t count;
+	bool unlinked;
+};
+
+static uint32_t memory_bytes(const struct inode *inode)
+{
+	return sizeof(*inode) + inode->row.target.size + inode->row.xattrs.size;
+}
+
+static void add_to_cache(struct volume *volume, struct inode *inode)
+{
+	inode->cached.kind = CACHED_INODE;
+	inode->cached.bytes = memory_bytes(inode);
+	cache_add(&volume->cache, &inode->cached, inode->row.ino, 0);
+}
+
+int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
+{
+	struct inode *inode = cache_find(&volume->cache, CACHED_INODE, ino, 0);
+
+	if (!inode) {
+		inode = calloc(1, sizeof(*inode));
+
+		int err =
+			inode ? meta_inode_get(volume->reader, ino, &inode->row)
+			      : -ENOMEM;
+		if (err) {
+			free(inode);
+			return err == -ENOENT ? -ESTALE : err;
+		}
+		add_to_cache(volume, inode);
+	}
+	if (inode->removed)
+		return -ESTALE;
+	*out = inode;
+	return 0;
+}
+
+int inode_get_file(struct volume *volume, uint64_t ino, struct inode **out)
+{
+	int err = inode_get(volume, ino, out);
+
+	if (err || S_ISREG((*out)->row.mode))
+		return err;
+	return S_ISDIR((*out)->row.mode) ? -EISDIR : -EINVAL;
+}
+
+void inode_add(struct volume *volume, struct inode *inode)
+{
+	inode->row.ino = volume->next_ino++;
+	add_to_cache(volume, inode);
+	inode_change(volume, inode, STAMP_BOTH);
+	inode->row.atime = inode->row.mtime;
+}
+
+void inode_change(struct volume *volume, struct inode *inode, unsigned stamps)
+{
+	struct timespec now = { 0 };
+
+	if (stamps)
+		clock_gettime(CLOCK_REALTIME, &now);
+	if (stamps & STAMP_CTIME)
+		inode->row.ctime = now;
+	if (stamps & STAMP_MTIME)
+		inode->row.mtime = now;
+	cache_change(volume, &inode->cached);
+}
+
+void inode_set_xattrs(struct volume *volume, struct inode *inode,
+		      struct blob xattrs)
+{
+	free(inode->row.xattrs.bytes);
+	inode->row.xattrs = xattrs;
+	cache_resize(&volume->cache, &inode->cached, memory_bytes(inode));
+}
+
+void inode_stat(const struct inode *inode, struct stat *out)
+{
+	const struct meta_inode *row = &inode->row;
+	bool is_directory = S_ISDIR(row->mode);
+	uint64_t pages = MIN(row->pages, howmany(row->size, PAGE_BYTES));
+
+	*out = (struct stat){
+		.st_ino = row->ino,
+		.st_mode = row->mode,
+		.st_nlink = row->nlink,
+		.st_uid = row->uid,
+		.st_gid = row->gid,
+		.st_rdev = row->rdev,
+		.st_size = is_directory ? PAGE_BYTES : (off_t)row->size,
+		.st_blksize = PAGE_BYTES,
+		.st_blocks = (blkcnt_t)(is_directory ? 1 : pages) *
+			     (PAGE_BYTES / S_BLKSIZE),
+		.st_atim = row->atime,
+		.st_mtim = row->mtime,
+		.st_ctim = row->ctime,
+	};
+}
+
+static struct hold *find_hold(struct volume *volume, uint64_t ino)
+{
+	return (struct hold *)tree_find(&volume->holds, ino, 0);
+}
+
+bool inode_is_held(struct volume *volume, uint64_t ino)
+{
+	return find_hold(volume, ino);
+}
+
+int inode_hold(struct volume *volume, uint64_t ino)
+{
+	struct hold *hold = find_hold(volume, ino);
+
+	if (!hold) {
+		hold = calloc(1, sizeof(*hold));
+		if (!hold)
+			return -ENOMEM;
+		tree_add(&volume->holds, &hold->node, ino, 0);
+	}
+	hold->count++;
+	return 0;
+}
+
+void inode_orphan(struct volume *volume, struct inode *inode)
+{
+	struct hold *hold = find_hold(volume, inode->row.ino);
+
+	if (hold)
+		hold->unlinked = true;
+	else
+		trim_begin(volume, inode);
+}
+
+void inodes_drop_holds(struct volume *volume)
+{
+	struct hold *hold;
+
+	while ((hold = (struct hold *)tree_any(&volume->holds))) {
+		volume->sweep_wanted |= hold->unlinked;
+		tree_remove(&volume->holds, &hold->node);
+		free(hold);
+	}
+}
+
+int files_hold(struct volume *volume, uint64_t ino)
+{
+	struct inode *inode;
+
+	volume_enter(volume);
+	int err = inode_get(volume, ino, &inode);
+	/* An orphan that nothing holds may be half gone. */
+	if (!err && !inode->row.nlink && !inode_is_held(volume, ino))
+		err = -ESTALE;
+	return volume_leave(volume, err ? err : inode_hold(volume, ino));
+}
+
+static void reap(struct volume *volume, uint64_t ino)
+{
+	struct inode *inode;
+
+	if (space_admit(volume, NEED_TO_FREE) || inode_get(volume, ino, &inode))
+		volume->sweep_wanted = true;
+	else
+		trim_begin(volume, inode);
+}
+
+void files_release(struct volume *volume, uint64_t ino, uint64_t holds)
+{
+	volume_enter(volume);
+	struct hold *hold = find_hold(volume, ino);
+
+	if (hold && hold->count > holds) {
+		hold->count -= holds;
+	} else if (hold) {
+		bool unlinked = hold->unlinked;
+
+		tree_remove(&volume->holds, &hold->node);
+		free(hold);
+		if (unlinked)
+			reap(volume, ino);
+	}
+	volume_leave(volume, 0);
+}
