@@ -4,10 +4,11 @@
 #include <sys/stat.h>
 
 #include "fs/admin/repair_steps.h"
+#include "fs/core/xattr_blob.h"
 #include "meta/audit.h"
 
-/* More inodes than lost commits can have made, lest a number be used twice. */
-enum { INO_GAP = 1 << 24 };
+/* More ids than lost commits can have handed out, lest one be used twice. */
+enum { ID_GAP = 1 << 24 };
 
 struct recount {
 	struct rebuild *rebuild;
@@ -20,7 +21,30 @@ static int count_inode(void *arg, struct meta_inode *inode)
 	struct recount *recount = arg;
 
 	meta_inode_count(inode, 1, recount->rebuild->counters);
-	return 0;
+	if (xattr_blob_is_valid(&inode->xattrs))
+		return 0;
+	return array_add(&recount->inos, &inode->ino, sizeof(inode->ino));
+}
+
+/* An ACL among them may have kept people out, so the mode does now. */
+static int drop_xattrs(struct meta_db *db, const struct array *inos)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < inos->count; i++) {
+		struct meta_inode inode;
+
+		err = meta_inode_get(db, ((uint64_t *)inos->items)[i], &inode);
+		if (err)
+			break;
+
+		struct meta_inode bare = inode;
+		bare.xattrs = (struct blob){ 0 };
+		bare.mode &= ~(S_IRWXG | S_IRWXO);
+		err = meta_inode_put(db, &bare);
+		meta_inode_release(&inode);
+	}
+	return err;
 }
 
 static int collect_extent(void *extents, const struct meta_extent *extent)
@@ -113,8 +137,10 @@ static int recount_all(struct recount *recount)
 
 	int err = meta_each_inode(db, count_inode, recount);
 	if (!err)
-		err = note_losses(recount,
-				  "removed malformed extended attributes");
+		err = drop_xattrs(db, &recount->inos);
+	if (!err)
+		err = note_losses(recount, "removed malformed extended"
+					   " attributes, and others' access");
 	while (!err && !(err = meta_run_next(db, run.id, &run)))
 		err = count_run(recount, &run);
 	if (err != -ENOENT)
@@ -145,8 +171,9 @@ static int fill(struct rebuild *rebuild, const struct source *source)
 		counters[i] = MAX(counters[i], old[i]);
 	if (!err)
 		err = meta_raise_next_ids(db, rebuild->counters);
-	if (source->rolled_back || !old[COUNTER_NEXT_INO])
-		counters[COUNTER_NEXT_INO] += INO_GAP;
+	if (source->rolled_back || old[COUNTER_IN_USE] || !old[COUNTER_COMMIT])
+		for (int i = COUNTER_NEXT_INO; i <= COUNTER_NEXT_RUN; i++)
+			counters[i] += ID_GAP;
 	rebuild->lossy = source->rolled_back || !whole;
 	if (!err && !whole)
 		err = findings_add_change(rebuild->check.findings, "/",

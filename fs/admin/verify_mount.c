@@ -22,11 +22,23 @@ static int take_glance(struct meta *meta, void *arg)
 	return 0;
 }
 
+/* A latched volume lends no connection, but it is at rest for good. */
+static int glance_at(struct volume *volume, struct glance *out)
+{
+	*out = (struct glance){ volume_store(volume), 0, true };
+
+	int err = volume_with_meta(volume, take_glance, out);
+	if (err != -EROFS)
+		return err;
+	out->bad_slots = store_find_bad_slots(out->store);
+	return 0;
+}
+
 static int check_structures(struct volume *volume, struct check check)
 {
-	struct glance glance = { .store = check.store };
+	struct glance glance;
 	struct volume_view view;
-	int err = volume_with_meta(volume, take_glance, &glance);
+	int err = glance_at(volume, &glance);
 
 	if (!err)
 		err = verify_superblock(&check, glance.bad_slots);
@@ -74,6 +86,8 @@ static int repair(struct volume *volume, struct check *check)
 {
 	int err = volume_with_meta(volume, mend, check);
 
+	if (err == -EROFS)
+		return 0;
 	if (!err)
 		err = findings_mark_repaired(check->findings);
 	return err ? err : check_structures(volume, *check);

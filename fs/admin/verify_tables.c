@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/admin/verify_steps.h"
+#include "fs/core/xattr_blob.h"
 #include "meta/audit.h"
 #include "meta/rules.h"
 
@@ -60,6 +61,8 @@ static int tally_inode(void *arg, struct meta_inode *inode)
 	struct tally *tally = arg;
 
 	meta_inode_count(inode, 1, &tally->sums);
+	if (!xattr_blob_is_valid(&inode->xattrs))
+		count_offender(&tally->xattrs, inode->ino);
 	return 0;
 }
 
