@@ -48,6 +48,7 @@ struct job_kind {
 /* Each is `job_NAME`, defined in a file of its own. */
 /* clang-format off */
 #define JOBS(X) \
+	X(verify) \
 	/* end of the list */
 /* clang-format on */
 

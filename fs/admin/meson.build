@@ -14,6 +14,7 @@ admin_dep = declare_dependency(
     'verify.c',
     'verify_damage.c',
     'verify_metadata.c',
+    'verify_mount.c',
     'verify_packs.c',
     'verify_pages.c',
     'verify_tables.c',

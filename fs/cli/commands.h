@@ -6,12 +6,15 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+	X(verify) \
 	X(devices) \
 	X(bench) \
 	/* end of the list */
 
 /* What runs instead when the binary is called by another name. */
 #define HELPERS(X) \
+	X("fsck.pleatfs", fsck) \
+	X("fsck.fuse.pleatfs", fsck) \
 	/* end of the list */
 /* clang-format on */
 

@@ -3,10 +3,13 @@ cli_sources = files(
   'cli.c',
   'cmd_bench.c',
   'cmd_devices.c',
+  'cmd_fsck.c',
+  'cmd_verify.c',
   'main.c',
   'progress.c',
   'remote.c',
   'target.c',
+  'verify_run.c',
 )
 cli_deps = [
   admin_dep,

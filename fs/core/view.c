@@ -57,6 +57,16 @@ const struct store *volume_store(struct volume *volume)
 	return volume->store;
 }
 
+struct codec *volume_codec(struct volume *volume)
+{
+	return volume->codec;
+}
+
+void volume_count_errors(struct volume *volume, uint64_t count)
+{
+	volume->errors += count;
+}
+
 void volume_get_status(struct volume *volume, struct volume_status *out)
 {
 	static const char *const metadata[] = {

@@ -40,6 +40,10 @@ int volume_close(struct volume *volume);
 int volume_sync(struct volume *volume);
 
 const struct store *volume_store(struct volume *volume);
+struct codec *volume_codec(struct volume *volume);
+
+/* For damage that the caller met in the store's files by itself. */
+void volume_count_errors(struct volume *volume, uint64_t count);
 
 struct volume_status {
 	struct meta_counters counters; /* as of the last commit */
