@@ -148,16 +148,25 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch)
 	pthread_mutex_unlock(&codec->policy_mutex);
 }
 
+/* A read never waits for a start: the helper may be what is reading. */
+static void run_on_named(struct codec *codec, struct batch *batch,
+			 enum codec_urgency urgency)
+{
+	bool read = urgency == CODEC_URGENT && batch->direction == GPU_DECODE;
+
+	if ((read && batch->count < CODEC_LARGE_READ_PAGES) ||
+	    run_on_device(codec, batch, read ? DEVICE_IF_FREE : DEVICE_PATIENT))
+		run_on_cpu(codec, batch);
+}
+
 static void run(struct codec *codec, struct batch *batch,
 		enum codec_urgency urgency)
 {
-	bool named = codec->accel != ACCEL_CPU && codec->accel != ACCEL_AUTO;
-	bool bulk = urgency == CODEC_BULK;
-
-	if (codec->accel == ACCEL_AUTO && bulk)
+	if (codec->accel == ACCEL_CUDA || codec->accel == ACCEL_WEBGPU)
+		run_on_named(codec, batch, urgency);
+	else if (codec->accel == ACCEL_AUTO && urgency == CODEC_BULK)
 		run_where_it_wins(codec, batch);
-	else if (!named || (!bulk && batch->direction == GPU_DECODE) ||
-		 run_on_device(codec, batch, DEVICE_PATIENT))
+	else
 		run_on_cpu(codec, batch);
 }
 

@@ -80,7 +80,13 @@ enum { CODEC_BATCH_PAGES_MAX = 2048 };
 size_t codec_encode(struct codec *codec, struct encode_page *pages,
 		    size_t count, enum codec_urgency urgency, uint8_t *out);
 
-/* Decodes and checks each page. A named device gets every CODEC_BULK batch. */
+/* The kernel's usual read-ahead. A smaller read is not worth a round trip. */
+enum { CODEC_LARGE_READ_PAGES = 32 };
+
+/*
+ * Decodes and checks each page. A named device gets every CODEC_BULK batch, and
+ * large urgent ones while it is running and has room.
+ */
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 		  enum codec_urgency urgency);
 

@@ -19,6 +19,8 @@
 
 /* Wait for a start, for a slot, and for an answer until the watchdog fires. */
 #define DEVICE_PATIENT INT64_MAX
+/* The same wait for an answer, but none for a start or a slot. */
+#define DEVICE_IF_FREE (INT64_MAX / 2)
 
 struct device;
 

@@ -64,27 +64,51 @@ static void encode_until_device_does(struct codec *codec)
 		work_encode(&work, codec, CODEC_BULK);
 }
 
-static void named_device_gets_all_but_urgent_decoding(void **state)
+static void named_device_gets_all_but_small_reads(void **state)
 {
 	struct codec_tuning tuning = calm_tuning(ACCEL_CUDA);
 	struct codec *codec = must_open(ACCEL_CUDA, &tuning);
 	struct work large = work_make(GPU_SLOT_PAGES + 5, 2);
+	struct work small = work_make(CODEC_LARGE_READ_PAGES - 1, 3);
 
 	(void)state;
 	assert_int_equal(codec_batch_pages(codec), GPU_SLOT_PAGES);
 	assert_int_equal(codec_encode(codec, NULL, 0, CODEC_BULK, NULL), 0);
-	work_encode(&work, codec, CODEC_URGENT);
+	work_encode(&small, codec, CODEC_URGENT);
 	work_encode(&large, codec, CODEC_BULK);
-	assert_int_equal(work_decode(&work, codec, CODEC_URGENT), 0);
+	assert_int_equal(work_decode(&small, codec, CODEC_URGENT), 0);
+	assert_int_equal(work_decode(&small, codec, CODEC_BULK), 0);
 	assert_int_equal(work_decode(&large, codec, CODEC_BULK), 0);
 
 	struct codec_counts counts = counts_of(codec);
 	assert_int_equal(counts.encoded[ACCEL_CPU], 0);
-	assert_int_equal(counts.encoded[ACCEL_CUDA], PAGES + large.count);
-	assert_int_equal(counts.decoded[ACCEL_CPU], PAGES);
-	assert_int_equal(counts.decoded[ACCEL_CUDA], large.count);
+	assert_int_equal(counts.encoded[ACCEL_CUDA], small.count + large.count);
+	assert_int_equal(counts.decoded[ACCEL_CPU], small.count);
+	assert_int_equal(counts.decoded[ACCEL_CUDA], small.count + large.count);
 	codec_close(codec);
 	work_free(&large);
+	work_free(&small);
+}
+
+static void a_large_read_uses_a_named_device_until_it_hangs(void **state)
+{
+	struct codec_tuning tuning = calm_tuning(ACCEL_CUDA);
+	struct codec *codec = must_open(ACCEL_CUDA, &tuning);
+
+	(void)state;
+	work_encode(&work, codec, CODEC_BULK);
+	assert_int_equal(work_decode(&work, codec, CODEC_URGENT), 0);
+	assert_int_equal(counts_of(codec).decoded[ACCEL_CUDA], PAGES);
+	codec_close(codec);
+
+	tuning.watchdog_ns = 0;
+	codec = must_open(ACCEL_CUDA, &tuning);
+	stage->cue = ACT_HANG;
+	assert_int_equal(work_decode(&work, codec, CODEC_URGENT), 0);
+	assert_int_equal(counts_of(codec).decoded[ACCEL_CPU], PAGES);
+	WAIT_UNTIL(helper_is_gone());
+	assert_logged_once("stopped answering");
+	codec_close(codec);
 }
 
 static const char *const complaints[ACT_COUNT] = {
@@ -209,6 +233,24 @@ static void an_idle_device_is_let_go_and_comes_back(void **state)
 	work_encode(&work, codec, CODEC_URGENT);
 	assert_int_equal(counts_of(codec).encoded[ACCEL_CUDA], PAGES);
 	WAIT_UNTIL(helper_is_gone());
+	codec_close(codec);
+}
+
+static void a_large_read_asks_for_a_start_and_does_not_wait(void **state)
+{
+	struct codec_tuning tuning = calm_tuning(ACCEL_CUDA);
+
+	(void)state;
+	tuning.idle_ns = 20 * MS_NS;
+	struct codec *codec = must_open(ACCEL_CUDA, &tuning);
+	work_encode(&work, codec, CODEC_BULK);
+	WAIT_UNTIL(helper_is_gone());
+
+	int starts = stage->starts;
+	stage->cue = ACT_HANG_AT_START;
+	while (stage->starts == starts)
+		assert_int_equal(work_decode(&work, codec, CODEC_URGENT), 0);
+	assert_int_equal(counts_of(codec).decoded[ACCEL_CUDA], 0);
 	codec_close(codec);
 }
 
@@ -373,13 +415,15 @@ static void a_batch_that_auto_left_is_still_watched(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(named_device_gets_all_but_urgent_decoding),
+		TEST(named_device_gets_all_but_small_reads),
+		TEST(a_large_read_uses_a_named_device_until_it_hangs),
 		TEST(every_misdeed_is_redone_on_the_cpu),
 		TEST(damage_is_not_blamed_on_the_device),
 		TEST(failing_the_self_test_refuses_the_device),
 		TEST(a_start_that_hangs_is_killed),
 		TEST(restarts_back_off_and_a_liar_is_dropped),
 		TEST(an_idle_device_is_let_go_and_comes_back),
+		TEST(a_large_read_asks_for_a_start_and_does_not_wait),
 		TEST(more_callers_than_slots_share_one_failure),
 		TEST(auto_starts_nothing_without_bulk_work),
 		TEST(auto_asks_once_and_is_silent_with_no_gpu),
