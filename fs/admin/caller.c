@@ -49,7 +49,7 @@ void caller_release(struct caller *caller)
 	caller->group_count = 0;
 }
 
-static bool is_member(const struct caller *caller, gid_t gid)
+bool caller_is_in_group(const struct caller *caller, gid_t gid)
 {
 	for (size_t i = 0; i < caller->group_count; i++)
 		if (caller->groups[i] == gid)
@@ -66,7 +66,7 @@ struct verdict {
 static void weigh_group(struct verdict *verdict, const struct caller *caller,
 			gid_t gid, bool grants)
 {
-	if (is_member(caller, gid)) {
+	if (caller_is_in_group(caller, gid)) {
 		verdict->matched = true;
 		verdict->granted |= grants;
 	} else if (!caller->groups && !grants) {

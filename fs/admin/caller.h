@@ -18,6 +18,8 @@ struct caller {
 void caller_find_groups(struct caller *caller, pid_t pid);
 void caller_release(struct caller *caller);
 
+bool caller_is_in_group(const struct caller *caller, gid_t gid);
+
 /*
  * Whether the inode's mode and ACL grant all of `wanted`: R_OK, X_OK or both.
  * When in doubt, as when the caller's groups are not known, they do not.

@@ -6,6 +6,9 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+	X(init) \
+	X(mount) \
+	X(unmount) \
 	X(verify) \
 	X(devices) \
 	X(bench) \
@@ -15,6 +18,8 @@
 #define HELPERS(X) \
 	X("fsck.pleatfs", fsck) \
 	X("fsck.fuse.pleatfs", fsck) \
+	X("mount.fuse.pleatfs", mount_helper) \
+	X("umount.fuse.pleatfs", unmount_helper) \
 	/* end of the list */
 /* clang-format on */
 

@@ -4,6 +4,9 @@ cli_sources = files(
   'cmd_bench.c',
   'cmd_devices.c',
   'cmd_fsck.c',
+  'cmd_init.c',
+  'cmd_mount.c',
+  'cmd_unmount.c',
   'cmd_verify.c',
   'main.c',
   'progress.c',
@@ -15,5 +18,6 @@ cli_deps = [
   admin_dep,
   base_dep,
   codec_dep,
+  fuse_dep,
   dependency('jansson'),
 ]

@@ -1,0 +1,119 @@
+/* `pleatfs mount`, and the helper that mount(8) runs. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "fs/cli/commands.h"
+#include "fs/fuse/daemon.h"
+
+/* As mount(8) has them. */
+enum { HELPER_EXIT_USAGE = 1, HELPER_EXIT_FAILURE = 32 };
+
+/* A second pass, so that the order of -s and -o does not matter. */
+static int parse_lists(int argc, char **argv, const char *letters,
+		       const struct option *longs,
+		       struct mount_options *options)
+{
+	struct why why;
+	int option;
+
+	optind = 0;
+	while ((option = cli_option(argc, argv, letters, longs)) != -1)
+		if (option == 'o' && mount_options_parse(optarg, options, &why))
+			return cli_usage("mount", "%s", why.text);
+	return cli_operands(argc, argv, 2);
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option longs[] = {
+		{ "foreground", no_argument, NULL, 'f' },
+		{ "options", required_argument, NULL, 'o' },
+		{ 0 },
+	};
+	const char *letters = ":fo:";
+	struct mount_options options = MOUNT_OPTIONS_DEFAULT;
+	bool foreground = false;
+	int option;
+
+	while ((option = cli_option(argc, argv, letters, longs)) != -1) {
+		if (option == '?')
+			return EXIT_USAGE;
+		foreground |= option == 'f';
+	}
+	if (parse_lists(argc, argv, letters, longs, &options))
+		return EXIT_USAGE;
+	return daemon_mount(argv[optind], argv[optind + 1], &options,
+			    foreground)
+		       ? EXIT_FAILURE
+		       : EXIT_SUCCESS;
+}
+
+static int run_helper(int argc, char **argv)
+{
+	static const struct option none[] = { { 0 } };
+	const char *letters = ":sfnvo:t:";
+	struct mount_options options = MOUNT_OPTIONS_DEFAULT;
+	bool fake = false;
+	int option;
+
+	while ((option = cli_option(argc, argv, letters, none)) != -1) {
+		if (option == '?')
+			return HELPER_EXIT_USAGE;
+		fake |= option == 'f';
+		options.sloppy |= option == 's';
+	}
+	/* mount(8) names these two only when they are off. */
+	if (!geteuid())
+		options.flags = MOUNT_SUID | MOUNT_DEV;
+	if (parse_lists(argc, argv, letters, none, &options))
+		return HELPER_EXIT_USAGE;
+	if (!fake &&
+	    daemon_mount(argv[optind], argv[optind + 1], &options, false))
+		return HELPER_EXIT_FAILURE;
+	return EXIT_SUCCESS;
+}
+
+const struct command command_mount = {
+	.name = "mount",
+	.arguments = "[-f] [-o OPTIONS] STORE MOUNTPOINT",
+	.summary = "Mount a store, and return once it serves.",
+	.help = "Options:\n"
+		"  -f, --foreground      stay in the foreground, and log to "
+		"stderr\n"
+		"  -o, --options LIST    any of those below, with commas "
+		"between\n"
+		"\n"
+		"Mount options:\n"
+		"  ro              change nothing; many such mounts can share "
+		"a store\n"
+		"  accel=DEVICE    auto (the default), cpu, cuda[:N] or "
+		"webgpu\n"
+		"  codec=lz4       write with LZ4 alone, and not the best for "
+		"each page\n"
+		"  allow_other     let other users in, as modes and ACLs "
+		"allow\n"
+		"  allow_network   write to a store on a network filesystem\n"
+		"  nonempty        hide what is in the mountpoint\n"
+		"\n"
+		"suid, dev, noexec, noatime, sync, nofail and the like mean "
+		"what they do in\n"
+		"mount(8).\n"
+		"\n"
+		"Example:\n"
+		"  pleatfs mount -o accel=cpu ~/store ~/data\n",
+	.run = run,
+};
+
+const struct command command_mount_helper = {
+	.name = "mount",
+	.arguments = "STORE MOUNTPOINT [-sfnv] [-o OPTIONS]",
+	.summary = "Mount a store for mount(8); see 'pleatfs mount --help'.",
+	.help = "Options:\n"
+		"  -f  check the arguments, and mount nothing\n"
+		"  -s  pass over unknown mount options\n"
+		"\n"
+		"Example:\n"
+		"  mount -t fuse.pleatfs /srv/store /srv/data\n",
+	.run = run_helper,
+};

@@ -1,0 +1,67 @@
+/* `pleatfs unmount`, and the helper that umount(8) runs. */
+#include <stdlib.h>
+
+#include "fs/cli/commands.h"
+#include "fs/fuse/mountpoint.h"
+
+/* As umount(8) has them. */
+enum { HELPER_EXIT_USAGE = 1, HELPER_EXIT_FAILURE = 32 };
+
+static int unmount(int argc, char **argv, const char *letters)
+{
+	static const struct option longs[] = {
+		{ "lazy", no_argument, NULL, 'l' },
+		{ 0 },
+	};
+	bool lazy = false;
+	struct why why;
+	int option;
+
+	while ((option = cli_option(argc, argv, letters, longs)) != -1) {
+		if (option == '?')
+			return EXIT_USAGE;
+		lazy |= option == 'l';
+	}
+	if (cli_operands(argc, argv, 1))
+		return EXIT_USAGE;
+	if (mountpoint_unmount(argv[optind], lazy, &why))
+		return cli_fail("%s", why.text);
+	return EXIT_SUCCESS;
+}
+
+static int run(int argc, char **argv)
+{
+	return unmount(argc, argv, ":l");
+}
+
+static int run_helper(int argc, char **argv)
+{
+	int status = unmount(argc, argv, ":flnrvt:");
+
+	if (status == EXIT_USAGE)
+		return HELPER_EXIT_USAGE;
+	return status ? HELPER_EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command command_unmount = {
+	.name = "unmount",
+	.arguments = "[--lazy] MOUNTPOINT",
+	.summary = "Unmount, and return once all is durable and the store is "
+		   "free.",
+	.help = "Options:\n"
+		"  -l, --lazy  detach a busy mount now; it ends when its last "
+		"file closes\n"
+		"\n"
+		"Example:\n"
+		"  pleatfs unmount ~/data\n",
+	.run = run,
+};
+
+const struct command command_unmount_helper = {
+	.name = "unmount",
+	.arguments = "MOUNTPOINT [-flnrv]",
+	.summary = "Unmount for umount(8); see 'pleatfs unmount --help'.",
+	.help = "Example:\n"
+		"  umount /srv/data\n",
+	.run = run_helper,
+};

@@ -1,0 +1,269 @@
+#include "fs/fuse/daemon.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fs/fuse/mountpoint.h"
+#include "fs/fuse/server.h"
+
+struct daemon {
+	struct server server;
+	struct mountpoint point;
+	dev_t device; /* of our mount */
+	int signal_fd;
+	int ready_fd; /* to the command that waits; -1 in the foreground */
+};
+
+static void log_libfuse(enum fuse_log_level level, const char *format,
+			va_list args)
+{
+	struct why line;
+
+	vsnprintf(line.text, sizeof(line.text), format, args);
+	line.text[strcspn(line.text, "\n")] = '\0';
+	log_line((int)level, "%s", line.text);
+}
+
+/* Returns a descriptor for the signals that ask it to end. */
+static int prepare_process(void)
+{
+	struct rlimit files;
+	sigset_t ending;
+
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Short of memory, the kernel must not wait for us on our own behalf.
+	 */
+	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+	/* Buffers of a batch come and go too often to be mapped each time. */
+	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+	mallopt(M_ARENA_MAX, 4);
+	fuse_set_log_func(log_libfuse);
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGTERM);
+	sigaddset(&ending, SIGINT);
+	sigaddset(&ending, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &ending, NULL);
+	return signalfd(-1, &ending, SFD_CLOEXEC);
+}
+
+/* Of whatever is mounted there now. Makes no request. */
+static dev_t device_at(const struct mountpoint *point)
+{
+	struct statx status = { 0 };
+
+	statx(AT_FDCWD, point->path, AT_STATX_DONT_SYNC, 0, &status);
+	return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+static int start_session(struct daemon *daemon,
+			 const struct mount_options *options, struct why *why)
+{
+	struct server *server = &daemon->server;
+	struct fuse_lowlevel_ops ops = server_operations();
+	char *argv[] = { "pleatfs", "-o",
+			 mount_options_for_kernel(
+				 options, volume_store(server->volume)->path) };
+	struct fuse_args args = FUSE_ARGS_INIT(ARRAY_COUNT(argv), argv);
+	int err = argv[2] ? channel_open(server->volume, &server->channel)
+			  : -ENOMEM;
+
+	if (!err)
+		server->session =
+			fuse_session_new(&args, &ops, sizeof(ops), server);
+	fuse_opt_free_args(&args);
+	free(argv[2]);
+	if (!server->session)
+		return why_set(why, -ENOMEM, "cannot start a FUSE session");
+
+	/* libfuse and fusermount3 say why themselves. */
+	if (fuse_session_mount(server->session, daemon->point.path))
+		return -EPERM;
+	err = loop_start(server->session, &server->loop);
+	if (err) {
+		server->loop = NULL;
+		return why_set(why, err, "cannot start a thread: %s",
+			       strerror(-err));
+	}
+	daemon->device = device_at(&daemon->point);
+	return 0;
+}
+
+static void go_to_background(int ready_fd)
+{
+	int null = open("/dev/null", O_RDWR);
+
+	log_to_syslog();
+	for (int fd = 0; null >= 0 && fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	if (null > STDERR_FILENO)
+		close(null);
+	if (write(ready_fd, "", 1) < 0)
+		log_line(LOG_WARNING, "nobody waited for the mount");
+	close(ready_fd);
+}
+
+/* Files that are still open are served until they close. */
+static void detach(struct daemon *daemon)
+{
+	struct why why;
+
+	volume_sync(daemon->server.volume);
+	if (device_at(&daemon->point) == daemon->device &&
+	    mountpoint_detach(&daemon->point, true, &why))
+		log_line(LOG_ERR, "%s", why.text);
+}
+
+static void await_end(struct daemon *daemon)
+{
+	/* The device reports an error once the kernel has ended the session. */
+	struct pollfd fds[] = { { fuse_session_fd(daemon->server.session), 0,
+				  0 },
+				{ daemon->signal_fd, POLLIN, 0 } };
+	struct signalfd_siginfo signal;
+
+	while (!fds[0].revents)
+		if (poll(fds, ARRAY_COUNT(fds), -1) > 0 && fds[1].revents &&
+		    read(daemon->signal_fd, &signal, sizeof(signal)) > 0)
+			detach(daemon);
+}
+
+static void end_session(struct server *server)
+{
+	if (server->loop)
+		loop_finish(server->loop);
+	if (server->session) {
+		fuse_session_unmount(server->session);
+		fuse_session_destroy(server->session);
+	}
+	channel_close(server->channel);
+	handles_close_all(&server->handles);
+}
+
+static int serve(struct daemon *daemon, const char *store_path,
+		 const struct mount_options *options, struct why *why)
+{
+	struct volume_options volume = {
+		.store = { .purpose = "mount",
+			   .read_only = options->flags & MOUNT_READ_ONLY,
+			   .refuse_network =
+				   !(options->flags & MOUNT_ALLOW_NETWORK) },
+		.codec = options->codec,
+	};
+	int err = volume_open(store_path, &volume, &daemon->server.volume, why);
+
+	if (err)
+		return err;
+	if (chdir("/"))
+		log_line(LOG_WARNING, "cannot leave the working directory: %m");
+	err = start_session(daemon, options, why);
+	if (!err && daemon->ready_fd >= 0)
+		go_to_background(daemon->ready_fd);
+	if (!err)
+		await_end(daemon);
+	end_session(&daemon->server);
+
+	int close_err = volume_close(daemon->server.volume);
+	if (err || !close_err)
+		return err;
+	return why_set(why, close_err,
+		       "%s: the last changes were not saved: %s", store_path,
+		       strerror(-close_err));
+}
+
+static int run(struct daemon *daemon, const char *store_path,
+	       const struct mount_options *options)
+{
+	struct why why = { "" };
+
+	daemon->signal_fd = prepare_process();
+
+	int err = daemon->signal_fd < 0
+			  ? why_set(&why, -errno, "cannot await signals: %m")
+			  : serve(daemon, store_path, options, &why);
+	if (err && why.text[0])
+		log_line(LOG_ERR, "%s", why.text);
+	return err;
+}
+
+static int await_child(pid_t child, int ready_fd)
+{
+	int status = 0;
+	char byte;
+	bool is_ready = TEMP_FAILURE_RETRY(read(ready_fd, &byte, 1)) == 1;
+
+	close(ready_fd);
+	if (is_ready)
+		return 0;
+	waitpid(child, &status, 0);
+	if (WIFSIGNALED(status))
+		log_line(LOG_ERR, "the daemon died while starting: %s",
+			 strsignal(WTERMSIG(status)));
+	return -ECHILD;
+}
+
+/* Forks first: threads, SQLite and a GPU do not survive that. */
+static int run_in_child(struct daemon *daemon, const char *store_path,
+			const struct mount_options *options)
+{
+	int ready[2];
+	pid_t child = pipe2(ready, O_CLOEXEC) ? -1 : fork();
+
+	if (child < 0) {
+		log_line(LOG_ERR, "cannot start the daemon: %m");
+		return -ECHILD;
+	}
+	if (child) {
+		close(ready[1]);
+		return await_child(child, ready[0]);
+	}
+
+	/* What the caller had open would otherwise stay open, and busy. */
+	daemon->ready_fd = STDERR_FILENO + 1;
+	if (ready[1] != daemon->ready_fd)
+		dup3(ready[1], daemon->ready_fd, O_CLOEXEC);
+	closefrom(daemon->ready_fd + 1);
+	setsid();
+	exit(run(daemon, store_path, options) ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+int daemon_mount(const char *store_path, const char *mountpoint,
+		 const struct mount_options *options, bool foreground)
+{
+	struct daemon daemon = { .server.handles.lock =
+					 PTHREAD_MUTEX_INITIALIZER,
+				 .ready_fd = -1 };
+	struct why why;
+	int err = mountpoint_resolve(mountpoint, &daemon.point);
+
+	if (err)
+		why_set(&why, err,
+			"cannot mount on %s: %s; the mountpoint must be an"
+			" existing directory",
+			mountpoint, strerror(-err));
+	else
+		err = mountpoint_check(&daemon.point, store_path, options,
+				       &why);
+	if (err) {
+		log_line(LOG_ERR, "%s", why.text);
+		return err;
+	}
+	return foreground ? run(&daemon, store_path, options)
+			  : run_in_child(&daemon, store_path, options);
+}

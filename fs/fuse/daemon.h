@@ -1,0 +1,14 @@
+/* The process that serves a mount, from its start to its last commit. */
+#ifndef FS_FUSE_DAEMON_H
+#define FS_FUSE_DAEMON_H
+
+#include "fs/fuse/mount_options.h"
+
+/*
+ * Logs any failure as one line. In the foreground it returns when the mount has
+ * ended; otherwise as soon as it serves. Call before starting any thread.
+ */
+int daemon_mount(const char *store_path, const char *mountpoint,
+		 const struct mount_options *options, bool foreground);
+
+#endif

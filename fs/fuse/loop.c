@@ -1,0 +1,228 @@
+#include "fs/fuse/loop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "base/util.h"
+
+#define POLL_NS (150 * 1000LL)
+#define TICK_NS (2 * MS_NS)
+#define CROWDED_NS (20 * MS_NS)
+
+enum { WORKERS_MAX = 48, QUIET_TICKS = 25 };
+
+struct loop {
+	struct fuse_session *session;
+	atomic_uint listeners; /* and those who are called to be */
+	_Atomic uint64_t requests;
+	atomic_bool watchdog_sleeps;
+	_Atomic pid_t last_pid;
+	_Atomic int64_t crowded_until_ns;
+
+	pthread_mutex_t lock;
+	pthread_cond_t wake_worker, wake_watchdog;
+	unsigned parked, called;
+	bool ended;
+	pthread_t watchdog, workers[WORKERS_MAX];
+	unsigned worker_count;
+};
+
+static void *work(void *arg);
+
+/* Needs the lock. */
+static int call_listener(struct loop *loop)
+{
+	int err = 0;
+
+	if (loop->ended || loop->listeners)
+		return 0;
+	loop->listeners++;
+	if (loop->parked > loop->called) {
+		loop->called++;
+		pthread_cond_signal(&loop->wake_worker);
+		return 0;
+	}
+	err = loop->worker_count == WORKERS_MAX
+		      ? -EAGAIN
+		      : thread_start(&loop->workers[loop->worker_count], "fuse",
+				     work, loop);
+	if (err)
+		loop->listeners--;
+	else
+		loop->worker_count++;
+	return err;
+}
+
+void loop_step_aside(struct loop *loop)
+{
+	if (loop->listeners)
+		return;
+	pthread_mutex_lock(&loop->lock);
+	call_listener(loop);
+	pthread_mutex_unlock(&loop->lock);
+}
+
+void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request)
+{
+	pid_t pid = fuse_req_ctx(request)->pid;
+	pid_t last_pid = atomic_exchange(&loop->last_pid, pid);
+	int64_t now = monotonic_ns();
+
+	if (pid != last_pid)
+		loop->crowded_until_ns = now + CROWDED_NS;
+	if (now < loop->crowded_until_ns)
+		loop_step_aside(loop);
+}
+
+static void end(struct loop *loop)
+{
+	pthread_mutex_lock(&loop->lock);
+	loop->ended = true;
+	pthread_cond_broadcast(&loop->wake_worker);
+	pthread_cond_signal(&loop->wake_watchdog);
+	pthread_mutex_unlock(&loop->lock);
+}
+
+/* Returns the size of a request, or 0 once the session has ended. */
+static int listen_for_request(struct loop *loop, struct fuse_buf *buffer)
+{
+	struct pollfd device = { fuse_session_fd(loop->session), POLLIN, 0 };
+	int64_t deadline = 0;
+
+	for (;;) {
+		int size = fuse_session_receive_buf(loop->session, buffer);
+
+		if (size >= 0)
+			return size;
+		if (!deadline)
+			deadline = monotonic_ns() + POLL_NS;
+		if (size != -EAGAIN && size != -EINTR)
+			poll(NULL, 0, 100);
+		else if (monotonic_ns() < deadline)
+			sched_yield();
+		else
+			poll(&device, 1, -1);
+	}
+}
+
+static void note_request(struct loop *loop)
+{
+	loop->listeners--;
+	loop->requests++;
+	if (!loop->watchdog_sleeps)
+		return;
+	pthread_mutex_lock(&loop->lock);
+	loop->watchdog_sleeps = false;
+	pthread_cond_signal(&loop->wake_watchdog);
+	pthread_mutex_unlock(&loop->lock);
+}
+
+/* Returns once this thread is a listener, or false at the end. */
+static bool await_turn(struct loop *loop)
+{
+	unsigned none = 0;
+
+	if (atomic_compare_exchange_strong(&loop->listeners, &none, 1))
+		return true;
+	pthread_mutex_lock(&loop->lock);
+	loop->parked++;
+	while (!loop->called && !loop->ended)
+		pthread_cond_wait(&loop->wake_worker, &loop->lock);
+	loop->parked--;
+
+	bool is_called = loop->called;
+	loop->called -= is_called;
+	pthread_mutex_unlock(&loop->lock);
+	return is_called;
+}
+
+static void *work(void *arg)
+{
+	struct loop *loop = arg;
+	struct fuse_buf buffer = { 0 };
+
+	while (listen_for_request(loop, &buffer)) {
+		note_request(loop);
+		fuse_session_process_buf(loop->session, &buffer);
+		if (!await_turn(loop))
+			break;
+	}
+	end(loop);
+	free(buffer.mem);
+	return NULL;
+}
+
+static void sleep_until_request(struct loop *loop, uint64_t seen)
+{
+	loop->watchdog_sleeps = true;
+	while (loop->watchdog_sleeps && loop->requests == seen && !loop->ended)
+		pthread_cond_wait(&loop->wake_watchdog, &loop->lock);
+	loop->watchdog_sleeps = false;
+}
+
+/* Replaces a listener that has been in one handler for a whole tick. */
+static void *watch(void *arg)
+{
+	struct loop *loop = arg;
+	unsigned quiet_ticks = 0;
+
+	pthread_mutex_lock(&loop->lock);
+	while (!loop->ended) {
+		uint64_t seen = loop->requests;
+
+		thread_wait_until(&loop->wake_watchdog, &loop->lock,
+				  monotonic_ns() + TICK_NS);
+		if (loop->requests != seen)
+			quiet_ticks = 0;
+		else if (!loop->listeners)
+			call_listener(loop);
+		else if (++quiet_ticks >= QUIET_TICKS)
+			sleep_until_request(loop, seen);
+	}
+	pthread_mutex_unlock(&loop->lock);
+	return NULL;
+}
+
+int loop_start(struct fuse_session *session, struct loop **out)
+{
+	int fd = fuse_session_fd(session);
+
+	if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK))
+		return -errno;
+
+	struct loop *loop = malloc(sizeof(*loop));
+	if (!loop)
+		return -ENOMEM;
+	*loop = (struct loop){ .session = session,
+			       .lock = PTHREAD_MUTEX_INITIALIZER,
+			       .wake_worker = PTHREAD_COND_INITIALIZER,
+			       .wake_watchdog = PTHREAD_COND_INITIALIZER };
+	*out = loop;
+
+	pthread_mutex_lock(&loop->lock);
+	int err = thread_start(&loop->watchdog, "fuse-watchdog", watch, loop);
+	bool is_watched = !err;
+	if (!err)
+		err = call_listener(loop);
+	loop->ended = err;
+	pthread_mutex_unlock(&loop->lock);
+	if (err && is_watched)
+		pthread_join(loop->watchdog, NULL);
+	if (err)
+		free(loop);
+	return err;
+}
+
+void loop_finish(struct loop *loop)
+{
+	/* No worker starts once the watchdog has seen the end. */
+	pthread_join(loop->watchdog, NULL);
+	for (unsigned i = 0; i < loop->worker_count; i++)
+		pthread_join(loop->workers[i], NULL);
+	free(loop);
+}

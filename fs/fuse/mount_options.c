@@ -1,0 +1,128 @@
+#include "fs/fuse/mount_options.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/fuse/libfuse.h"
+
+static const struct flag {
+	const char *on, *off;
+	enum mount_flag bit;
+	bool is_for_kernel;
+} flags[] = {
+	{ "ro", "rw", MOUNT_READ_ONLY, true },
+	{ "suid", "nosuid", MOUNT_SUID, true },
+	{ "dev", "nodev", MOUNT_DEV, true },
+	{ "noexec", "exec", MOUNT_NO_EXEC, true },
+	{ "noatime", "atime", MOUNT_NO_ATIME, true },
+	{ "sync", "async", MOUNT_SYNC, true },
+	{ "allow_other", "", MOUNT_ALLOW_OTHER, true },
+	{ "allow_network", "", MOUNT_ALLOW_NETWORK, false },
+	{ "nonempty", "", MOUNT_NONEMPTY, false },
+};
+
+/* Those that are mount(8)'s own, or that ask for what is always so. */
+static bool is_ignored(const char *name)
+{
+	static const char *const names[] = {
+		"_netdev",     "acl",	     "auto",
+		"comment",     "defaults",   "default_permissions",
+		"diratime",    "group",	     "lazytime",
+		"noauto",      "nodiratime", "nofail",
+		"nolazytime",  "norelatime", "nostrictatime",
+		"nouser",      "owner",	     "relatime",
+		"strictatime", "user",	     "user_xattr",
+		"users",
+	};
+
+	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+		if (!strcasecmp(name, names[i]))
+			return true;
+	return !strncasecmp(name, "x-", 2);
+}
+
+static int parse_codec(const char *value, struct codec_options *codec,
+		       struct why *why)
+{
+	if (!strcasecmp(value, "lz4"))
+		codec->codecs = CODECS_LZ4;
+	else if (!strcasecmp(value, "auto"))
+		codec->codecs = CODECS_AUTO;
+	else
+		return why_set(why, -EINVAL,
+			       "unknown codec '%s'; choose auto or lz4", value);
+	return 0;
+}
+
+static int parse_one(char *value, struct mount_options *options,
+		     struct why *why)
+{
+	const char *name = strsep(&value, "=");
+	bool is_accel = !strcasecmp(name, "accel");
+
+	if (is_accel || !strcasecmp(name, "codec")) {
+		if (!value)
+			return why_set(why, -EINVAL,
+				       "mount option '%s' needs a value", name);
+		return is_accel ? codec_parse_accel(value, &options->codec, why)
+				: parse_codec(value, &options->codec, why);
+	}
+	for (const struct flag *at = flags; at < flags + ARRAY_COUNT(flags);
+	     at++) {
+		bool on = !strcasecmp(name, at->on);
+
+		if (!on && (!name[0] || strcasecmp(name, at->off) != 0))
+			continue;
+		if (value)
+			return why_set(why, -EINVAL,
+				       "mount option '%s' takes no value",
+				       name);
+		options->flags = (options->flags & ~at->bit) | (on * at->bit);
+		return 0;
+	}
+	if (!strcasecmp(name, "remount"))
+		return why_set(why, -EINVAL,
+			       "a store cannot be remounted in place; unmount"
+			       " it first");
+	if (is_ignored(name) || options->sloppy)
+		return 0;
+	return why_set(why, -EINVAL, "unknown mount option '%s'", name);
+}
+
+int mount_options_parse(const char *list, struct mount_options *options,
+			struct why *why)
+{
+	char *copy = strdup(list), *rest = NULL;
+	int err = 0;
+
+	if (!copy)
+		return why_set(why, -ENOMEM, "out of memory");
+	for (char *word = strtok_r(copy, ", ", &rest); word && !err;
+	     word = strtok_r(NULL, ", ", &rest))
+		err = parse_one(word, options, why);
+	free(copy);
+	return err;
+}
+
+char *mount_options_for_kernel(const struct mount_options *options,
+			       const char *store_path)
+{
+	char *list = NULL, *source;
+
+	if (asprintf(&source, "fsname=%s", store_path) < 0)
+		return NULL;
+
+	int err = fuse_opt_add_opt(&list,
+				   "subtype=pleatfs,default_permissions") ||
+		  fuse_opt_add_opt_escaped(&list, source);
+	free(source);
+	for (size_t i = 0; !err && i < ARRAY_COUNT(flags); i++)
+		if (flags[i].is_for_kernel && options->flags & flags[i].bit)
+			err = fuse_opt_add_opt(&list, flags[i].on);
+	if (!err)
+		return list;
+	free(list);
+	return NULL;
+}

@@ -1,0 +1,39 @@
+/* What `-o` says about a mount. */
+#ifndef FS_FUSE_MOUNT_OPTIONS_H
+#define FS_FUSE_MOUNT_OPTIONS_H
+
+#include "fs/codec/codec.h"
+
+enum mount_flag {
+	MOUNT_READ_ONLY = 1 << 0,
+	MOUNT_SUID = 1 << 1,
+	MOUNT_DEV = 1 << 2,
+	MOUNT_NO_EXEC = 1 << 3,
+	MOUNT_NO_ATIME = 1 << 4,
+	MOUNT_SYNC = 1 << 5,
+	MOUNT_ALLOW_OTHER = 1 << 6,
+	MOUNT_ALLOW_NETWORK = 1 << 7,
+	MOUNT_NONEMPTY = 1 << 8,
+};
+
+struct mount_options {
+	unsigned flags;
+	struct codec_options codec;
+	bool sloppy; /* passes over unknown options */
+};
+
+#define MOUNT_OPTIONS_DEFAULT                                                  \
+	{                                                                      \
+		.codec.accel = ACCEL_AUTO                                      \
+	}
+
+/* Adds a list with commas, in any letter case. Of two at odds, the last wins.
+ */
+int mount_options_parse(const char *list, struct mount_options *options,
+			struct why *why);
+
+/* The list for libfuse, to be freed. NULL without memory. */
+char *mount_options_for_kernel(const struct mount_options *options,
+			       const char *store_path);
+
+#endif

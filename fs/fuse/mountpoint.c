@@ -1,0 +1,128 @@
+/* What is checked before a mount. */
+#include "fs/fuse/mountpoint.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "fs/admin/mounts.h"
+#include "fs/store/lock.h"
+
+#define DEVICE "/dev/fuse"
+
+int mountpoint_resolve(const char *path, struct mountpoint *out)
+{
+	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	char link[32];
+
+	if (fd < 0)
+		return -errno;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+
+	ssize_t size = readlink(link, out->path, sizeof(out->path) - 1);
+	int err = size < 0 ? -errno : 0;
+	close(fd);
+	out->path[MAX(size, 0)] = '\0';
+	return err;
+}
+
+static bool is_dead(const char *path)
+{
+	struct statvfs status;
+
+	return statvfs(path, &status) && errno == ENOTCONN;
+}
+
+struct wish {
+	const char *store, *point;
+	bool read_only;
+	struct why *why;
+};
+
+static int check_mount(void *arg, const struct mntent *mount)
+{
+	const struct wish *wish = arg;
+	bool is_writer = !hasmntopt(mount, MNTOPT_RO);
+	struct lock_holder holder = { "read-only" };
+
+	if (strcmp(mount->mnt_fsname, wish->store) != 0 ||
+	    (wish->read_only && !is_writer &&
+	     strcmp(mount->mnt_dir, wish->point) != 0) ||
+	    is_dead(mount->mnt_dir))
+		return 0;
+	if (is_writer)
+		lock_read_holder(wish->store, &holder);
+	return why_set(wish->why, -EBUSY,
+		       "%s is already mounted on %s (%s); use it there, or"
+		       " unmount it first",
+		       wish->store, mount->mnt_dir, holder.text);
+}
+
+static int check_store(const struct wish *wish)
+{
+	size_t length = strlen(wish->store);
+
+	if (!strncmp(wish->point, wish->store, length) &&
+	    (!wish->point[length] || wish->point[length] == '/'))
+		return why_set(wish->why, -EINVAL,
+			       "the mountpoint %s is inside the store; choose"
+			       " a directory outside it",
+			       wish->point);
+	return mounts_each(check_mount, (void *)wish);
+}
+
+static int check_empty(const char *path, struct why *why)
+{
+	DIR *dir = opendir(path);
+	const struct dirent *entry;
+
+	if (!dir)
+		return why_set(why, -errno, "cannot mount on %s: %m", path);
+	while ((entry = readdir(dir)) &&
+	       (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
+		continue;
+	closedir(dir);
+	return entry ? why_set(why, -ENOTEMPTY,
+			       "the mountpoint %s is not empty; choose another,"
+			       " or hide what is there with -o nonempty",
+			       path)
+		     : 0;
+}
+
+static int check_device(struct why *why)
+{
+	if (!faccessat(AT_FDCWD, DEVICE, R_OK | W_OK, AT_EACCESS))
+		return 0;
+	if (errno == ENOENT)
+		return why_set(why, -ENODEV,
+			       "there is no " DEVICE "; run 'modprobe fuse', or"
+			       " start the container with --device " DEVICE);
+	return why_set(why, -errno,
+		       "cannot use " DEVICE
+		       ": %m; have root run 'chmod 666 " DEVICE "'");
+}
+
+int mountpoint_check(const struct mountpoint *point, const char *store_path,
+		     const struct mount_options *options, struct why *why)
+{
+	char store[PATH_MAX];
+	struct wish wish = { store, point->path,
+			     options->flags & MOUNT_READ_ONLY, why };
+
+	if (is_dead(point->path))
+		return why_set(why, -ENOTCONN,
+			       "the daemon that served %s has died; run"
+			       " 'pleatfs unmount' on it first",
+			       point->path);
+
+	/* What is wrong with the store is for opening it to say. */
+	int err = realpath(store_path, store) ? check_store(&wish) : 0;
+	if (!err && !(options->flags & MOUNT_NONEMPTY))
+		err = check_empty(point->path, why);
+	return err ? err : check_device(why);
+}

@@ -1,0 +1,147 @@
+/* Requests about an inode's attributes, extended ones included. */
+#include <linux/xattr.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/fuse/server.h"
+
+static void reply_status(fuse_req_t request, fuse_ino_t ino, int err,
+			 const struct stat *status)
+{
+	if (err)
+		server_reply(request, ino, err);
+	else
+		fuse_reply_attr(request, status, CACHE_SECONDS);
+}
+
+static void do_getattr(fuse_req_t request, fuse_ino_t ino,
+		       struct fuse_file_info *info)
+{
+	struct stat status;
+
+	(void)info;
+	reply_status(request, ino, files_stat(volume_of(request), ino, &status),
+		     &status);
+}
+
+static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
+		       int to_set, struct fuse_file_info *info)
+{
+	static const int fields[][2] = {
+		{ FUSE_SET_ATTR_MODE, SET_MODE },
+		{ FUSE_SET_ATTR_UID, SET_UID },
+		{ FUSE_SET_ATTR_GID, SET_GID },
+		{ FUSE_SET_ATTR_SIZE, SET_SIZE },
+		{ FUSE_SET_ATTR_ATIME, SET_ATIME },
+		{ FUSE_SET_ATTR_MTIME, SET_MTIME },
+		{ FUSE_SET_ATTR_CTIME, SET_CTIME },
+	};
+	struct stat status;
+	unsigned which = 0;
+
+	(void)info;
+	for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
+		which |= to_set & fields[i][0] ? fields[i][1] : 0;
+	if (to_set & FUSE_SET_ATTR_ATIME_NOW)
+		values->st_atim.tv_nsec = UTIME_NOW;
+	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
+		values->st_mtim.tv_nsec = UTIME_NOW;
+	reply_status(request, ino,
+		     files_set(volume_of(request), ino, values, which, &status),
+		     &status);
+}
+
+static void do_readlink(fuse_req_t request, fuse_ino_t ino)
+{
+	char target[TARGET_BYTES_MAX + 1];
+	int err = files_readlink(volume_of(request), ino, target);
+
+	if (err)
+		server_reply(request, ino, err);
+	else
+		fuse_reply_readlink(request, target);
+}
+
+/* Frees `bytes`, which is NULL if only the size was asked for. */
+static void reply_xattr(fuse_req_t request, fuse_ino_t ino, ssize_t size,
+			char *bytes)
+{
+	if (size < 0)
+		server_reply(request, ino, size);
+	else if (bytes)
+		fuse_reply_buf(request, bytes, size);
+	else
+		fuse_reply_xattr(request, size);
+	free(bytes);
+}
+
+static void do_getxattr(fuse_req_t request, fuse_ino_t ino, const char *name,
+			size_t capacity)
+{
+	char *value = capacity ? malloc(capacity) : NULL;
+
+	reply_xattr(request, ino,
+		    capacity && !value
+			    ? -ENOMEM
+			    : files_xattr_get(volume_of(request), ino, name,
+					      value, capacity),
+		    value);
+}
+
+static void do_listxattr(fuse_req_t request, fuse_ino_t ino, size_t capacity)
+{
+	char *names = capacity ? malloc(capacity) : NULL;
+	bool trusted = fuse_req_ctx(request)->uid == 0;
+
+	reply_xattr(request, ino,
+		    capacity && !names
+			    ? -ENOMEM
+			    : files_xattr_list(volume_of(request), ino, trusted,
+					       names, capacity),
+		    names);
+}
+
+/* The kernel would say, but libfuse does not pass that on. */
+static bool acl_clears_setgid(fuse_req_t request, fuse_ino_t ino)
+{
+	const struct fuse_ctx *context = fuse_req_ctx(request);
+	struct caller caller = { .uid = context->uid, .gid = context->gid };
+	struct stat status;
+
+	if (!caller.uid || files_stat(volume_of(request), ino, &status) ||
+	    !(status.st_mode & S_ISGID))
+		return false;
+	caller_find_groups(&caller, context->pid);
+
+	bool is_member = caller_is_in_group(&caller, status.st_gid);
+	caller_release(&caller);
+	return !is_member;
+}
+
+static void do_setxattr(fuse_req_t request, fuse_ino_t ino, const char *name,
+			const char *value, size_t size, int flags)
+{
+	if (!strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) &&
+	    acl_clears_setgid(request, ino))
+		flags |= XATTR_CLEARS_SETGID;
+	server_reply(request, ino,
+		     files_xattr_set(volume_of(request), ino, name, value, size,
+				     flags));
+}
+
+static void do_removexattr(fuse_req_t request, fuse_ino_t ino, const char *name)
+{
+	server_reply(request, ino,
+		     files_xattr_remove(volume_of(request), ino, name));
+}
+
+void server_add_attributes(struct fuse_lowlevel_ops *ops)
+{
+	ops->getattr = do_getattr;
+	ops->setattr = do_setattr;
+	ops->readlink = do_readlink;
+	ops->getxattr = do_getxattr;
+	ops->listxattr = do_listxattr;
+	ops->setxattr = do_setxattr;
+	ops->removexattr = do_removexattr;
+}

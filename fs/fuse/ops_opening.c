@@ -1,0 +1,95 @@
+/* Requests that open and close. There is no FLUSH: it would add nothing. */
+#include <fcntl.h>
+
+#include "fs/fuse/server.h"
+
+static int open_handle(struct server *server, fuse_ino_t ino,
+		       struct fuse_file_info *info)
+{
+	/* Past its cache, the kernel may not clear setuid on a write. */
+	bool may_be_direct = (info->flags & O_ACCMODE) == O_WRONLY &&
+			     !files_has_privileges(server->volume, ino);
+	struct handle *handle =
+		handle_open(&server->handles, ino, info->flags, may_be_direct);
+
+	if (!handle)
+		return -ENOMEM;
+	info->fh = (uintptr_t)handle;
+	info->direct_io = handle->is_direct;
+	info->keep_cache = !handle->is_direct;
+	return 0;
+}
+
+static void do_open(fuse_req_t request, fuse_ino_t ino,
+		    struct fuse_file_info *info)
+{
+	struct server *server = server_of(request);
+	int err = open_handle(server, ino, info);
+
+	if (err)
+		server_reply(request, ino, err);
+	else if (fuse_reply_open(request, info))
+		handle_close(&server->handles, handle_of(info));
+}
+
+static void do_opendir(fuse_req_t request, fuse_ino_t ino,
+		       struct fuse_file_info *info)
+{
+	info->cache_readdir = true;
+	do_open(request, ino, info);
+}
+
+/* With no `name`, the file has no link. */
+static void do_create(fuse_req_t request, fuse_ino_t parent, const char *name,
+		      mode_t mode, struct fuse_file_info *info)
+{
+	struct server *server = server_of(request);
+	struct new_file file = server_new_file(request, mode);
+	struct stat status;
+	int err = files_make(server->volume, parent, name, &file, &status);
+
+	if (!err && name)
+		err = files_hold(server->volume, status.st_ino);
+	if (err) {
+		server_reply(request, parent, err);
+		return;
+	}
+
+	struct fuse_entry_param entry = server_entry(&status);
+	err = open_handle(server, entry.ino, info);
+	if (err)
+		server_reply(request, parent, err);
+	else if ((err = fuse_reply_create(request, &entry, info)))
+		handle_close(&server->handles, handle_of(info));
+	if (err)
+		files_release(server->volume, entry.ino, 1);
+}
+
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
+static void do_tmpfile(fuse_req_t request, fuse_ino_t parent, mode_t mode,
+		       struct fuse_file_info *info)
+{
+	do_create(request, parent, NULL, mode, info);
+}
+#endif
+
+static void do_release(fuse_req_t request, fuse_ino_t ino,
+		       struct fuse_file_info *info)
+{
+	struct server *server = server_of(request);
+
+	channel_release(server->channel, info->fh);
+	handle_close(&server->handles, handle_of(info));
+	server_reply(request, ino, 0);
+}
+
+void server_add_opening(struct fuse_lowlevel_ops *ops)
+{
+	ops->open = do_open;
+	ops->opendir = do_opendir;
+	ops->create = do_create;
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
+	ops->tmpfile = do_tmpfile;
+#endif
+	ops->release = ops->releasedir = do_release;
+}

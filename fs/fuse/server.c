@@ -1,0 +1,122 @@
+/* The connection's settings, and the requests about the mount as a whole. */
+#include "fs/fuse/server.h"
+
+#include <inttypes.h>
+
+#define LOG_INTERVAL_NS SECOND_NS
+
+enum { BACKGROUND_REQUESTS = 64 };
+
+void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
+{
+	struct server *server = server_of(request);
+
+	/* The kernel would take ENOSYS to mean that it need never ask again. */
+	if (err == -ENOSYS)
+		err = -EIO;
+	if (err == -EIO && monotonic_ns() >= server->quiet_until_ns) {
+		server->quiet_until_ns = monotonic_ns() + LOG_INTERVAL_NS;
+		log_line(LOG_ERR,
+			 "%s: I/O error in inode %" PRIu64
+			 "; 'pleatfs verify' lists any damage",
+			 volume_store(server->volume)->path, ino);
+	}
+	fuse_reply_err(request, (int)-err);
+}
+
+struct fuse_entry_param server_entry(const struct stat *status)
+{
+	return (struct fuse_entry_param){ .ino = status->st_ino,
+					  .attr = *status,
+					  .attr_timeout = CACHE_SECONDS,
+					  .entry_timeout = CACHE_SECONDS };
+}
+
+struct new_file server_new_file(fuse_req_t request, mode_t mode)
+{
+	const struct fuse_ctx *caller = fuse_req_ctx(request);
+
+	return (struct new_file){ .mode = mode,
+				  .umask = caller->umask,
+				  .uid = caller->uid,
+				  .gid = caller->gid };
+}
+
+/*
+ * Left out on purpose: the writeback cache; ATOMIC_O_TRUNC and HANDLE_KILLPRIV,
+ * so that the kernel clears setuid; AUTO_INVAL_DATA; READDIRPLUS_AUTO; splice;
+ * and locks, which the kernel then keeps by itself.
+ */
+static void do_init(void *unused, struct fuse_conn_info *connection)
+{
+	(void)unused;
+	connection->want =
+		connection->capable &
+		(FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO |
+		 FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_DONT_MASK |
+		 FUSE_CAP_POSIX_ACL | FUSE_CAP_IOCTL_DIR |
+		 FUSE_CAP_READDIRPLUS | FUSE_CAP_PARALLEL_DIROPS |
+		 FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPLICIT_INVAL_DATA);
+	connection->max_write = MIN(connection->max_write, WRITE_ATOMIC_BYTES);
+	connection->max_background = BACKGROUND_REQUESTS;
+	connection->congestion_threshold = BACKGROUND_REQUESTS * 3 / 4;
+}
+
+static void do_statfs(fuse_req_t request, fuse_ino_t ino)
+{
+	struct statvfs status;
+	int err = volume_statfs(volume_of(request), &status);
+
+	if (err)
+		server_reply(request, ino, err);
+	else
+		fuse_reply_statfs(request, &status);
+}
+
+static void do_fsync(fuse_req_t request, fuse_ino_t ino, int only_data,
+		     struct fuse_file_info *info)
+{
+	(void)only_data, (void)info;
+	loop_step_aside_if_crowded(server_of(request)->loop, request);
+	server_reply(request, ino, volume_sync(volume_of(request)));
+}
+
+static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
+		     void *address, struct fuse_file_info *info, unsigned flags,
+		     const void *in, size_t in_bytes, size_t out_bytes)
+{
+	const struct fuse_ctx *caller = fuse_req_ctx(request);
+	struct channel_call call = { .handle = info->fh,
+				     .ino = ino,
+				     .uid = caller->uid,
+				     .gid = caller->gid,
+				     .pid = caller->pid,
+				     .command = command,
+				     .in = in,
+				     .in_bytes = in_bytes };
+	union channel_message out;
+	int size = channel_ioctl(server_of(request)->channel, &call, &out);
+
+	(void)address, (void)flags;
+	if (size < 0)
+		server_reply(request, ino, size);
+	else
+		fuse_reply_ioctl(request, 0, &out,
+				 MIN((size_t)size, out_bytes));
+}
+
+struct fuse_lowlevel_ops server_operations(void)
+{
+	struct fuse_lowlevel_ops ops = { .init = do_init,
+					 .statfs = do_statfs,
+					 .fsync = do_fsync,
+					 .fsyncdir = do_fsync,
+					 .ioctl = do_ioctl };
+
+	server_add_names(&ops);
+	server_add_attributes(&ops);
+	server_add_listing(&ops);
+	server_add_opening(&ops);
+	server_add_data(&ops);
+	return ops;
+}
