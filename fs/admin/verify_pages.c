@@ -157,7 +157,7 @@ static void count_batch(struct scan *scan, const struct batch *batch)
 static int check_batches(struct worker *worker)
 {
 	struct batch *batch = &worker->batches[0], *next = &worker->batches[1];
-	uint32_t bad[BATCH_PAGES_MAX];
+	uint32_t bad[BATCH_PAGES_MAX] = { 0 };
 	int err = 0;
 
 	take_batch(worker->scan, next);

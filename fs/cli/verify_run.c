@@ -92,7 +92,7 @@ static int run_on(const struct target *target,
 					    "accel", request->accel),
 				  result_out, why);
 
-	struct job_progress watched = { 0 };
+	struct job_progress watched = { .step = NULL };
 	struct progress *progress = progress_start(&watched);
 	int err = verify_store(target->path, &request->options, &watched,
 			       result_out, why);

@@ -1,5 +1,6 @@
 /* A store's directory and its superblock. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,6 +30,13 @@ static int reopen(struct rig *rig, bool salvage, struct why *why)
 	return store_open(rig->path, &options, &rig->store, why);
 }
 
+static void must_reopen(struct rig *rig, bool salvage)
+{
+	OK(reopen(rig, salvage, NULL));
+	if (!rig->store)
+		abort();
+}
+
 static void creating_refuses_what_is_there(void **state)
 {
 	struct rig *rig = unlocked(state);
@@ -45,18 +53,18 @@ static void one_bad_slot_leaves_the_other(void **state)
 {
 	struct rig *rig = unlocked(state);
 
-	OK(reopen(rig, false, NULL));
+	must_reopen(rig, false);
 	OK(store_mark_durable(rig->store, 5));
-	OK(reopen(rig, false, NULL));
+	must_reopen(rig, false);
 	OK(store_mark_durable(rig->store, 6));
-	OK(reopen(rig, false, NULL));
+	must_reopen(rig, false);
 	assert_int_equal(rig->store->label.commit, 6);
 
 	uint64_t commits = 0;
 	for (unsigned slot = 0; slot < 2; slot++) {
 		for (unsigned at = 0; at < LABEL_BYTES; at++) {
 			rig_flip(rig, SUPERBLOCK_FILE, slot * SECOND_SLOT + at);
-			OK(reopen(rig, false, NULL));
+			must_reopen(rig, false);
 			assert_int_equal(rig->store->bad_slots, 1 << slot);
 			rig_flip(rig, SUPERBLOCK_FILE, slot * SECOND_SLOT + at);
 		}
@@ -73,9 +81,9 @@ static void a_lost_superblock_is_salvaged_from_the_copy(void **state)
 	OK(io_remove(rig->options.dir_fd, SUPERBLOCK_FILE));
 	assert_int_equal(reopen(rig, false, &why), -EUCLEAN);
 	assert_non_null(strstr(why.text, "verify --repair"));
-	OK(reopen(rig, true, NULL));
+	must_reopen(rig, true);
 	OK(store_write_superblock(rig->store));
-	OK(reopen(rig, false, NULL));
+	must_reopen(rig, false);
 	assert_int_equal(rig->store->bad_slots, 0);
 	assert_memory_equal(rig->store->label.identity.uuid,
 			    rig->options.identity.uuid, UUID_BYTES);
@@ -89,7 +97,7 @@ static void a_newer_store_is_refused_untouched(void **state)
 
 	label.identity.compatible = 1;
 	OK(label_write(fd, 0, &label));
-	OK(reopen(rig, false, NULL));
+	must_reopen(rig, false);
 	label.identity.incompatible = 1;
 	OK(label_write(fd, SECOND_SLOT, &label));
 	close(fd);
