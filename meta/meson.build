@@ -2,6 +2,7 @@ meta_deps = [base_dep, dependency('sqlite3', version: '>=3.37'), dependency('lib
 meta_dep = declare_dependency(
   link_with: static_library('meta',
     'audit.c',
+    'clone.c',
     'copy.c',
     'counters.c',
     'db.c',

@@ -13,3 +13,31 @@ int meta_parent_next(struct meta_db *db, uint64_t ino, uint64_t *out)
 
 	return !err && (*out <= ino || *out >= META_ID_LIMIT) ? -EIO : err;
 }
+
+int meta_extent_list_of_run(struct meta_db *db, const struct meta_extent *after,
+			    struct meta_extent *out, int capacity)
+{
+	sqlite3_stmt *stmt = DB_QUERY(
+		db,
+		"SELECT * FROM extent INDEXED BY extent_run WHERE run = ?1"
+		" AND (run_index, count, ino, page) > (?2, ?3, ?4, ?5)"
+		" ORDER BY run_index, count, ino, page",
+		after->run, after->index, after->count, after->ino,
+		after->page);
+	int count = 0;
+
+	for (; count < capacity && db_row(stmt); count++)
+		if (db_extent_read(stmt, &out[count]) ||
+		    out[count].run != after->run)
+			return db_finish(db, stmt, -EIO);
+	return db_finish(db, stmt, count);
+}
+
+int meta_run_note_effort(struct meta_db *db, uint64_t id, uint32_t tried,
+			 int effort)
+{
+	return db_run(db, DB_QUERY(db,
+				   "UPDATE run SET effort = ?3 WHERE id = ?1"
+				   " AND effort < ?3 AND live & ~?2 = 0",
+				   id, tried, effort));
+}

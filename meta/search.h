@@ -1,4 +1,4 @@
-/* Questions that work on a whole volume asks. They answer as meta/rows.h does.
+/* What only jobs on a whole volume need, under the rules of meta/rows.h.
  */
 #ifndef META_SEARCH_H
 #define META_SEARCH_H
@@ -7,5 +7,16 @@
 
 /* The first directory after `ino` that has entries. */
 int meta_parent_next(struct meta_db *db, uint64_t ino, uint64_t *out);
+
+/*
+ * The extents of run `after->run` that follow `after`, in an order of their
+ * own. Its other members are 0 at first, and then those of the last one listed.
+ */
+int meta_extent_list_of_run(struct meta_db *db, const struct meta_extent *after,
+			    struct meta_extent *out, int capacity);
+
+/* Raises a run's effort, if the pages in `tried` are all that it has live. */
+int meta_run_note_effort(struct meta_db *db, uint64_t id, uint32_t tried,
+			 int effort);
 
 #endif

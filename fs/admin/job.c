@@ -64,6 +64,18 @@ int job_run(const struct job_kind *kind, struct job *job)
 			       : "");
 }
 
+int job_reclaim(struct job *job)
+{
+	while (!job->progress.stop) {
+		int more = volume_reclaim(job->volume);
+
+		if (more != -EBUSY)
+			return more;
+		nanosleep(&(struct timespec){ .tv_nsec = 50 * MS_NS }, NULL);
+	}
+	return -EINTR;
+}
+
 json_t *job_text(const char *bytes)
 {
 	size_t capacity = TEXT_ESCAPED_BYTES(strlen(bytes));

@@ -64,8 +64,17 @@ int job_admit(const struct job_kind *kind, struct job *job);
 /* Afterwards `result` is set, or else `why` is. */
 int job_run(const struct job_kind *kind, struct job *job);
 
+/* volume_reclaim(), which waits out a snapshot and heeds `stop`. */
+int job_reclaim(struct job *job);
+
 /* A path or a name for a result: see text_escape(). NULL without memory. */
 json_t *job_text(const char *bytes);
+
+/* An integer member of a result; 0 if it has none. */
+static inline json_int_t job_number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
 
 /* A path or a pattern for a request, which must arrive byte for byte. */
 json_t *job_pack_bytes(const char *bytes);

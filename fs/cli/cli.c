@@ -55,6 +55,20 @@ int cli_operands(int argc, char **argv, int count)
 	return 0;
 }
 
+int cli_number(const char *command, const char *option, int least, int most,
+	       int *out)
+{
+	char *end = NULL;
+	long value = strtol(optarg, &end, 10);
+
+	if (end == optarg || *end || value < least || value > most)
+		return cli_usage(command,
+				 "%s takes a number from %d to %d, not '%s'",
+				 option, least, most, optarg);
+	*out = (int)value;
+	return 0;
+}
+
 struct size_text cli_size(uint64_t bytes)
 {
 	static const char units[] = "KMGTPE";

@@ -37,6 +37,10 @@ int cli_option(int argc, char **argv, const char *letters,
 /* 0 if exactly `count` operands follow the options; otherwise cli_usage(). */
 int cli_operands(int argc, char **argv, int count);
 
+/* Reads `optarg`, the value of `option`, or gives cli_usage(). */
+int cli_number(const char *command, const char *option, int least, int most,
+	       int *out);
+
 struct size_text {
 	char text[16];
 };

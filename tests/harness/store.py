@@ -122,6 +122,10 @@ class Store:
         report = self.command("verify", "--json", *flags, self.target, status=status)
         return json.loads(report.stdout)
 
+    def optimize(self, *flags, target=None, **options):
+        report = self.command("optimize", "--json", *flags, target or self.target, **options)
+        return json.loads(report.stdout)
+
     def du(self):
         return du(self.path)
 

@@ -17,6 +17,12 @@ def prose(size, seed=0):
     return b" ".join(random.Random(seed).choices(WORDS, k=size // 3 + 1))[:size]
 
 
+def long_prose(size, seed=0):
+    """Like prose(), but quick for any size. No two of its first 4096 blocks share a page."""
+    block = prose(256 * 1024 - 1, seed)
+    return (block * (size // len(block) + 1))[:size]
+
+
 def make_tree(top, seed=0, files=40):
     """Fills `top` with directories, files of awkward sizes, a hole, links and an xattr."""
     rng = random.Random(seed)

@@ -1,0 +1,52 @@
+/* The files that `optimize` works on, chosen once, and their pages in order. */
+#ifndef FS_ADMIN_SELECTION_H
+#define FS_ADMIN_SELECTION_H
+
+#include "fs/admin/bitset.h"
+#include "fs/admin/descent.h"
+#include "fs/admin/job.h"
+#include "fs/admin/page_map.h"
+
+struct selection_rules {
+	/*
+	 * Patterns for fnmatch(). One that starts with '/' must match the whole
+	 * path from the target; any other, its last components.
+	 */
+	char **excludes;
+	size_t exclude_count;
+	int64_t older_than_s; /* by mtime; 0 for any age */
+};
+
+/* Starts zeroed but for `job` and `db`. */
+struct selection {
+	struct job *job;
+	struct meta_db *db;
+	struct bitset chosen; /* inodes */
+	struct bitset spared; /* under any name, which wins over another */
+	uint64_t chosen_files, spared_files;
+	uint64_t chosen_pages; /* at most */
+};
+
+int selection_make(struct selection *selection,
+		   const struct selection_rules *rules);
+void selection_release(struct selection *selection);
+
+struct page_scan {
+	struct selection *selection;
+	struct descent descent;
+	struct bitset linked_inos; /* already met */
+	struct page_map map;
+	struct page_slot next;
+	uint64_t end_page; /* of the file that it is in */
+};
+
+void page_scan_begin(struct page_scan *scan, struct selection *selection);
+
+/* 1, or 0 at the end. -EINTR if the job is to stop. */
+int page_scan_next(struct page_scan *scan, struct mapped_page *out);
+
+/* Has the next call give `page`, the last one given, again. */
+void page_scan_put_back(struct page_scan *scan, const struct mapped_page *page);
+void page_scan_end(struct page_scan *scan);
+
+#endif

@@ -1,0 +1,26 @@
+/* What a file or a subtree takes, from the tables: nothing is decoded. */
+#ifndef FS_ADMIN_USAGE_H
+#define FS_ADMIN_USAGE_H
+
+#include "fs/admin/job.h"
+
+enum { USAGE_DEPTH_MAX = 100 };
+
+/* Takes the sums of one subdirectory. A failure is returned from the scan. */
+typedef int usage_visit(void *arg, const char *path,
+			const struct meta_counters *sums);
+
+struct usage_scan {
+	size_t depth; /* of the deepest subdirectories to visit */
+	usage_visit *visit;
+	void *arg;
+	/* Out. A file or a page counts once in each sum that it is under. */
+	struct meta_counters sums;
+	uint64_t unreadable; /* entries left out, as the caller may not read
+				them */
+};
+
+/* Sums the job's target as the store's own counters sum the whole. */
+int usage_scan(struct job *job, struct usage_scan *scan);
+
+#endif

@@ -1,0 +1,66 @@
+#include "fs/cli/duration.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/util.h"
+
+enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, YEARS_MAX = 1000 };
+
+/* Any start of a name will do, and the first that fits wins: "m" is minutes. */
+static const struct unit {
+	const char *name;
+	int seconds;
+} units[] = {
+	{ "seconds", 1 },  { "secs", 1 },	 { "minutes", 60 },
+	{ "mins", 60 },	   { "hours", HOUR },	 { "hrs", HOUR },
+	{ "days", DAY },   { "weeks", 7 * DAY }, { "months", 30 * DAY },
+	{ "years", YEAR },
+};
+
+static const char *skip_spaces(const char *text)
+{
+	return text + strspn(text, " \t");
+}
+
+/* Advances `*text` past it. 0 if there is none. */
+static int read_unit(const char **text)
+{
+	const char *word = skip_spaces(*text);
+	size_t length = 0;
+
+	while (isalpha((unsigned char)word[length]))
+		length++;
+	*text = skip_spaces(word + length);
+	for (size_t i = 0; length && i < ARRAY_COUNT(units); i++)
+		if (!strncasecmp(word, units[i].name, length))
+			return units[i].seconds;
+	return 0;
+}
+
+int duration_parse(const char *text, int64_t *seconds_out)
+{
+	double total = 0;
+
+	for (text = skip_spaces(text); strcmp(text, "0") != 0;) {
+		char *end = NULL;
+		double count = strtod(text, &end);
+
+		/* strtod() also takes signs, exponents, hex and "nan". */
+		if (end == text || end != text + strspn(text, "0123456789."))
+			return -EINVAL;
+		text = end;
+
+		int seconds = read_unit(&text);
+		total += count * seconds;
+		if (!seconds || total > (double)YEAR * YEARS_MAX)
+			return -EINVAL;
+		if (!*text)
+			break;
+	}
+	*seconds_out = (int64_t)total;
+	return 0;
+}
