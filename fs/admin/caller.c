@@ -88,7 +88,8 @@ bool caller_may(const struct caller *caller, struct volume *volume,
 		return true;
 	if (caller->uid == inode->uid)
 		return !(wanted & ~(inode->mode >> 6));
-	if (inode->xattrs.size)
+	/* Linux passes over an ACL whose mask is empty. */
+	if (inode->xattrs.size && inode->mode & S_IRWXG)
 		size = files_xattr_get(volume, inode->ino,
 				       XATTR_NAME_POSIX_ACL_ACCESS, &acl,
 				       sizeof(acl));

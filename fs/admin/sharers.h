@@ -2,6 +2,8 @@
 #ifndef FS_ADMIN_SHARERS_H
 #define FS_ADMIN_SHARERS_H
 
+#include <pthread.h>
+
 #include "fs/admin/selection.h"
 
 /* Starts zeroed but for its first two members. */

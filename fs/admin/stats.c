@@ -1,5 +1,5 @@
 /*
- * The stats job. Request: `depth`. Result: docs/use.md, "stats".
+ * The stats job. Request: `depth`. Result: docs/stats.md.
  *
  * Other users get sums of what they may read and nothing else: not the store's
  * figures, nor whether a page is shared, which tells of somebody else's file.

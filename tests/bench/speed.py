@@ -6,10 +6,11 @@ data is durable. The figures are medians, in seconds; `speedup` is the time of t
 over ours. Run it as root, after `scripts/packages bench`, on a machine with nothing else to do.
 """
 import argparse
+import contextlib
 import os
 import statistics
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 import chart
 import rig
@@ -50,6 +51,15 @@ RIVALS = ["btrfs-lzo", "btrfs-zstd"]
 
 def bash(script: str, top: Path, inputs: Path) -> None:
     rig.run("env", "-C", top, "bash", "-o", "pipefail", "-c", script, "bash", inputs)
+
+
+@contextlib.contextmanager
+def make_inputs(corpus: Path) -> Iterator[Path]:
+    rig.get_corpora(corpus, STREAM)
+    with rig.scratch(Path("/dev/shm")) as inputs:
+        rig.run("tar", "-C", corpus, "-cf", inputs / "stream", *STREAM)
+        rig.run("tar", "-C", corpus, "-cf", inputs / "tree", "source")
+        yield inputs
 
 
 def time_steps(fs: rig.Filesystem, inputs: Path, args: argparse.Namespace) -> dict[str, float]:
@@ -105,10 +115,7 @@ def main() -> None:
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    rig.get_corpora(args.corpus, STREAM)
-    with rig.scratch(Path("/dev/shm")) as inputs:
-        rig.run("tar", "-C", args.corpus, "-cf", inputs / "stream", *STREAM)
-        rig.run("tar", "-C", args.corpus, "-cf", inputs / "tree", "source")
+    with make_inputs(args.corpus) as inputs:
         table = measure(args, inputs)
     rig.report({"seconds": table}, args.json)
     if args.svg:

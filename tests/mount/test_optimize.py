@@ -223,7 +223,7 @@ def test_files_change_meanwhile(mounted):
         assert (top / other).read_bytes() == model[other]
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        runs = pool.submit(lambda: [mounted.optimize(flag) for flag in ["--level=12", "--no-solid"] * 4])
+        runs = pool.submit(list, map(mounted.optimize, ["--level=12", "--no-solid"] * 4))
         while not runs.done():
             change()
     assert sum(report["rewritten_pages"] for report in runs.result()) > 1000
@@ -298,7 +298,8 @@ def test_damage_to_a_solid_run_costs_that_run(store):
     start, end = damage["offset"], damage["offset"] + damage["length"]
     assert end - start == 32 * PAGE
     with opened(store.mount().mnt / "f") as file:
-        assert os.pread(file, start, 0) + os.pread(file, MIB, end) == content[:start] + content[end:]
+        assert (os.pread(file, start, 0), os.pread(file, MIB, end)) == (
+            content[:start], content[end:])
         with fails_with(errno.EIO):
             os.pread(file, 1, start)
 

@@ -14,7 +14,8 @@ from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
 
 
 def take(store, copy, **options):
-    return json.loads(store.command("snapshot", "--json", store.target, copy.path, **options).stdout)
+    done = store.command("snapshot", "--json", store.target, copy.path, **options)
+    return json.loads(done.stdout)
 
 
 @pytest.mark.sanitize
@@ -33,7 +34,7 @@ def test_it_holds_the_same_files_and_links_the_packs(store, new_store, state):
     assert (report["files"], report["copied_bytes"] > 0) == (41, links == 1)
     assert copy.verify()["damaged"] == [] and copy.stats()["metadata_bytes"] < MIB
     assert copy.stats()["reserve_bytes"] == 0
-    assert [path for path in [copy.path, *copy.path.rglob("*")] if path.stat().st_mode & 0o077] == []
+    assert not any(path.stat().st_mode & 0o077 for path in [copy.path, *copy.path.rglob("*")])
     assert_same_tree(copy.mount().mnt, expected)
 
 
@@ -83,7 +84,8 @@ def test_one_moment_under_load(mounted, new_store):
     assert [work.result() for work in load] == [None, None]
     for copy in copies:
         assert copy.verify()["damaged"] == []
-        a, b = ((copy.mnt / name).read_bytes() for name in "ab" if copy.daemon or copy.mount())
+        copy.mount()
+        a, b = ((copy.mnt / name).read_bytes() for name in "ab")
         assert a[8:] == b[8:] == block and int(a[:8]) - int(b[:8]) in (0, 1)
 
 
@@ -151,7 +153,8 @@ def test_bad_use_changes_nothing(mounted, work):
             (mounted.mnt, mounted.mnt / "new", "inside the mount"),
             (mounted.path, mounted.mnt / "d", "inside the mount"),
             (mounted.mnt, mounted.path / "new", "inside the store"),
-            (mounted.mnt / "d", work / "new", "whole store"), (work, work / "new", "not a pleatfs")]:
+            (mounted.mnt / "d", work / "new", "whole store"),
+            (work, work / "new", "not a pleatfs")]:
         assert cause in refusal("snapshot", target, dest)
     assert [sorted(os.listdir(top)) for top in (work, mounted.mnt, mounted.path)] == listings
 
@@ -161,7 +164,8 @@ def test_an_owner_cannot_borrow_the_rights_of_roots_daemon(users_store, work):
     store = users_store
     store.mount("allow_other", user=0, group=0)
     try:
-        assert "permission" in refusal("snapshot", store.mnt, work / "new", binary=store.binary, **OWNER)
+        line = refusal("snapshot", store.mnt, work / "new", binary=store.binary, **OWNER)
+        assert "permission" in line
         assert not (work / "new").exists()
         assert store.optimize()["files"] == 0
     finally:

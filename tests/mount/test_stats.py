@@ -62,11 +62,13 @@ def test_depth_lists_each_directory_as_it_is_alone_largest_first(mounted):
         assert [row[key] for key in SUMS] == [alone[key] for key in SUMS]
     assert [row["path"] for row in listing(mounted, 9, top / "a")["directories"]] == [
         "deep", "deep/deeper"]
-    assert listing(mounted, 0)["directories"] == listing(mounted, 1, top / "a/g")["directories"] == []
+    assert listing(mounted, 0)["directories"] == []
+    assert listing(mounted, 1, top / "a/g")["directories"] == []
     assert sum(mounted.stats()["decoded_by"].values()) == 0
     mounted.unmount()
     assert listing(mounted, 2)["directories"] == rows
-    lines = [line.split() for line in mounted.command("stats", "-d1", mounted.path).stdout.splitlines()]
+    table = mounted.command("stats", "-d1", mounted.path).stdout
+    lines = [line.split() for line in table.splitlines()]
     assert ["120", "KiB", "240", "KiB", "2.00x", "#" * 15 + "." * 5, "b"] in lines
     assert ["Stored", "160", "KiB", "2.50x"] in lines
 
