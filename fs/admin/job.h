@@ -48,7 +48,10 @@ struct job_kind {
 /* Each is `job_NAME`, defined in a file of its own. */
 /* clang-format off */
 #define JOBS(X) \
+	X(stats) \
 	X(verify) \
+	X(optimize) \
+	X(snapshot) \
 	/* end of the list */
 /* clang-format on */
 

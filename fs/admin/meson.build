@@ -20,6 +20,7 @@ admin_dep = declare_dependency(
     'repair_tree.c',
     'selection.c',
     'sharers.c',
+    'snapshot.c',
     'stats.c',
     'usage.c',
     'verify.c',

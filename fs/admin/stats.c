@@ -7,14 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "fs/admin/usage.h"
 
 enum { DIRECTORIES_MAX = 100000 };
 
 struct listing {
 	struct job *job;
-	json_t **rows;
-	size_t count;
+	struct array rows; /* of json_t * */
 };
 
 static json_int_t number(uint64_t value)
@@ -97,7 +97,7 @@ static int list_directory(void *arg, const char *path,
 {
 	struct listing *listing = arg;
 
-	if (listing->count == DIRECTORIES_MAX)
+	if (listing->rows.count == DIRECTORIES_MAX)
 		return why_set(&listing->job->why, -E2BIG,
 			       "that would list over %d directories; choose a"
 			       " smaller --depth or a subdirectory",
@@ -105,10 +105,11 @@ static int list_directory(void *arg, const char *path,
 
 	json_t *row = merge(json_pack("{so}", "path", job_text(path)),
 			    describe_sums(listing->job, sums));
-	if (!row)
-		return -ENOMEM;
-	listing->rows[listing->count++] = row;
-	return 0;
+	int err = row ? array_add(&listing->rows, &row, sizeof(json_t *))
+		      : -ENOMEM;
+	if (err)
+		json_decref(row);
+	return err;
 }
 
 static int largest_first(const void *left, const void *right)
@@ -124,38 +125,20 @@ static int largest_first(const void *left, const void *right)
 }
 
 /* Takes the rows. */
-static json_t *sort_listing(struct listing *listing)
+static json_t *sort_rows(struct array *rows)
 {
-	json_t *array = json_array();
+	json_t *sorted = json_array(), **items = rows->items;
 	int failed = 0;
 
-	qsort(listing->rows, listing->count, sizeof(json_t *), largest_first);
-	for (size_t i = 0; i < listing->count; i++)
-		failed |= json_array_append_new(array, listing->rows[i]);
+	if (items)
+		qsort(items, rows->count, sizeof(json_t *), largest_first);
+	for (size_t i = 0; items && i < rows->count; i++)
+		failed |= json_array_append_new(sorted, items[i]);
+	free(items);
 	if (!failed)
-		return array;
-	json_decref(array);
+		return sorted;
+	json_decref(sorted);
 	return NULL;
-}
-
-static int scan_tree(struct job *job, struct usage_scan *scan,
-		     json_t **directories_out)
-{
-	struct listing listing = {
-		.job = job,
-		.rows = malloc((scan->depth ? DIRECTORIES_MAX : 1) *
-			       sizeof(json_t *)),
-	};
-
-	if (!listing.rows)
-		return -ENOMEM;
-	scan->visit = list_directory;
-	scan->arg = &listing;
-
-	int err = usage_scan(job, scan);
-	*directories_out = sort_listing(&listing);
-	free(listing.rows);
-	return err;
 }
 
 static json_t *describe(struct job *job, const struct usage_scan *scan,
@@ -186,7 +169,6 @@ static json_t *describe(struct job *job, const struct usage_scan *scan,
 static int run(struct job *job)
 {
 	bool whole = job->ino == ROOT_INO && job->caller.trusted;
-	json_t *directories = NULL;
 	json_int_t depth = 0;
 
 	if (json_unpack(job->request, "{s?I}", "depth", &depth) || depth < 0 ||
@@ -198,15 +180,19 @@ static int run(struct job *job)
 	if (job->mounted)
 		volume_sync(job->volume);
 
-	struct usage_scan scan = { .depth = depth };
-	int err = whole && !depth ? 0 : scan_tree(job, &scan, &directories);
+	struct listing listing = { .job = job };
+	struct usage_scan scan = { .depth = depth,
+				   .visit = list_directory,
+				   .arg = &listing };
+	int err = whole && !depth ? 0 : usage_scan(job, &scan);
+	json_t *directories = sort_rows(&listing.rows);
+
 	if (!err)
 		job->result = describe(job, &scan, whole);
 	if (!err && json_object_get(job->request, "depth"))
-		job->result = merge(
-			job->result,
-			depth ? json_pack("{sO}", "directories", directories)
-			      : json_pack("{s[]}", "directories"));
+		job->result =
+			merge(job->result,
+			      json_pack("{sO}", "directories", directories));
 	json_decref(directories);
 	return err;
 }

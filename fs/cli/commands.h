@@ -9,7 +9,10 @@
 	X(init) \
 	X(mount) \
 	X(unmount) \
+	X(stats) \
 	X(verify) \
+	X(optimize) \
+	X(snapshot) \
 	X(devices) \
 	X(bench) \
 	/* end of the list */

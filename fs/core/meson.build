@@ -17,6 +17,7 @@ core_dep = declare_dependency(
     'reclaim.c',
     'record.c',
     'rename.c',
+    'rewrite.c',
     'runs.c',
     'seek.c',
     'segments.c',

@@ -12,7 +12,6 @@ import rig
 import speed
 
 
-
 def time_read(fs: rig.Pleatfs, step: speed.Step, inputs: Path, warm: bool) -> float:
     if not warm:
         rig.drop_caches()

@@ -17,3 +17,6 @@ foreach name : ['meta', 'rows', 'store']
   test(name, executable('test_' + name, 'test_' + name + '.c', meta_rig,
     dependencies: [cmocka_dep, store_dep]), timeout: 120)
 endforeach
+
+test('admin', executable('test_admin', 'test_admin.c', meta_rig,
+  dependencies: [cmocka_dep, admin_dep]), timeout: 120)
