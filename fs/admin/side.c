@@ -1,0 +1,183 @@
+/* Following paths, which is the same on both kinds of side. */
+#include "fs/admin/side.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void node_close(struct node *node)
+{
+	if (node->ops)
+		node->ops->close(node);
+	node->ops = NULL;
+}
+
+bool node_is_sparse(const struct node *node)
+{
+	return node->stat.st_blocks * S_BLKSIZE < node->stat.st_size;
+}
+
+uint64_t node_next_data(const struct node *node, uint64_t offset)
+{
+	uint64_t size = node->stat.st_size;
+
+	if (offset >= size || !node_is_sparse(node))
+		return MIN(offset, size);
+
+	int64_t found = node->ops->seek(node, offset, SEEK_DATA);
+	if (found == -ENXIO || found >= (int64_t)size)
+		return size;
+	/* Where seeking fails, reading will tell. */
+	return MAX(found - found % PAGE_BYTES, (int64_t)offset);
+}
+
+static struct node *current_dir(struct side *side)
+{
+	return side->dir.ops ? &side->dir : &side->top;
+}
+
+/* Only a directory's owner may do this, and for others it is no failure. */
+static void restore_times(struct side *side)
+{
+	struct node *dir = current_dir(side);
+
+	if (side->dir_changed)
+		dir->ops->set(dir, &side->dir_before, SET_ATIME | SET_MTIME);
+	side->dir_changed = false;
+}
+
+static void return_to_top(struct side *side)
+{
+	restore_times(side);
+	node_close(&side->dir);
+	free(side->dir_path);
+	side->dir_path = NULL;
+}
+
+void side_close(struct side *side)
+{
+	if (!side)
+		return;
+	return_to_top(side);
+	node_close(&side->top);
+	free(side);
+}
+
+static int descend(struct side *side, const char *names, const char *end)
+{
+	while (names < end) {
+		char name[NAME_BYTES_MAX + 1];
+		size_t size = strcspn(++names, "/");
+		const struct node *dir = current_dir(side);
+		struct node child;
+		int err = meta_name_check(names, size);
+
+		if (err)
+			return err;
+		*(char *)mempcpy(name, names, size) = '\0';
+		err = dir->ops->open(dir, name, S_IFDIR, &child);
+		if (err)
+			return err;
+		node_close(&side->dir);
+		side->dir = child;
+		names += size;
+	}
+	return 0;
+}
+
+/* Goes to the directory that the first `size` bytes of `path` name. */
+static int enter(struct side *side, const char *path, size_t size)
+{
+	const char *here = side->dir_path ?: "";
+	size_t known = strlen(here);
+
+	if (known > size || memcmp(path, here, known) != 0 ||
+	    (known < size && path[known] != '/')) {
+		return_to_top(side);
+		known = 0;
+	}
+	if (known == size)
+		return 0;
+
+	restore_times(side);
+	free(side->dir_path);
+	side->dir_path = strndup(path, size);
+
+	int err = side->dir_path ? descend(side, path + known, path + size)
+				 : -ENOMEM;
+	if (err)
+		return_to_top(side);
+	return err;
+}
+
+static int locate(struct side *side, const char *path, struct spot *out)
+{
+	const char *slash = strrchr(path, '/');
+	int err = enter(side, path, slash ? slash - path : 0);
+
+	if (!slash)
+		restore_times(side);
+	*out = (struct spot){ current_dir(side), slash ? slash + 1 : "." };
+	return err;
+}
+
+int side_reach(struct side *side, const char *path, struct spot *out)
+{
+	int err = locate(side, path, out);
+	struct node *dir = current_dir(side);
+
+	if (err || side->dir_changed)
+		return err;
+	err = dir->ops->refresh(dir);
+	side->dir_before = dir->stat;
+	side->dir_changed = !err;
+	return err;
+}
+
+int side_stat(struct side *side, const char *path, struct stat *out)
+{
+	struct spot at;
+	int err = locate(side, path, &at);
+
+	return err ? err : at.dir->ops->stat(at.dir, at.name, out);
+}
+
+int side_open(struct side *side, const char *path, mode_t type,
+	      struct node *out)
+{
+	struct spot at;
+	int err = locate(side, path, &at);
+
+	return err ? err
+		   : at.dir->ops->open(at.dir, at.name, type & S_IFMT, out);
+}
+
+int side_remove(struct side *side, const char *path, mode_t type)
+{
+	struct spot at;
+	int err = side_reach(side, path, &at);
+
+	return err ? err : at.dir->ops->remove(at.dir, at.name, type);
+}
+
+int side_sync(struct side *side)
+{
+	/* Whoever syncs is about to rely on names, so look them up afresh. */
+	return_to_top(side);
+	return side->top.ops->sync(side);
+}
+
+const char *side_strerror(int err)
+{
+	switch (err) {
+	case -ESTALE:
+		return "it changed meanwhile";
+	case -EXDEV:
+		return "another filesystem is mounted there";
+	case -EDEADLK:
+		return "it is the store itself";
+	default:
+		return strerror(-err);
+	}
+}

@@ -1,0 +1,111 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fs/admin/estimate.h"
+#include "fs/cli/commands.h"
+#include "fs/cli/progress.h"
+
+static uint64_t number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static void print_stage(const json_t *result, const char *label,
+			const char *key)
+{
+	uint64_t now = number(result, "disk_bytes"), then = number(result, key);
+
+	printf("%-16s%10s", label, cli_size(then).text);
+	if (then < now)
+		printf("   saves %s (%.0f%%)", cli_size(now - then).text,
+		       100 * (double)(now - then) / (double)now);
+	putchar('\n');
+}
+
+static void print_directories(const json_t *directories)
+{
+	const json_t *entry;
+	size_t index;
+
+	if (json_array_size(directories))
+		printf("\n%10s %10s %10s  %s\n", "now", "written", "optimized",
+		       "directories that gain most");
+	json_array_foreach (directories, index, entry)
+		printf("%10s %10s %10s  %s\n",
+		       cli_size(number(entry, "disk_bytes")).text,
+		       cli_size(number(entry, "written_bytes")).text,
+		       cli_size(number(entry, "optimized_bytes")).text,
+		       text(entry, "name"));
+}
+
+static void print_estimate(const json_t *result)
+{
+	unsigned long long files = number(result, "files");
+
+	printf("%-16s%10s   %llu file%s\n", "on disk now",
+	       cli_size(number(result, "disk_bytes")).text, files,
+	       files == 1 ? "" : "s");
+	print_stage(result, "as written", "written_bytes");
+	print_stage(result, "after optimize", "optimized_bytes");
+	print_directories(json_object_get(result, "directories"));
+	printf("\nFrom a sample of %s. A store also keeps a reserve of %s.\n",
+	       cli_size(number(result, "sampled_bytes")).text,
+	       cli_size(number(result, "reserve_bytes")).text);
+	if (json_is_false(json_object_get(result, "worthwhile")))
+		puts("Not worth it: with the reserve, a store would save less"
+		     " than a tenth.");
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ 0 },
+	};
+	struct job_progress watched = { 0 };
+	bool as_json = false;
+	struct why why;
+	json_t *result;
+	int option;
+
+	while ((option = cli_option(argc, argv, ":", options)) == 'j')
+		as_json = true;
+	if (option != -1 || cli_operands(argc, argv, 1))
+		return EXIT_USAGE;
+
+	struct progress *progress = progress_start(&watched);
+	int err = estimate_run(argv[optind], &watched, &result, &why);
+
+	progress_end(progress);
+	if (err)
+		return cli_fail("%s", why.text);
+	if (number(result, "skipped"))
+		log_line(LOG_WARNING, "left out %llu, such as %s",
+			 (unsigned long long)number(result, "skipped"),
+			 text(result, "first_skipped"));
+	if (as_json)
+		cli_print_json(result);
+	else
+		print_estimate(result);
+	json_decref(result);
+	return 0;
+}
+
+const struct command command_estimate = {
+	.name = "estimate",
+	.arguments = "[--json] DIR",
+	.summary = "Show what a store of this directory would save.",
+	.help = "It lists the whole tree, reads a bounded sample, and writes "
+		"nothing.\n"
+		"Filesystems mounted below DIR are left out.\n\n"
+		"Options:\n"
+		"  --json  print JSON\n\n"
+		"Example:\n"
+		"  pleatfs estimate ~/data\n",
+	.run = run,
+};
