@@ -1,0 +1,19 @@
+#include "fs/cli/commands.h"
+#include "fs/cli/moving.h"
+
+static int run(int argc, char **argv)
+{
+	return moving_run(argc, argv, transfer_export);
+}
+
+const struct command command_export = {
+	.name = "export",
+	.arguments = "[OPTIONS] STORE DEST",
+	.summary = "Copy a store's files out to a directory, with no mount.",
+	.help = "DEST is made if it is missing. Whatever is damaged or cannot "
+		"be kept is listed,\n"
+		"and the status is then 1. After an interruption, run it again "
+		"to finish.\n\n" MOVING_OPTIONS_HELP "Example:\n"
+		"  pleatfs export ~/data.pleatfs ~/data\n",
+	.run = run,
+};

@@ -1,0 +1,19 @@
+#include "fs/cli/commands.h"
+#include "fs/cli/moving.h"
+
+static int run(int argc, char **argv)
+{
+	return moving_run(argc, argv, transfer_import);
+}
+
+const struct command command_import = {
+	.name = "import",
+	.arguments = "[OPTIONS] SOURCE STORE",
+	.summary = "Copy a directory's contents into a store, with no mount.",
+	.help = "STORE is made if it is missing or empty. Whatever cannot be "
+		"kept is listed,\n"
+		"and the status is then 1. After an interruption, run it again "
+		"to finish.\n\n" MOVING_OPTIONS_HELP "Example:\n"
+		"  pleatfs import ~/data ~/data.pleatfs\n",
+	.run = run,
+};

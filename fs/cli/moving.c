@@ -1,0 +1,99 @@
+#include "fs/cli/moving.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fs/cli/cli.h"
+#include "fs/cli/progress.h"
+
+static int parse(int argc, char **argv, struct transfer_request *request,
+		 bool *json_out)
+{
+	static const struct option options[] = {
+		{ "remove-source-files", no_argument, NULL, 'r' },
+		{ "accel", required_argument, NULL, 'a' },
+		{ "json", no_argument, NULL, 'j' },
+		{ 0 },
+	};
+	struct why why;
+	int option;
+
+	while ((option = cli_option(argc, argv, ":", options)) != -1) {
+		if (option == 'r')
+			request->move = true;
+		else if (option == 'j')
+			*json_out = true;
+		else if (option != 'a')
+			return EXIT_USAGE;
+		else if (codec_parse_accel(optarg, &request->codec, &why))
+			return cli_usage(argv[0], "%s", why.text);
+	}
+	if (cli_operands(argc, argv, 2))
+		return EXIT_USAGE;
+	request->from = argv[optind];
+	request->to = argv[optind + 1];
+	return 0;
+}
+
+/* On stderr. Returns how many there are. */
+static size_t print_problems(const json_t *result)
+{
+	const json_t *problems = json_object_get(result, "problems");
+	const json_t *damaged = json_object_get(result, "damaged");
+	const json_t *entry;
+	size_t index;
+
+	json_array_foreach (problems, index, entry)
+		cli_fail("%s: %s", cli_text(entry, "path"),
+			 cli_text(entry, "reason"));
+	json_array_foreach (damaged, index, entry)
+		cli_fail("%s: damaged: %llu bytes at offset %llu cannot be read",
+			 cli_text(entry, "path"), cli_number(entry, "length"),
+			 cli_number(entry, "offset"));
+	return json_array_size(problems) + json_array_size(damaged);
+}
+
+static void print_summary(const json_t *result, bool move)
+{
+	unsigned long long copied = cli_number(result, "copied_files");
+
+	printf("Copied %llu file%s, %s.", copied, copied == 1 ? "" : "s",
+	       cli_size(cli_number(result, "copied_bytes")).text);
+	if (cli_number(result, "unchanged_files"))
+		printf(" Found %llu there already.",
+		       cli_number(result, "unchanged_files"));
+	if (move)
+		printf(" Removed %llu from the source.",
+		       cli_number(result, "removed_files"));
+	putchar('\n');
+}
+
+int moving_run(int argc, char **argv,
+	       int (*transfer)(const struct transfer_request *request,
+			       json_t **result_out, struct why *why))
+{
+	struct job_progress watched = { 0 };
+	struct transfer_request request = { .codec.accel = ACCEL_AUTO,
+					    .progress = &watched };
+	bool as_json = false;
+	json_t *result = NULL;
+	struct why why;
+
+	if (parse(argc, argv, &request, &as_json))
+		return EXIT_USAGE;
+
+	struct progress *progress = progress_start(&watched);
+	int err = transfer(&request, &result, &why);
+
+	progress_end(progress);
+
+	size_t problems = print_problems(result);
+	if (result && as_json)
+		cli_print_json(result);
+	else if (result)
+		print_summary(result, request.move);
+	json_decref(result);
+	if (err)
+		return cli_fail("%s", why.text);
+	return problems ? EXIT_FAILURE : 0;
+}

@@ -1,0 +1,22 @@
+/* What `import` and `export` share: their options and their report. */
+#ifndef FS_CLI_MOVING_H
+#define FS_CLI_MOVING_H
+
+#include "fs/admin/transfer.h"
+
+#define MOVING_OPTIONS_HELP                                                    \
+	"Options:\n"                                                           \
+	"  --remove-source-files  remove each file once its copy is durable "  \
+	"and has\n"                                                            \
+	"                         been read back, so that little space is "    \
+	"needed\n"                                                             \
+	"  --accel DEVICE         auto (the default), cpu, cuda[:N] or "       \
+	"webgpu\n"                                                             \
+	"  --json                 print JSON\n\n"
+
+/* Returns the exit status. */
+int moving_run(int argc, char **argv,
+	       int (*transfer)(const struct transfer_request *request,
+			       json_t **result_out, struct why *why));
+
+#endif
