@@ -14,9 +14,6 @@
 
 enum { SAMPLE_STRETCHES_MAX = 1024, SAMPLE_PROBES_MAX = 4096 };
 
-/* The zstd level that `optimize` uses unless it is told another. */
-enum { SAMPLE_SOLID_LEVEL = 9 };
-
 /* What some sampled bytes came to. */
 struct sample_tally {
 	uint64_t plain_bytes, written_bytes, solid_bytes;

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "base/tree.h"
 #include "cpu_ref/solid.h"
+#include "fs/admin/recompress.h"
 #include "fs/admin/sample.h"
 #include "fs/admin/side.h"
 
@@ -84,7 +85,7 @@ static int measure_stretch(struct reader *reader, struct piece *first)
 		return 0;
 
 	int err = solid_encode(reader->solid, reader->solid_bytes,
-			       SAMPLE_SOLID_LEVEL, reader->encoded, RUN_BYTES,
+			       LEVEL_DEFAULT, reader->encoded, RUN_BYTES,
 			       &size);
 	for (struct piece *piece = first; piece; piece = piece->next)
 		piece->solid_bytes = piece->written_bytes *

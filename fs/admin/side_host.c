@@ -304,8 +304,8 @@ static int host_link(const struct node *node, const struct node *dir,
 
 static int host_remove(const struct node *dir, const char *name, mode_t type)
 {
-	return result(
-		unlinkat(dir->id, name, S_ISDIR(type) ? AT_REMOVEDIR : 0));
+	return S_ISDIR(type) ? result(unlinkat(dir->id, name, AT_REMOVEDIR))
+			     : io_remove(dir->id, name);
 }
 
 static int host_settle(const struct node *node)

@@ -5,30 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct listing {
-	char **names;
-	size_t count, capacity;
-};
+#include "base/array.h"
 
 static int add_name(void *arg, const char *name)
 {
-	struct listing *listing = arg;
+	char *copy = strdup(name);
+	int err = copy ? array_add(arg, &copy, sizeof(copy)) : -ENOMEM;
 
-	if (listing->count == listing->capacity) {
-		size_t capacity = 2 * listing->capacity + 32;
-		char **names =
-			reallocarray(listing->names, capacity, sizeof(*names));
-
-		if (!names)
-			return -ENOMEM;
-		listing->names = names;
-		listing->capacity = capacity;
-	}
-	listing->names[listing->count] = strdup(name);
-	if (!listing->names[listing->count])
-		return -ENOMEM;
-	listing->count++;
-	return 0;
+	if (err)
+		free(copy);
+	return err;
 }
 
 static int by_name(const void *a, const void *b)
@@ -37,7 +23,7 @@ static int by_name(const void *a, const void *b)
 }
 
 /* A failure leaves the names that came before it. */
-static int list(struct side *side, const char *path, struct listing *listing)
+static int list(struct side *side, const char *path, struct array *listing)
 {
 	struct node dir;
 	int err = side_open(side, path, S_IFDIR, &dir);
@@ -47,7 +33,7 @@ static int list(struct side *side, const char *path, struct listing *listing)
 	err = dir.ops->list(&dir, add_name, listing);
 	node_close(&dir);
 	if (listing->count)
-		qsort(listing->names, listing->count, sizeof(char *), by_name);
+		qsort(listing->items, listing->count, sizeof(char *), by_name);
 	return err;
 }
 
@@ -57,9 +43,10 @@ static int walk_from(struct side *side, const struct walker *walker,
 static int walk_inside(struct side *side, const struct walker *walker,
 		       const char *path, unsigned depth)
 {
-	struct listing listing = { 0 };
+	struct array listing = { 0 };
 	int err = depth < WALK_DEPTH_MAX ? list(side, path, &listing)
 					 : -ENAMETOOLONG;
+	char **names = listing.items;
 
 	if (err)
 		err = walker->fail(walker->arg, path, err);
@@ -67,15 +54,15 @@ static int walk_inside(struct side *side, const struct walker *walker,
 		char *child;
 
 		if (!err &&
-		    asprintf(&child, "%s/%s", path, listing.names[i]) < 0)
+		    asprintf(&child, "%s/%s", path, names[i]) < 0)
 			err = -ENOMEM;
 		if (!err) {
 			err = walk_from(side, walker, child, depth + 1);
 			free(child);
 		}
-		free(listing.names[i]);
+		free(names[i]);
 	}
-	free(listing.names);
+	free(names);
 	return err;
 }
 

@@ -5,20 +5,10 @@
 #include "fs/cli/commands.h"
 #include "fs/cli/progress.h"
 
-static uint64_t number(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 static void print_stage(const json_t *result, const char *label,
 			const char *key)
 {
-	uint64_t now = number(result, "disk_bytes"), then = number(result, key);
+	uint64_t now = job_number(result, "disk_bytes"), then = job_number(result, key);
 
 	printf("%-16s%10s", label, cli_size(then).text);
 	if (then < now)
@@ -37,25 +27,25 @@ static void print_directories(const json_t *directories)
 		       "directories that gain most");
 	json_array_foreach (directories, index, entry)
 		printf("%10s %10s %10s  %s\n",
-		       cli_size(number(entry, "disk_bytes")).text,
-		       cli_size(number(entry, "written_bytes")).text,
-		       cli_size(number(entry, "optimized_bytes")).text,
-		       text(entry, "name"));
+		       cli_size(job_number(entry, "disk_bytes")).text,
+		       cli_size(job_number(entry, "written_bytes")).text,
+		       cli_size(job_number(entry, "optimized_bytes")).text,
+		       job_string(entry, "name"));
 }
 
 static void print_estimate(const json_t *result)
 {
-	unsigned long long files = number(result, "files");
+	json_int_t files = job_number(result, "files");
 
-	printf("%-16s%10s   %llu file%s\n", "on disk now",
-	       cli_size(number(result, "disk_bytes")).text, files,
+	printf("%-16s%10s   %lld file%s\n", "on disk now",
+	       cli_size(job_number(result, "disk_bytes")).text, files,
 	       files == 1 ? "" : "s");
 	print_stage(result, "as written", "written_bytes");
 	print_stage(result, "after optimize", "optimized_bytes");
 	print_directories(json_object_get(result, "directories"));
 	printf("\nFrom a sample of %s. A store also keeps a reserve of %s.\n",
-	       cli_size(number(result, "sampled_bytes")).text,
-	       cli_size(number(result, "reserve_bytes")).text);
+	       cli_size(job_number(result, "sampled_bytes")).text,
+	       cli_size(job_number(result, "reserve_bytes")).text);
 	if (json_is_false(json_object_get(result, "worthwhile")))
 		puts("Not worth it: with the reserve, a store would save less"
 		     " than a tenth.");
@@ -84,10 +74,10 @@ static int run(int argc, char **argv)
 	progress_end(progress);
 	if (err)
 		return cli_fail("%s", why.text);
-	if (number(result, "skipped"))
-		log_line(LOG_WARNING, "left out %llu, such as %s",
-			 (unsigned long long)number(result, "skipped"),
-			 text(result, "first_skipped"));
+	if (job_number(result, "skipped"))
+		log_line(LOG_WARNING, "left out %lld, such as %s",
+			 job_number(result, "skipped"),
+			 job_string(result, "first_skipped"));
 	if (as_json)
 		cli_print_json(result);
 	else

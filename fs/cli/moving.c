@@ -44,27 +44,27 @@ static size_t print_problems(const json_t *result)
 	size_t index;
 
 	json_array_foreach (problems, index, entry)
-		cli_fail("%s: %s", cli_text(entry, "path"),
-			 cli_text(entry, "reason"));
+		cli_fail("%s: %s", job_string(entry, "path"),
+			 job_string(entry, "reason"));
 	json_array_foreach (damaged, index, entry)
-		cli_fail("%s: damaged: %llu bytes at offset %llu cannot be read",
-			 cli_text(entry, "path"), cli_number(entry, "length"),
-			 cli_number(entry, "offset"));
+		cli_fail("%s: damaged: %lld bytes at offset %lld cannot be read",
+			 job_string(entry, "path"), job_number(entry, "length"),
+			 job_number(entry, "offset"));
 	return json_array_size(problems) + json_array_size(damaged);
 }
 
 static void print_summary(const json_t *result, bool move)
 {
-	unsigned long long copied = cli_number(result, "copied_files");
+	json_int_t copied = job_number(result, "copied_files");
 
-	printf("Copied %llu file%s, %s.", copied, copied == 1 ? "" : "s",
-	       cli_size(cli_number(result, "copied_bytes")).text);
-	if (cli_number(result, "unchanged_files"))
-		printf(" Found %llu there already.",
-		       cli_number(result, "unchanged_files"));
+	printf("Copied %lld file%s, %s.", copied, copied == 1 ? "" : "s",
+	       cli_size(job_number(result, "copied_bytes")).text);
+	if (job_number(result, "unchanged_files"))
+		printf(" Found %lld there already.",
+		       job_number(result, "unchanged_files"));
 	if (move)
-		printf(" Removed %llu from the source.",
-		       cli_number(result, "removed_files"));
+		printf(" Removed %lld from the source.",
+		       job_number(result, "removed_files"));
 	putchar('\n');
 }
 
