@@ -19,10 +19,11 @@ struct faults {
 	_Atomic int64_t kinds;	 /* a bit for each enum io_op that counts */
 	_Atomic int64_t to_pass; /* calls before the first that fails */
 	_Atomic int64_t times;	 /* how many fail */
-	_Atomic int64_t error;	 /* their errno, or 0 to die there */
+	_Atomic int64_t error;	 /* their errno; 0 to die there, -1 to pause */
 	_Atomic int64_t fired;
 	int64_t as_quota;  /* a full disk says EDQUOT */
 	char unsynced[32]; /* a path that contains this is never synced */
+	char only[32]; /* if set, only paths that contain it count */
 };
 
 static struct faults *faults;
@@ -44,9 +45,18 @@ __attribute__((constructor)) static void map_faults(void)
 	close(fd);
 }
 
+static bool path_contains(int fd, const char *part)
+{
+	char link[32], path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, part);
+}
+
 int io_fault(enum io_op op, int fd)
 {
-	(void)fd;
+	if (*faults->only && !path_contains(fd, faults->only))
+		return 0;
 	faults->calls[op]++;
 	if (!(faults->kinds >> op & 1))
 		return 0;
@@ -55,8 +65,8 @@ int io_fault(enum io_op op, int fd)
 	if (past < 0 || past >= faults->times)
 		return 0;
 	faults->fired++;
-	if (!faults->error)
-		raise(SIGKILL);
+	if (faults->error <= 0)
+		return raise(faults->error ? SIGSTOP : SIGKILL);
 	return -(int)faults->error;
 }
 
@@ -68,11 +78,7 @@ ssize_t __real_pwrite64(int fd, const void *bytes, size_t size, off_t offset);
 
 int __wrap_fdatasync(int fd)
 {
-	char link[32], path[PATH_MAX] = "";
-
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	if (*faults->unsynced && readlink(link, path, sizeof(path) - 1) > 0 &&
-	    strstr(path, faults->unsynced))
+	if (*faults->unsynced && path_contains(fd, faults->unsynced))
 		return 0;
 	return __real_fdatasync(fd);
 }

@@ -14,7 +14,7 @@ class Faults(ctypes.Structure):
     _fields_ = [("calls", ctypes.c_int64 * len(KINDS)),
                 *((name, ctypes.c_int64)
                   for name in ("kinds", "to_pass", "times", "error", "fired", "as_quota")),
-                ("unsynced", ctypes.c_char * 32)]
+                ("unsynced", ctypes.c_char * 32), ("only", ctypes.c_char * 32)]
 
     @classmethod
     def create(cls, path):
@@ -33,6 +33,10 @@ class Faults(ctypes.Structure):
 
     def die(self, kinds, after):
         self.fail(kinds, after, 0, FOR_EVER)
+
+    def pause(self, kinds, after):
+        """The process stops before that call, until it gets SIGCONT."""
+        self.fail(kinds, after, -1)
 
     def stop(self):
         self.kinds = 0
