@@ -207,6 +207,12 @@ static int64_t gain_bytes(const struct folder *folder)
 	return (int64_t)(folder->sums.disk_bytes - folder->optimized_bytes);
 }
 
+static bool is_worthwhile(const struct folder *folder, int64_t cost_bytes)
+{
+	return gain_bytes(folder) - cost_bytes >
+	       (int64_t)folder->sums.disk_bytes / (100 / WORTHWHILE_PERCENT);
+}
+
 static json_t *describe(const struct folder *folder)
 {
 	return json_pack("{sI sI sI sI sI}", "files",
@@ -217,14 +223,14 @@ static json_t *describe(const struct folder *folder)
 			 (json_int_t)folder->optimized_bytes);
 }
 
-/* Takes the folder that gains most off the list. NULL if none gains. */
+/* Takes the folder that gains most off the list. NULL if none is worth it. */
 static struct folder *take_best(struct folder **list)
 {
 	struct folder **best = NULL;
 
 	for (; *list; list = &(*list)->next)
-		if (gain_bytes(*list) >= (best ? gain_bytes(*best) : 1) &&
-		    (*list)->sums.sampled.plain_bytes)
+		if (is_worthwhile(*list, 0) &&
+		    (!best || gain_bytes(*list) >= gain_bytes(*best)))
 			best = list;
 	if (!best)
 		return NULL;
@@ -260,13 +266,12 @@ static json_t *report(struct estimate *estimate)
 	}
 	project(&all);
 
-	int64_t least_gain = all.sums.disk_bytes / (100 / WORTHWHILE_PERCENT);
 	json_t *result = describe(&all);
 	json_t *more = json_pack(
 		"{sI sI sb so sI so}", "reserve_bytes",
 		(json_int_t)RESERVE_BYTES, "sampled_bytes",
 		(json_int_t)estimate->progress->done_bytes, "worthwhile",
-		gain_bytes(&all) - RESERVE_BYTES > least_gain, "directories",
+		is_worthwhile(&all, RESERVE_BYTES), "directories",
 		describe_best(estimate), "skipped",
 		(json_int_t)estimate->skipped, "first_skipped",
 		estimate->skipped ? job_text(estimate->first_skipped.text)

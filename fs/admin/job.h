@@ -79,6 +79,12 @@ static inline json_int_t job_number(const json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
+/* A string member of a result; NULL if it has none. */
+static inline const char *job_string(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
 /* A path or a pattern for a request, which must arrive byte for byte. */
 json_t *job_pack_bytes(const char *bytes);
 

@@ -84,9 +84,9 @@ static int measure_stretch(struct reader *reader, struct piece *first)
 	if (!written_bytes)
 		return 0;
 
-	int err = solid_encode(reader->solid, reader->solid_bytes,
-			       LEVEL_DEFAULT, reader->encoded, RUN_BYTES,
-			       &size);
+	int err =
+		solid_encode(reader->solid, reader->solid_bytes, LEVEL_DEFAULT,
+			     reader->encoded, RUN_BYTES, &size);
 	for (struct piece *piece = first; piece; piece = piece->next)
 		piece->solid_bytes = piece->written_bytes *
 				     MIN(size, written_bytes) / written_bytes;

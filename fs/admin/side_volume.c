@@ -15,7 +15,7 @@ struct volume_side {
 	struct volume *volume;
 	struct span_reader reader;
 	uint64_t cached_pack; /* the first that the host may have cached */
-	bool settled; /* since the last sync */
+	bool settled;	      /* since the last sync */
 };
 
 static struct volume_side *outer(struct side *side)
@@ -79,10 +79,12 @@ static int stored_refresh(struct node *node)
 static void stored_close(struct node *node)
 {
 	if (node == &node->side->top)
-		volume_view_close(volume_of(node), &outer(node->side)->reader.view);
+		volume_view_close(volume_of(node),
+				  &outer(node->side)->reader.view);
 }
 
-static int stored_list(const struct node *dir, side_name_visit *visit, void *arg)
+static int stored_list(const struct node *dir, side_name_visit *visit,
+		       void *arg)
 {
 	struct meta_dirent entries[LIST_ENTRIES];
 	int capacity = LIST_ENTRIES;
@@ -131,7 +133,8 @@ static ssize_t stored_list_xattrs(const struct node *node, char *names,
 static ssize_t stored_get_xattr(const struct node *node, const char *name,
 				void *value, size_t capacity)
 {
-	return files_xattr_get(volume_of(node), node->id, name, value, capacity);
+	return files_xattr_get(volume_of(node), node->id, name, value,
+			       capacity);
 }
 
 static int stored_set_xattr(const struct node *node, const char *name,
@@ -158,8 +161,9 @@ static int stored_write(const struct node *node, uint64_t offset,
 			const void *bytes, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		ssize_t put = files_write(volume_of(node), node->id, offset + done,
-					  (const char *)bytes + done, size - done);
+		ssize_t put =
+			files_write(volume_of(node), node->id, offset + done,
+				    (const char *)bytes + done, size - done);
 
 		if (put < 0)
 			return put;

@@ -7,10 +7,12 @@ static void add_pages(struct span_reader *reader, struct span *span,
 		      const struct meta_extent *extents, int count,
 		      uint64_t from, uint64_t to)
 {
-	for (const struct meta_extent *at = extents; at < extents + count; at++) {
+	for (const struct meta_extent *at = extents; at < extents + count;
+	     at++) {
 		uint64_t end = MIN(at->page + at->count, to);
 
-		/* Moving `from` on keeps damaged rows from mapping one twice. */
+		/* Moving `from` on keeps damaged rows from mapping one twice.
+		 */
 		for (from = MAX(from, at->page); from < end; from++) {
 			size_t index = from - span->offset / PAGE_BYTES;
 
@@ -38,8 +40,9 @@ static void add_span(struct span_reader *reader, struct span *span)
 
 		to = MIN(segment + SEGMENT_PAGES, end);
 
-		int count = meta_extent_list(reader->view.db, span->node->id,
-					     segment, to, extents, SEGMENT_PAGES);
+		int count =
+			meta_extent_list(reader->view.db, span->node->id,
+					 segment, to, extents, SEGMENT_PAGES);
 		if (count == -EIO)
 			memset(span->damaged + (from - first), true, to - from);
 		else if (count < 0)

@@ -1,4 +1,5 @@
-/* Copying a file's owner, xattrs, mode and times, and checking that they took. */
+/* Copying a file's owner, xattrs, mode and times, and checking that they took.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,7 +84,8 @@ static void drop_extra_acls(const struct pair *pair)
 	ssize_t size = to->ops->list_xattrs(to, names, XATTR_LIST_MAX);
 
 	for (char *name = names; name - names < size; name += strlen(name) + 1)
-		if (is_acl(name) && from->ops->get_xattr(from, name, NULL, 0) < 0)
+		if (is_acl(name) &&
+		    from->ops->get_xattr(from, name, NULL, 0) < 0)
 			note_xattr(pair, name,
 				   to->ops->set_xattr(to, name, NULL, 0));
 }
@@ -95,7 +97,8 @@ static void copy_xattrs(const struct pair *pair)
 		pair->from->ops->list_xattrs(pair->from, names, XATTR_LIST_MAX);
 
 	if (size < 0)
-		transfer_fail(pair->transfer, pair->path, "xattrs not kept", size);
+		transfer_fail(pair->transfer, pair->path, "xattrs not kept",
+			      size);
 	drop_extra_acls(pair);
 	/* ACLs last: they set the mode, and the rest need leave to write. */
 	for (int acls = 0; acls < 2; acls++)

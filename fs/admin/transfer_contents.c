@@ -168,7 +168,8 @@ static int compare_data(struct transfer *transfer, const struct end *from,
 		if (offset >= size)
 			break;
 
-		struct span source = read_chunk(transfer, FROM, from, offset, limit);
+		struct span source =
+			read_chunk(transfer, FROM, from, offset, limit);
 		struct span copy = read_chunk(transfer, TO, to, offset, limit);
 		int likeness = compare_spans(&source, &copy);
 

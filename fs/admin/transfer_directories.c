@@ -20,8 +20,9 @@ static int open_or_make(struct side *side, const char *path, struct node *out)
 	int err = side_open(side, path, S_IFDIR, out);
 
 	if (err != -ENOENT)
-		return err == -ESTALE || err == -ELOOP || err == -ENXIO ? -EEXIST
-									: err;
+		return err == -ESTALE || err == -ELOOP || err == -ENXIO
+			       ? -EEXIST
+			       : err;
 	err = side_reach(side, path, &at);
 	if (!err)
 		err = at.dir->ops->make_directory(at.dir, at.name);
@@ -43,7 +44,8 @@ static bool lost_its_time(const struct stat *from, const struct stat *to)
 static void prepare(struct transfer *transfer, struct node *from,
 		    struct node *to)
 {
-	const struct stat open_to_us = { .st_mode = to->stat.st_mode | S_IRWXU };
+	const struct stat open_to_us = { .st_mode =
+						 to->stat.st_mode | S_IRWXU };
 
 	if (transfer->move && lost_its_time(&from->stat, &to->stat)) {
 		from->stat.st_mtim = to->stat.st_mtim;

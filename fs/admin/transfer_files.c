@@ -98,7 +98,11 @@ static bool fill_draft(struct transfer *transfer, struct item *item,
 		return false;
 	/* T1: no later run may take it for a whole copy. */
 	if (item->damaged)
-		source.stat.st_mtim = (struct timespec){ .tv_sec = source.stat.st_mtime > 0 ? 0 : source.stat.st_mtime - 1 };
+		source.stat.st_mtim = (struct timespec){
+			.tv_sec = source.stat.st_mtime > 0
+					  ? 0
+					  : source.stat.st_mtime - 1
+		};
 	attributes_copy(transfer, item->names->path, &source, draft);
 	return true;
 }
@@ -110,8 +114,9 @@ static int begin_draft(const struct node *source, const struct node *dir,
 	bool is_link = S_ISLNK(source->stat.st_mode);
 	int err = is_link ? source->ops->read_link(source, target) : 0;
 
-	return err ?: dir->ops->begin_draft(dir, &source->stat,
-					    is_link ? target : NULL, out);
+	return err
+		       ?: dir->ops->begin_draft(dir, &source->stat,
+						is_link ? target : NULL, out);
 }
 
 /* Leaves the copy open, if there is one. */

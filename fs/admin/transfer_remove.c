@@ -22,8 +22,8 @@ static bool names_file(struct side *side, const char *path,
 {
 	struct stat found;
 
-	return !side_stat(side, path, &found) && stat_same_inode(&found, file) &&
-	       stat_same_version(&found, file);
+	return !side_stat(side, path, &found) &&
+	       stat_same_inode(&found, file) && stat_same_version(&found, file);
 }
 
 static bool all_name_file(struct side *side, const struct name *names,

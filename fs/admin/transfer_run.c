@@ -51,7 +51,8 @@ static void begin_batch(struct pass *pass)
 	/* The two may share a disk. */
 	make_room(transfer->sides[FROM], 2 * MOVE_BATCH_BYTES);
 
-	uint64_t free_bytes = make_room(transfer->sides[TO], 2 * MOVE_BATCH_BYTES);
+	uint64_t free_bytes =
+		make_room(transfer->sides[TO], 2 * MOVE_BATCH_BYTES);
 	pass->bytes_max = MIN(free_bytes / 2, MOVE_BATCH_BYTES);
 }
 
@@ -175,7 +176,8 @@ static void end_move(struct pass *pass)
 
 	directories_remove(transfer);
 	if (!transfer->setbacks)
-		walk_source(pass, (struct walker){ note_leftover, copy_failed, NULL });
+		walk_source(pass, (struct walker){ note_leftover, copy_failed,
+						   NULL });
 	if (transfer_sync(transfer, FROM))
 		make_room(transfer->sides[FROM], UINT64_MAX);
 }
@@ -188,8 +190,8 @@ static void run_pass(struct transfer *transfer)
 	job_begin_step(transfer->progress, "listing", 0);
 	walk_source(&pass, (struct walker){ survey, survey_failed, NULL });
 
-	job_begin_step(transfer->progress, transfer->move ? "moving" : "copying",
-		       pass.total_bytes);
+	job_begin_step(transfer->progress,
+		       transfer->move ? "moving" : "copying", pass.total_bytes);
 	begin_batch(&pass);
 	walk_source(&pass, (struct walker){ copy, copy_failed, NULL });
 	run_batch(&pass);

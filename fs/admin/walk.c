@@ -53,8 +53,7 @@ static int walk_inside(struct side *side, const struct walker *walker,
 	for (size_t i = 0; i < listing.count; i++) {
 		char *child;
 
-		if (!err &&
-		    asprintf(&child, "%s/%s", path, names[i]) < 0)
+		if (!err && asprintf(&child, "%s/%s", path, names[i]) < 0)
 			err = -ENOMEM;
 		if (!err) {
 			err = walk_from(side, walker, child, depth + 1);

@@ -8,7 +8,8 @@
 static void print_stage(const json_t *result, const char *label,
 			const char *key)
 {
-	uint64_t now = job_number(result, "disk_bytes"), then = job_number(result, key);
+	uint64_t now = job_number(result, "disk_bytes"),
+		 then = job_number(result, key);
 
 	printf("%-16s%10s", label, cli_size(then).text);
 	if (then < now)

@@ -13,6 +13,9 @@
 	X(verify) \
 	X(optimize) \
 	X(snapshot) \
+	X(estimate) \
+	X(import) \
+	X(export) \
 	X(devices) \
 	X(bench) \
 	/* end of the list */

@@ -1,11 +1,13 @@
 /* Finds the command that the arguments name, and runs it. */
 #include <ctype.h>
 #include <errno.h>
+#include <malloc.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/resource.h>
 
 #include "fs/cli/commands.h"
 #include "gpu/helper.h"
@@ -206,12 +208,28 @@ static int run_command_line(int argc, char **argv)
 	return run(command, argc, argv);
 }
 
+/* For any command that opens a store. */
+static void tune_process(void)
+{
+	struct rlimit files;
+
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Buffers of a batch come and go too often to be mapped each time. */
+	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+	mallopt(M_ARENA_MAX, 4);
+}
+
 int main(int argc, char **argv)
 {
 	const char *program = program_invocation_short_name;
 	const struct command *helper = find_helper(program);
 
 	gpu_helper_enter(argc, argv);
+	tune_process();
 	if (!helper)
 		return run_command_line(argc - 1, argv + 1);
 	if (asks_for_help(argc, argv))

@@ -47,9 +47,10 @@ static size_t print_problems(const json_t *result)
 		cli_fail("%s: %s", job_string(entry, "path"),
 			 job_string(entry, "reason"));
 	json_array_foreach (damaged, index, entry)
-		cli_fail("%s: damaged: %lld bytes at offset %lld cannot be read",
-			 job_string(entry, "path"), job_number(entry, "length"),
-			 job_number(entry, "offset"));
+		cli_fail(
+			"%s: damaged: %lld bytes at offset %lld cannot be read",
+			job_string(entry, "path"), job_number(entry, "length"),
+			job_number(entry, "offset"));
 	return json_array_size(problems) + json_array_size(damaged);
 }
 

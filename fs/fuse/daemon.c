@@ -1,13 +1,11 @@
 #include "fs/fuse/daemon.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
@@ -37,20 +35,11 @@ static void log_libfuse(enum fuse_log_level level, const char *format,
 /* Returns a descriptor for the signals that ask it to end. */
 static int prepare_process(void)
 {
-	struct rlimit files;
 	sigset_t ending;
 
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
 	/* Short of memory, the kernel must not wait for us on our own behalf.
 	 */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
-	/* Buffers of a batch come and go too often to be mapped each time. */
-	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
-	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
-	mallopt(M_ARENA_MAX, 4);
 	fuse_set_log_func(log_libfuse);
 
 	signal(SIGPIPE, SIG_IGN);

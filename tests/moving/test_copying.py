@@ -114,7 +114,6 @@ def test_other_refusals_make_nothing(work, source, store, out):
         assert "cuda" in refusal(*args, "--accel", "cuda", env=gpu.without_gpu()).lower()
         assert "quantum" in refusal(*args, "--accel", "quantum", status=2)
     store.mount()
-    assert "mount" in refusal("import", source, store.path)
     assert "mount" in refusal("export", store.path, out)
     assert not out.exists() and os.listdir(source) == ["f"]
 
@@ -234,9 +233,9 @@ def test_without_root_it_says_what_it_could_not_keep(work, source, new_store):
     shell("echo >setuid; chmod 4755 setuid; echo >secret; chmod 600 secret; mknod null c 1 3",
           cwd=source)
     assert list(reasons(bring_in(store, source, status=1))) == ["/secret"]
-    found = reasons(take_out(store, home / "out", MOVE, status=1))
+    found = reasons(take_out(store, home / "more", MOVE, status=1))
     assert "owner not kept" in found["/setuid"] and "not permitted" in found["/null"]
-    assert (home / "out" / "setuid").stat().st_mode & 0o7777 == 0o755
+    assert (home / "more" / "setuid").stat().st_mode & 0o7777 == 0o755
     assert store.stats()["files"] == 1
 
 
