@@ -25,6 +25,7 @@ struct meta_options {
 	int dir_fd; /* the store, already locked; borrowed */
 	struct store_identity identity;
 	bool read_only; /* changes and creates nothing, even after a crash */
+	bool quiet;	/* the caller reports damage, so none is logged */
 	struct io_room room;
 };
 

@@ -410,6 +410,7 @@ int vfs_open(const struct meta_options *options, struct vfs **out)
 	vfs->system = system;
 	vfs->options = *options;
 	vfs->full_errno = -ENOSPC;
+	vfs->damage_logged = options->quiet;
 	wal_index_init(&vfs->index);
 
 	/* Clocks, sleep and randomness stay the system's. */

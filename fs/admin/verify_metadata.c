@@ -10,7 +10,8 @@ struct meta_options verify_meta_options(const struct store *store, int dir_fd,
 {
 	return (struct meta_options){ .dir_fd = dir_fd,
 				      .identity = store->label.identity,
-				      .read_only = read_only };
+				      .read_only = read_only,
+				      .quiet = true };
 }
 
 int verify_superblock(const struct check *check, unsigned bad_slots)

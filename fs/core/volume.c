@@ -201,6 +201,10 @@ static int start_writing(struct volume *volume)
 	/* Marks the store as in use. Without space, that can come later. */
 	volume_enter(volume);
 	err = volume_leave(volume, commit_force(volume));
+	/* So that a WAL that is lost before any checkpoint is missed. */
+	if (!err)
+		err = store_mark_durable(volume->store,
+					 counters[COUNTER_COMMIT]);
 	if (error_is_passing(err))
 		err = 0;
 	if (!err)

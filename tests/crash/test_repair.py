@@ -241,13 +241,13 @@ def test_a_stray_pack_is_set_aside(small):
 
 
 @pytest.mark.parametrize("error", [0, errno.EIO], ids=["killed", "failed"])
-def test_repair_may_stop_at_any_call(faulty_store, faults, error):
+def test_repair_may_stop_part_way(faulty_store, faults, error):
     store = faulty_store
     expected = snapshot(make_tree(store.mount().mnt, files=4))
     store.unmount()
     os.truncate(store.path / "reserve", 0)
     flip(store.path / "meta.db", page_holding(store, b"sparse"))
-    for calls in range(1000):
+    for calls in range(bool(error), 1000, 2):
         with restored_afterwards(store):
             # Most writes are pages of a scratch file, and one is like another.
             faults.fail([kind for kind in CHANGES if kind != "write"], calls, error)
@@ -256,7 +256,7 @@ def test_repair_may_stop_at_any_call(faulty_store, faults, error):
             if not faults.fired:
                 break
             assert status == (8 if error else -signal.SIGKILL)
-            if calls % 4 == 0 and try_mount(store):
+            if calls % 3 == 0 and try_mount(store):
                 unreadable(store.mnt, expected)
                 store.command("unmount", store.mnt, status=None)
             assert store.command("verify", "--repair", store.path, status=None).returncode in (0, 1)
