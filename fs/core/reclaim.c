@@ -313,5 +313,9 @@ int volume_seal_packs(struct volume *volume)
 {
 	volume_enter(volume);
 	int err = volume->store->read_only ? -EROFS : commit_all(volume);
-	return volume_leave(volume, err ? err : seal_packs(volume));
+
+	if (!err)
+		err = seal_packs(volume);
+	/* A commit records as sealed what the one before it finished. */
+	return volume_leave(volume, err ? err : commit_force(volume));
 }

@@ -42,11 +42,11 @@ def test_either_can_change_or_go(mounted, solid):
     for name in "b", "c":
         run("cp", top / "a", top / name)
     with opened(top / "a") as a, opened(top / "b") as b:
-        os.pwrite(a, b"A", 7 * PAGE)
+        os.pwrite(a, b"A", 70 * PAGE)
         os.ftruncate(b, 50 * PAGE + 3)
     assert mounted.stats(top / "c")["exclusive_bytes"] > 0
     mounted.remount()
-    assert (top / "a").read_bytes() == content[:7 * PAGE] + b"A" + content[7 * PAGE + 1:]
+    assert (top / "a").read_bytes() == content[:70 * PAGE] + b"A" + content[70 * PAGE + 1:]
     assert (top / "c").read_bytes() == content
     (top / "a").unlink()
     (top / "c").unlink()
