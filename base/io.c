@@ -177,5 +177,11 @@ void io_start_writeback(int fd, uint64_t offset, uint64_t size)
 
 void io_start_read(int fd, uint64_t offset, uint64_t size)
 {
-	posix_fadvise(fd, offset, size, POSIX_FADV_WILLNEED);
+	/* Linux cuts each hint to the largest request that the disk takes. */
+	const uint64_t step = 256 << 10;
+
+	for (uint64_t done = 0; done < size; done += step)
+		posix_fadvise(fd, (off_t)(offset + done),
+			      (off_t)(size - done < step ? size - done : step),
+			      POSIX_FADV_WILLNEED);
 }

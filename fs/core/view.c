@@ -1,5 +1,10 @@
 /* Ways into the metadata for work on the whole volume. */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "fs/core/commit.h"
+
+#define PREFETCH_DATABASE_BYTES (64 * MIB)
 
 int volume_view_open(struct volume *volume, bool frozen,
 		     struct volume_view *out)
@@ -89,4 +94,17 @@ void volume_get_status(struct volume *volume, struct volume_status *out)
 	out->reserve_bytes = io_disk_bytes(dir_fd, RESERVE_FILE) +
 			     packs_spare_bytes(volume->packs);
 	codec_get_counts(volume->codec, &out->codec);
+}
+
+void volume_prefetch_metadata(struct volume *volume)
+{
+	/* No lock of SQLite's is lost by closing it: meta/vfs.h takes none. */
+	int fd = io_open(volume->store->dir_fd, DATABASE_FILE, O_RDONLY);
+	uint64_t size;
+
+	if (fd < 0)
+		return;
+	if (!io_size(fd, &size) && size <= PREFETCH_DATABASE_BYTES)
+		io_start_read(fd, 0, size);
+	close(fd);
 }

@@ -36,6 +36,9 @@ int volume_attach(struct store *store, const struct codec_options *options,
 /* Commits, tidies and frees it. Fails if any change is not durable. */
 int volume_close(struct volume *volume);
 
+/* Starts the host reading the database, if that is small enough to pay. */
+void volume_prefetch_metadata(struct volume *volume);
+
 /* Makes every change so far durable. */
 int volume_sync(struct volume *volume);
 
