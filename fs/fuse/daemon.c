@@ -164,8 +164,10 @@ static int serve(struct daemon *daemon, const char *store_path,
 	err = start_session(daemon, options, why);
 	if (!err && daemon->ready_fd >= 0)
 		go_to_background(daemon->ready_fd);
-	if (!err)
+	if (!err) {
+		volume_prefetch_metadata(daemon->server.volume);
 		await_end(daemon);
+	}
 	end_session(&daemon->server);
 
 	int close_err = volume_close(daemon->server.volume);
@@ -235,8 +237,7 @@ static int run_in_child(struct daemon *daemon, const char *store_path,
 int daemon_mount(const char *store_path, const char *mountpoint,
 		 const struct mount_options *options, bool foreground)
 {
-	struct daemon daemon = { .server.handles.lock =
-					 PTHREAD_MUTEX_INITIALIZER,
+	struct daemon daemon = { .server.handles = HANDLES_INIT,
 				 .ready_fd = -1 };
 	struct why why;
 	int err = mountpoint_resolve(mountpoint, &daemon.point);

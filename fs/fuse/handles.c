@@ -5,9 +5,12 @@
 
 static struct open_file *find_or_add(struct handles *handles, uint64_t ino)
 {
-	struct open_file *file =
-		(struct open_file *)tree_find(&handles->files, ino, 0);
+	struct open_file *file;
 
+	while ((file = (struct open_file *)tree_find(&handles->files, ino,
+						     0)) &&
+	       file->is_being_filled)
+		pthread_cond_wait(&handles->filled, &handles->lock);
 	if (file)
 		return file;
 	file = calloc(1, sizeof(*file));
@@ -40,7 +43,12 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags,
 	pthread_mutex_lock(&handles->lock);
 	struct open_file *file = find_or_add(handles, ino);
 	if (file) {
+		uint32_t *known =
+			&handles->cached_inos[ino % HANDLES_REMEMBERED];
+
 		attach(file, handle, flags & O_ACCMODE, may_be_direct);
+		handle->is_first = *known != (uint32_t)ino;
+		*known = handle->is_direct ? 0 : ino;
 		tree_add(&handles->handles, &handle->node, (uintptr_t)handle,
 			 0);
 	}
@@ -66,6 +74,25 @@ void handle_close(struct handles *handles, struct handle *handle)
 	}
 	pthread_mutex_unlock(&handles->lock);
 	free(handle);
+}
+
+bool handle_begin_fill(struct handles *handles, struct handle *handle)
+{
+	struct open_file *file = handle->file;
+
+	pthread_mutex_lock(&handles->lock);
+	bool is_alone = file->cached_handles == 1 && !file->direct_handles;
+	file->is_being_filled |= is_alone;
+	pthread_mutex_unlock(&handles->lock);
+	return is_alone;
+}
+
+void handle_end_fill(struct handles *handles, struct handle *handle)
+{
+	pthread_mutex_lock(&handles->lock);
+	handle->file->is_being_filled = false;
+	pthread_cond_broadcast(&handles->filled);
+	pthread_mutex_unlock(&handles->lock);
 }
 
 void handles_close_all(struct handles *handles)

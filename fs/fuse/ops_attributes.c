@@ -1,4 +1,5 @@
 /* Requests about an inode's attributes, extended ones included. */
+#include <fcntl.h>
 #include <linux/xattr.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,23 @@ static void do_getattr(fuse_req_t request, fuse_ino_t ino,
 		     &status);
 }
 
+static int set(struct server *server, fuse_ino_t ino, const struct stat *values,
+	       unsigned which, struct stat *out)
+{
+	if (!(which & SET_SIZE))
+		return files_set(server->volume, ino, values, which, out);
+
+	/* truncate(2) brings no handle that would hold back a fill. */
+	struct handle *handle =
+		handle_open(&server->handles, ino, O_WRONLY, true);
+	if (!handle)
+		return -ENOMEM;
+
+	int err = files_set(server->volume, ino, values, which, out);
+	handle_close(&server->handles, handle);
+	return err;
+}
+
 static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 		       int to_set, struct fuse_file_info *info)
 {
@@ -47,7 +65,7 @@ static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
 		values->st_mtim.tv_nsec = UTIME_NOW;
 	reply_status(request, ino,
-		     files_set(volume_of(request), ino, values, which, &status),
+		     set(server_of(request), ino, values, which, &status),
 		     &status);
 }
 

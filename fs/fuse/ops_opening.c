@@ -3,6 +3,8 @@
 
 #include "fs/fuse/server.h"
 
+enum { FILL_PAGES = 32 };
+
 static int open_handle(struct server *server, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
@@ -20,11 +22,10 @@ static int open_handle(struct server *server, fuse_ino_t ino,
 	return 0;
 }
 
-static void do_open(fuse_req_t request, fuse_ino_t ino,
-		    struct fuse_file_info *info)
+static void reply_open(fuse_req_t request, fuse_ino_t ino, int err,
+		       const struct fuse_file_info *info)
 {
 	struct server *server = server_of(request);
-	int err = open_handle(server, ino, info);
 
 	if (err)
 		server_reply(request, ino, err);
@@ -32,11 +33,56 @@ static void do_open(fuse_req_t request, fuse_ino_t ino,
 		handle_close(&server->handles, handle_of(info));
 }
 
+/*
+ * Hands the kernel a small file's pages before it asks. That saves the READ,
+ * and the GETATTR that would follow it for the sake of atime.
+ */
+static void fill_cache(fuse_req_t request, fuse_ino_t ino)
+{
+	struct server *server = server_of(request);
+	uint8_t plain[FILL_PAGES * PAGE_BYTES];
+	struct page_read read = { .ino = ino,
+				  .count = FILL_PAGES,
+				  .urgency = CODEC_URGENT,
+				  .plain = plain };
+	struct stat status;
+
+	if (files_stat(server->volume, ino, &status) || !status.st_size ||
+	    status.st_size > (off_t)sizeof(plain))
+		return;
+	loop_step_aside_if_crowded(server->loop, request);
+
+	ssize_t size = files_read(server->volume, &read);
+	if (size <= 0)
+		return;
+
+	struct fuse_bufvec pages = FUSE_BUFVEC_INIT(size);
+	pages.buf[0].mem = plain;
+	fuse_lowlevel_notify_store(server->session, ino, 0, &pages,
+				   FUSE_BUF_NO_SPLICE);
+}
+
+static void do_open(fuse_req_t request, fuse_ino_t ino,
+		    struct fuse_file_info *info)
+{
+	struct server *server = server_of(request);
+	int err = open_handle(server, ino, info);
+
+	if (!err && (info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY &&
+	    handle_of(info)->is_first &&
+	    handle_begin_fill(&server->handles, handle_of(info))) {
+		fill_cache(request, ino);
+		handle_end_fill(&server->handles, handle_of(info));
+	}
+	reply_open(request, ino, err, info);
+}
+
 static void do_opendir(fuse_req_t request, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
 	info->cache_readdir = true;
-	do_open(request, ino, info);
+	reply_open(request, ino, open_handle(server_of(request), ino, info),
+		   info);
 }
 
 /* With no `name`, the file has no link. */
