@@ -18,7 +18,7 @@ enum { SAMPLE_STRETCHES_MAX = 1024, SAMPLE_PROBES_MAX = 4096 };
 struct sample_tally {
 	uint64_t plain_bytes, written_bytes, solid_bytes;
 	uint64_t pages;			       /* that are not all zeros */
-	uint64_t probed_bytes, repeated_bytes; /* both as written */
+	uint64_t probed_bytes, repeated_bytes; /* both as in frames */
 };
 
 /* Part of a file, and the tally that it counts towards. */

@@ -137,11 +137,37 @@ static void *work(void *arg)
 	return NULL;
 }
 
-static void tally_stretch(const struct piece *piece)
+/* Pieces that shrink alike as written are taken to do so in a frame too. */
+enum { GRADES = 9 };
+
+struct grade {
+	uint64_t written_bytes, solid_bytes;
+};
+
+static struct grade *grade_of(struct grade *grades, const struct piece *piece)
+{
+	return &grades[(GRADES - 1) * (uint64_t)piece->written_bytes /
+		       piece->size];
+}
+
+static uint64_t guess_solid_bytes(struct grade *grades,
+				  const struct piece *probe)
+{
+	const struct grade *grade = grade_of(grades, probe);
+
+	return grade->written_bytes ? probe->written_bytes *
+					      grade->solid_bytes /
+					      grade->written_bytes
+				    : probe->written_bytes;
+}
+
+static void tally_stretch(const struct piece *piece, struct grade *grades)
 {
 	for (; piece; piece = piece->next) {
 		if (!piece->was_read)
 			continue;
+		grade_of(grades, piece)->written_bytes += piece->written_bytes;
+		grade_of(grades, piece)->solid_bytes += piece->solid_bytes;
 		piece->tally->plain_bytes += piece->size;
 		piece->tally->written_bytes += piece->written_bytes;
 		piece->tally->solid_bytes += piece->solid_bytes;
@@ -149,7 +175,7 @@ static void tally_stretch(const struct piece *piece)
 	}
 }
 
-static int tally_probes(const struct sample *sample)
+static int tally_probes(const struct sample *sample, struct grade *grades)
 {
 	struct tree_node *nodes = calloc(SAMPLE_PROBES_MAX, sizeof(*nodes));
 	struct tree seen = { 0 };
@@ -158,10 +184,11 @@ static int tally_probes(const struct sample *sample)
 		return -ENOMEM;
 	for (size_t i = 0; i < sample->probe_count; i++) {
 		const struct piece *probe = sample->probes[i];
+		uint64_t bytes = guess_solid_bytes(grades, probe);
 
-		probe->tally->probed_bytes += probe->written_bytes;
+		probe->tally->probed_bytes += bytes;
 		if (tree_find(&seen, probe->crc, probe->size))
-			probe->tally->repeated_bytes += probe->written_bytes;
+			probe->tally->repeated_bytes += bytes;
 		else
 			tree_add(&seen, &nodes[i], probe->crc, probe->size);
 	}
@@ -175,6 +202,7 @@ int sample_measure(struct sample *sample, const char *top,
 	struct survey survey = { .sample = sample,
 				 .top = top,
 				 .progress = progress };
+	struct grade grades[GRADES] = { 0 };
 	uint64_t total_bytes = 0;
 
 	for (size_t i = 0; i < task_count(sample); i++)
@@ -184,6 +212,6 @@ int sample_measure(struct sample *sample, const char *top,
 	if (survey.err)
 		return survey.err;
 	for (size_t i = 0; i < SAMPLE_STRETCHES_MAX; i++)
-		tally_stretch(sample->stretches[i]);
-	return tally_probes(sample);
+		tally_stretch(sample->stretches[i], grades);
+	return tally_probes(sample, grades);
 }
