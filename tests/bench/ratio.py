@@ -5,6 +5,7 @@ A ratio is the plain bytes over the growth of `du` of the store, from `init` to 
 Everything goes in through the mount, and is compared with its source after a remount.
 
 parts:
+  btrfs      with compress=lzo and compress=zstd, data and metadata; this needs root
   written    with the default codecs
   lz4        with -o codec=lz4
   optimized  after `pleatfs optimize`
@@ -14,13 +15,16 @@ parts:
   zeros      1 GiB of written zeros
 """
 import argparse
+import os
+import re
 import subprocess
 from pathlib import Path
 
 import rig
 
 CORPORA = ["source", "binaries", "text", "numeric", "images", "packed"]
-PARTS = ["written", "lz4", "optimized", "estimate", "shifted", "twice", "zeros"]
+PARTS = ["btrfs", "written", "lz4", "optimized", "estimate", "shifted", "twice", "zeros"]
+COLUMNS = ["btrfs lzo", "btrfs zstd", "lz4", "written", "optimized"]
 
 
 def files_of(tree: Path) -> list[Path]:
@@ -55,6 +59,18 @@ def growth(args: argparse.Namespace, trees: list[Path], options: str = "",
         return grown
 
 
+def btrfs_growth(args: argparse.Namespace, tree: Path, compression: str) -> int:
+    def used(top: Path) -> int:
+        rig.run("sync", "--file-system", top)
+        lines = rig.run("btrfs", "filesystem", "df", "--raw", top)
+        return sum(map(int, re.findall(r"(?m)^(?:Data|Metadata).* used=(\d+)", lines)))
+
+    with rig.scratch(args.scratch) as home, rig.Btrfs(home, compression).mounted() as top:
+        empty = used(top)
+        rig.run("cp", "-a", tree, top)
+        return used(top) - empty
+
+
 def estimate_errors(args: argparse.Namespace, tree: Path, real: dict[str, int]) -> dict[str, float]:
     with rig.new_pleatfs(args) as fs:
         estimate = fs.json("estimate", tree)
@@ -71,9 +87,11 @@ def measure_corpus(args: argparse.Namespace, name: str, tables: dict[str, rig.Ta
         tables.setdefault("estimate's error, %", {})[name] = estimate_errors(args, tree, grown)
     if "lz4" in parts:
         grown["lz4"] = growth(args, [tree], "codec=lz4")["written"]
+    if "btrfs" in parts:
+        grown |= {f"btrfs {kind}": btrfs_growth(args, tree, kind) for kind in ("lzo", "zstd")}
     if grown:
         tables.setdefault("ratio", {})[name] = {"MiB": plain / rig.MIB} | {
-            part: plain / grown[part] for part in PARTS if part in grown}
+            part: plain / grown[part] for part in COLUMNS if part in grown}
 
 
 def ratios(args: argparse.Namespace, trees: list[Path], optimize: bool) -> dict[str, float]:
@@ -102,6 +120,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CORPORA, default=CORPORA, metavar="CORPUS",
                         help="these corpora alone, of: %(choices)s")
     args = parser.parse_args()
+    if "btrfs" in args.parts and os.geteuid() != 0:
+        parser.error("mounting btrfs needs root; choose the other --parts")
     rig.get_corpora(args.corpus, args.only)
 
     tables: dict[str, rig.Table] = {}
