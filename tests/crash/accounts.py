@@ -20,7 +20,7 @@ def check_sum(store):
 
 def remove_all(top):
     for path in top.iterdir():
-        if path.is_dir() and not path.is_symlink():
+        if not path.is_symlink() and path.is_dir():
             shutil.rmtree(path)
         else:
             path.unlink()

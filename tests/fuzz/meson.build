@@ -2,6 +2,7 @@
 fuzz_targets = {
   'page': {'sources': [], 'seeded': ['5000', '4100']},
   'page_table': {'sources': [], 'seeded': ['5000', '10']},
+  'store': {'sources': ['forge.c'], 'seeded': ['150', '33']},
 }
 golden_store = meson.project_source_root() / 'tests/golden/format1/store'
 
