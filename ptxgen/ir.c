@@ -132,6 +132,11 @@ ir_val ir_shared(struct ir *k, const char *name, uint32_t bytes)
 	return handle(k, region);
 }
 
+void ir_limit_registers(struct ir *k, unsigned count)
+{
+	k->registers_max = count;
+}
+
 ir_val ir_lane(struct ir *k)
 {
 	return handle(k, plain_leaf(k, IR_OP_LANE, IR_WORD, 0));

@@ -45,6 +45,9 @@ ir_val ir_param(struct ir *k, const char *name);
 /* Memory of this warp's own, not initialised. `bytes` is a multiple of 16. */
 ir_val ir_shared(struct ir *k, const char *name, uint32_t bytes);
 
+/* A hint: with fewer registers for each lane, more warps run at once. */
+void ir_limit_registers(struct ir *k, unsigned count);
+
 ir_val ir_lane(struct ir *k);
 ir_val ir_warp(struct ir *k);
 ir_val ir_truth(struct ir *k, bool value);

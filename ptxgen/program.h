@@ -44,6 +44,7 @@ struct ir_statement {
 struct ir {
 	const char *name;
 	char error[200];
+	unsigned registers_max; /* 0 leaves it to the device's compiler */
 	unsigned node_count, statement_count;
 	struct ir_node nodes[IR_NODES_MAX];
 	struct ir_statement statements[IR_STATEMENTS_MAX];

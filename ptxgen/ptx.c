@@ -508,7 +508,10 @@ static void write_declarations(struct emitter *e)
 			n->op == IR_OP_BUFFER ? 64 : 32, n->name);
 		comma = ",";
 	}
-	fprintf(e->out, ")\n.reqntid %d, 1, 1\n{\n", KERNEL_BLOCK_THREADS);
+	fprintf(e->out, ")\n.reqntid %d, 1, 1\n", KERNEL_BLOCK_THREADS);
+	if (e->k->registers_max)
+		fprintf(e->out, ".maxnreg %u\n", e->k->registers_max);
+	fputs("{\n", e->out);
 	line(e, ".reg .b32 %%r<%u>", e->registers[BANK_WORD]);
 	line(e, ".reg .pred %%p<%u>", e->registers[BANK_TRUTH]);
 	line(e, ".reg .b64 %%rd<%u>", MAX(e->registers[BANK_POINTER], 1));

@@ -62,6 +62,46 @@ void number_set(struct ir *k, struct number place, struct number a)
 	ir_set(k, place.low, a.low);
 }
 
+static ir_val pair_at(const struct number *numbers)
+{
+	return ir_permute(numbers[0].low, numbers[1].low, PICK_LOW_HALVES);
+}
+
+void numbers_var(struct ir *k, struct number *numbers, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		if (numbers[i].width > 2)
+			numbers[i] = number_var(k, numbers[i]);
+		else if (i % 2)
+			numbers[i].low = ir_shr(numbers[i - 1].low, 16);
+		else
+			numbers[i].low =
+				ir_var(k, "pair", pair_at(numbers + i));
+	}
+}
+
+void numbers_set(struct ir *k, const struct number *places,
+		 const struct number *values, unsigned count)
+{
+	for (unsigned i = count; i--;) {
+		if (places[i].width > 2)
+			number_set(k, places[i], values[i]);
+		else if (i % 2 == 0)
+			ir_set(k, places[i].low, pair_at(values + i));
+	}
+}
+
+void numbers_take_from(struct ir *k, const struct number *places,
+		       unsigned count, struct number base)
+{
+	for (unsigned i = 0; i < count; i += 2) {
+		struct number values[] = { number_sub(base, places[i]),
+					   number_sub(base, places[i + 1]) };
+
+		numbers_set(k, places + i, values, 2);
+	}
+}
+
 struct number number_shuffle(struct ir *k, enum ir_op op, struct number a,
 			     ir_val lane)
 {

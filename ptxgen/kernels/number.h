@@ -12,6 +12,9 @@
 /* The bit of a param that is set at phases 4 to 7. */
 enum { PHASE_PAST_WORD = 4 << NUMERIC_PHASE_SHIFT };
 
+/* For ir_permute(). */
+enum { PICK_LOW_HALVES = 0x5410 };
+
 struct number {
 	unsigned width;
 	ir_val low, high; /* `high` is used only at width 8 */
@@ -34,6 +37,20 @@ struct number number_at(const struct number_layout *layout, const ir_val *words,
 struct number number_let(struct ir *k, struct number a);
 struct number number_var(struct ir *k, struct number a);
 void number_set(struct ir *k, struct number place, struct number a);
+
+/*
+ * Replaces an even `count` of numbers with variables that hold them. At width 2
+ * neighbours share one, or a strip would take twice the registers.
+ */
+void numbers_var(struct ir *k, struct number *numbers, unsigned count);
+
+/* Sets such variables, the last first, so a value may read those before it. */
+void numbers_set(struct ir *k, const struct number *places,
+		 const struct number *values, unsigned count);
+
+/* Sets each such variable to `base` minus itself. */
+void numbers_take_from(struct ir *k, const struct number *places,
+		       unsigned count, struct number base);
 
 /* `op` is one of the shuffles. */
 struct number number_shuffle(struct ir *k, enum ir_op op, struct number a,

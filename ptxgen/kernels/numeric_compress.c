@@ -153,8 +153,8 @@ static void cut_numbers(const struct page_job *job, const ir_val *strip,
 					  words[i + 1], words[i]));
 	}
 	for (unsigned i = 0; i < STRIP_BYTES / width; i++)
-		numbers[i] =
-			number_var(k, number_at(&layout, words, i * width));
+		numbers[i] = number_at(&layout, words, i * width);
+	numbers_var(k, numbers, STRIP_BYTES / width);
 }
 
 static void take_differences(struct ir *k, const struct number *numbers,
@@ -162,14 +162,15 @@ static void take_differences(struct ir *k, const struct number *numbers,
 {
 	struct number left = number_shuffle(k, IR_OP_SHUFFLE_UP,
 					    numbers[count - 1], IR_V(1));
+	struct number residuals[STRIP_NUMBERS_MAX];
 
 	number_set(k, base,
 		   number_shuffle(k, IR_OP_SHUFFLE, numbers[0], IR_V(0)));
 	left = number_select(ir_eq(ir_lane(k), 0), base, left);
-	for (unsigned i = count; i--;)
-		number_set(k, numbers[i],
-			   number_to_negabinary(number_sub(
-				   numbers[i], i ? numbers[i - 1] : left)));
+	for (unsigned i = 0; i < count; i++)
+		residuals[i] = number_to_negabinary(
+			number_sub(numbers[i], i ? numbers[i - 1] : left));
+	numbers_set(k, numbers, residuals, count);
 }
 
 static void take_from_peak(struct ir *k, const struct number *numbers,
@@ -177,8 +178,7 @@ static void take_from_peak(struct ir *k, const struct number *numbers,
 {
 	ir_set(k, base.low,
 	       warp_reduce(k, IR_OP_MAX, largest_magnitude(numbers, count)));
-	for (unsigned i = 0; i < count; i++)
-		number_set(k, numbers[i], number_sub(base, numbers[i]));
+	numbers_take_from(k, numbers, count, base);
 }
 
 /* Leaves the planes in the tile, and sets as much of `base` as the width. */
@@ -236,6 +236,7 @@ void kernel_numeric_compress_warp(struct ir *k)
 	struct page_job job = page_job_begin(k);
 	struct rze_warp z = rze_begin(&job);
 
+	ir_limit_registers(k, PLANES_REGISTERS);
 	IR_IF (k, ir_lt(job.index, job.count)) {
 		ir_val limit =
 			ir_let(k, "limit", PAGE_FIELD(&job, encoded_bytes));

@@ -32,16 +32,21 @@ static struct number sum_before(struct ir *k, struct number own)
 static void sum_differences(struct ir *k, const struct number *numbers,
 			    unsigned count, struct number base)
 {
-	number_set(k, numbers[0], number_from_negabinary(numbers[0]));
-	for (unsigned i = 1; i < count; i++)
-		number_set(k, numbers[i],
-			   number_add(number_from_negabinary(numbers[i]),
-				      numbers[i - 1]));
+	struct number sums[STRIP_NUMBERS_MAX];
+
+	for (unsigned i = 0; i < count; i++) {
+		struct number step = number_from_negabinary(numbers[i]);
+
+		sums[i] =
+			number_let(k, i ? number_add(step, sums[i - 1]) : step);
+	}
+	numbers_set(k, numbers, sums, count);
 
 	struct number before = number_let(
 		k, number_add(sum_before(k, numbers[count - 1]), base));
 	for (unsigned i = 0; i < count; i++)
-		number_set(k, numbers[i], number_add(numbers[i], before));
+		sums[i] = number_add(numbers[i], before);
+	numbers_set(k, numbers, sums, count);
 }
 
 static void undo_residuals(struct ir *k, const struct number *numbers,
@@ -54,8 +59,7 @@ static void undo_residuals(struct ir *k, const struct number *numbers,
 		return;
 	}
 	IR_IF (k, PARAM_HAS(param, NUMERIC_FROM_PEAK)) {
-		for (unsigned i = 0; i < count; i++)
-			number_set(k, numbers[i], number_sub(base, numbers[i]));
+		numbers_take_from(k, numbers, count, base);
 	}
 	IR_ELSE (k) {
 		sum_differences(k, numbers, count, base);
@@ -112,8 +116,7 @@ static void undo_planes(struct ir *k, ir_val tile, ir_val param,
 	ir_val strip[STRIP_WORDS];
 
 	planes_load(k, tile, numbers, base.width);
-	for (unsigned i = 0; i < STRIP_BYTES / base.width; i++)
-		numbers[i] = number_var(k, numbers[i]);
+	numbers_var(k, numbers, STRIP_BYTES / base.width);
 	undo_residuals(k, numbers, param, base);
 	for (unsigned i = 0; i < STRIP_WORDS; i++)
 		strip[i] = ir_let(k, "word",
@@ -166,6 +169,7 @@ void kernel_numeric_decompress_warp(struct ir *k)
 	struct page_job job = page_job_begin(k);
 	struct rze_warp z = rze_begin(&job);
 
+	ir_limit_registers(k, PLANES_REGISTERS);
 	IR_IF (k, ir_lt(job.index, job.count)) {
 		IR_IF (k, ir_eq(PAGE_FIELD(&job, codec), CODEC_NUMERIC)) {
 			decode_page(&z);

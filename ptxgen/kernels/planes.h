@@ -9,7 +9,11 @@
 #include "ptxgen/kernels/number.h"
 #include "ptxgen/kernels/strip.h"
 
-enum { STRIP_NUMBERS_MAX = STRIP_BYTES / 2 };
+enum {
+	STRIP_NUMBERS_MAX = STRIP_BYTES / 2,
+	/* Enough for a transposition, and few enough for 24 warps. */
+	PLANES_REGISTERS = 80,
+};
 
 void planes_store(struct ir *k, ir_val tile, const struct number *numbers,
 		  unsigned width);

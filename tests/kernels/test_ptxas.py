@@ -47,5 +47,4 @@ def test_kernels_assemble_without_spills(arch, tmp_path):
             shared = number(r"(\d+) bytes smem", report) if "smem" in report else 0
             warps = h100_warps(registers, shared)
             print(f"{name}: {registers} registers, {shared} shared bytes a block, {warps} warps")
-            # A numeric kernel holds its page in registers.
-            assert warps >= (16 if name.startswith("numeric") else 24), name
+            assert warps >= 24, name
