@@ -84,11 +84,24 @@ void inode_set_xattrs(struct volume *volume, struct inode *inode,
 	cache_resize(&volume->cache, &inode->cached, memory_bytes(inode));
 }
 
+/*
+ * cp 9.1 reads and writes a file that seems to have any hole, and shares the
+ * pages of others. Most large files have a few pages of zeros.
+ */
+static uint64_t count_shown_pages(const struct meta_inode *row)
+{
+	uint64_t all = howmany(row->size, PAGE_BYTES);
+	bool is_nearly_whole =
+		row->size >= 64 * MIB && row->pages > all / 8 * 7;
+
+	return is_nearly_whole ? all : MIN(row->pages, all);
+}
+
 void inode_stat(const struct inode *inode, struct stat *out)
 {
 	const struct meta_inode *row = &inode->row;
 	bool is_directory = S_ISDIR(row->mode);
-	uint64_t pages = MIN(row->pages, howmany(row->size, PAGE_BYTES));
+	uint64_t pages = is_directory ? 1 : count_shown_pages(row);
 
 	*out = (struct stat){
 		.st_ino = row->ino,
@@ -99,8 +112,7 @@ void inode_stat(const struct inode *inode, struct stat *out)
 		.st_rdev = row->rdev,
 		.st_size = is_directory ? PAGE_BYTES : (off_t)row->size,
 		.st_blksize = PAGE_BYTES,
-		.st_blocks = (blkcnt_t)(is_directory ? 1 : pages) *
-			     (PAGE_BYTES / S_BLKSIZE),
+		.st_blocks = (blkcnt_t)pages * (PAGE_BYTES / S_BLKSIZE),
 		.st_atim = row->atime,
 		.st_mtim = row->mtime,
 		.st_ctim = row->ctime,

@@ -32,6 +32,18 @@ def test_a_copy_of_a_gibibyte_costs_its_extents(mounted):
         assert os.pread(copy, 2 * MIB, GIB - MIB) == block[-MIB:]
 
 
+def test_a_few_pages_of_zeros_do_not_stop_cp_from_sharing(mounted):
+    top, block = mounted.mnt, noise(MIB - PAGE) + bytes(PAGE)
+    (top / "big").write_bytes(64 * block)
+    run("cp", top / "big", top / "copy")
+    stats = mounted.stats()
+    assert (stats["stored_bytes"], stats["exclusive_bytes"]) == (64 * (MIB - PAGE), 0)
+    assert (top / "copy").read_bytes() == 64 * block
+
+    os.truncate(top / "big", 80 * MIB)
+    assert (top / "big").stat().st_blocks * 512 == 64 * (MIB - PAGE)
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize("solid", [False, True])
 def test_either_can_change_or_go(mounted, solid):
