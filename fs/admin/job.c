@@ -1,6 +1,8 @@
 #include "fs/admin/job.h"
 
-#include <stdio.h>
+/* Without a choice of strnvis(), which is not used, the header warns. */
+#define LIBBSD_NETBSD_VIS
+#include <bsd/vis.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,30 +91,21 @@ json_t *job_text(const char *bytes)
 
 json_t *job_pack_bytes(const char *bytes)
 {
-	size_t size = strlen(bytes);
-	char *hex = calloc(2 * size + 1, 1);
+	char *ascii = NULL;
+	bool failed = stravis(&ascii, bytes, VIS_OCTAL | VIS_NOLOCALE) < 0;
+	json_t *packed = failed ? NULL : json_string(ascii);
 
-	for (size_t i = 0; hex && i < size; i++)
-		sprintf(hex + 2 * i, "%02x", (uint8_t)bytes[i]);
-
-	json_t *packed = json_string(hex);
-	free(hex);
+	free(ascii);
 	return packed;
 }
 
 char *job_unpack_bytes(const json_t *packed)
 {
-	const char *hex = json_string_value(packed);
-	size_t size = json_string_length(packed) / 2;
+	const char *ascii = json_string_value(packed);
+	char *bytes = ascii ? strdup(ascii) : NULL;
 
-	if (!hex || hex[2 * size] || hex[strspn(hex, "0123456789abcdef")])
-		return NULL;
-
-	char *bytes = calloc(size + 1, 1);
-	for (size_t i = 0; bytes && i < size; i++) {
-		const char pair[] = { hex[2 * i], hex[2 * i + 1], '\0' };
-
-		bytes[i] = (char)strtoul(pair, NULL, 16);
-	}
-	return bytes;
+	if (bytes && strunvis(bytes, ascii) >= 0)
+		return bytes;
+	free(bytes);
+	return NULL;
 }

@@ -1,4 +1,4 @@
-admin_deps = [core_dep, dependency('jansson')]
+admin_deps = [core_dep, dependency('jansson'), dependency('libbsd')]
 admin_dep = declare_dependency(
   link_with: static_library('admin',
     'bitset.c',
