@@ -15,11 +15,16 @@ struct greeting {
 	struct channel_hello hello;
 };
 
-static int greet(const char *path, struct greeting *out)
+/* -ENOTTY if `path` is not inside a mount of ours. */
+static int greet(const char *path, mode_t type, struct greeting *out)
 {
-	out->fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	/* The daemon decodes a small file that is opened for cached reads. */
+	int direct = S_ISREG(type) ? O_DIRECT : 0;
+
+	out->fd = open(path,
+		       O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | direct);
 	if (out->fd < 0)
-		return -errno;
+		return errno == EINVAL ? -ENOTTY : -errno;
 
 	int err = remote_hello(out->fd, &out->hello);
 	if (err) {
@@ -42,7 +47,7 @@ static int try_mount(void *arg, const struct mntent *mount)
 	struct greeting greeting = { 0 };
 
 	if (strcmp(mount->mnt_fsname, wanted->store_path) != 0 ||
-	    greet(mount->mnt_dir, &greeting))
+	    greet(mount->mnt_dir, S_IFDIR, &greeting))
 		return 0;
 	if (greeting.hello.ino == ROOT_INO &&
 	    greeting.hello.store_device == wanted->store->st_dev &&
@@ -110,7 +115,7 @@ int target_open(const char *path, struct target *out, struct why *why)
 			       "%s is neither a directory nor a regular file",
 			       path);
 
-	int err = greet(path, &greeting);
+	int err = greet(path, status.st_mode, &greeting);
 	if (!err && is_inner_store(&greeting)) {
 		close(greeting.fd);
 		greeting.fd = -1;
@@ -142,7 +147,9 @@ static int run_here(const struct target *target, const struct job_kind *kind,
 		    struct job *job)
 {
 	const struct volume_options options = {
-		.store = { .purpose = kind->name, .read_only = !kind->writes },
+		.store = { .purpose = kind->name,
+			   .read_only = !kind->writes,
+			   .refuse_network = true },
 		.codec = target->codec,
 	};
 	int err = volume_open(target->path, &options, &job->volume, &job->why);

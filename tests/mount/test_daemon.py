@@ -270,6 +270,7 @@ def test_writing_over_a_network_needs_allow_network(store, work):
     run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", work / "nfs.so", input=NFS_SHIM)
     store.popen["env"] = os.environ | {"LD_PRELOAD": str(work / "nfs.so")}
     assert "allow_network" in refusal("mount", store.path, store.mnt, **store.popen)
+    assert "allow_network" in refusal("optimize", store.path, **store.popen)
     (store.mount("allow_network").mnt / "f").write_text("x")
     assert (store.remount("ro").mnt / "f").read_text() == "x"
 

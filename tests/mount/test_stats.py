@@ -52,6 +52,7 @@ def test_depth_lists_each_directory_as_it_is_alone_largest_first(mounted):
     os.link(top / "a/g", top / "c\x1b/link")
     for name in "b/one", "b/two":
         run("cp", top / "a/deep/deeper/f", top / name)
+    decoded = mounted.stats()["decoded_by"]
     stats = listing(mounted, 2)
     rows = stats["directories"]
     assert [(row["path"], row["stored_bytes"] // PAGE, row["files"]) for row in rows] == [
@@ -64,7 +65,7 @@ def test_depth_lists_each_directory_as_it_is_alone_largest_first(mounted):
         "deep", "deep/deeper"]
     assert listing(mounted, 0)["directories"] == []
     assert listing(mounted, 1, top / "a/g")["directories"] == []
-    assert sum(mounted.stats()["decoded_by"].values()) == 0
+    assert mounted.stats()["decoded_by"] == decoded
     mounted.unmount()
     assert listing(mounted, 2)["directories"] == rows
     table = mounted.command("stats", "-d1", mounted.path).stdout
@@ -168,8 +169,8 @@ def test_malformed_requests_are_refused(mounted):
             assert start(file, request=request) == errno.EINVAL
         for job, request in [(b"stats", {"depth": -1}), (b"stats", {"depth": 1 << 40}),
                              (b"stats", {"depth": "1"}), (b"optimize", {"level": 99}),
-                             (b"optimize", {"excludes": ["abc"]}), (b"optimize", {"excludes": [1]}),
-                             (b"optimize", {"older_than_s": -1}), (b"snapshot", {"dest": "61"})]:
+                             (b"optimize", {"excludes": [r"\Mx"]}), (b"optimize", {"excludes": [1]}),
+                             (b"optimize", {"older_than_s": -1}), (b"snapshot", {"dest": "a"})]:
             assert start(file, job, json.dumps(request).encode()) == 0
             assert outcome(file)[0] == errno.EINVAL
         assert start(file) == 0
