@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cpu_ref/page.h"
 #include "fs/admin/crew.h"
 
 enum {
@@ -110,6 +111,23 @@ static int follow_match(struct dedup *dedup, const struct mapped_page *copy,
 	return find_alike(dedup, slot, copy, out);
 }
 
+static bool is_worth_sharing(const struct page_info *info)
+{
+	return info->encoded_bytes >= WORTH_SHARING_BYTES ||
+	       info->plain_bytes < PAGE_BYTES;
+}
+
+/* A page in a frame is charged an even part of it, however little it holds. */
+static bool is_worth_sharing_alone(struct page_info info, const uint8_t *plain)
+{
+	uint8_t encoded[PAGE_BYTES];
+
+	if (info.codec == CODEC_ZSTD)
+		page_encode(plain, CODECS_AUTO, &(struct page_history){ 0 },
+			    &info, encoded);
+	return is_worth_sharing(&info);
+}
+
 /* 1 if `copy` may be the same as another stored page. */
 static int find_original(struct dedup *dedup, const struct mapped_page *copy,
 			 struct mapped_page *out)
@@ -123,8 +141,7 @@ static int find_original(struct dedup *dedup, const struct mapped_page *copy,
 	dedup->last_copy = copy->slot;
 	dedup->last_original = out->slot;
 	return page_ref_number(out->ref) != page_ref_number(copy->ref) &&
-	       (copy->info.encoded_bytes >= WORTH_SHARING_BYTES ||
-		copy->info.plain_bytes < PAGE_BYTES);
+	       is_worth_sharing(&copy->info);
 }
 
 static int gather(struct crew *crew, void *arg)
@@ -194,7 +211,9 @@ static int share_equal(struct crew *crew, void *arg)
 	for (size_t i = 0; i < count; i++) {
 		if (results[i].err || results[count + i].err ||
 		    memcmp(batch->plain[i], batch->plain[count + i],
-			   PAGE_BYTES) != 0)
+			   PAGE_BYTES) != 0 ||
+		    !is_worth_sharing_alone(batch->copies[i].info,
+					    batch->plain[i]))
 			continue;
 		pairs[equal] = i;
 		swaps[equal++] = (struct page_swap){

@@ -155,10 +155,10 @@ static uint64_t guess_solid_bytes(struct grade *grades,
 {
 	const struct grade *grade = grade_of(grades, probe);
 
-	return grade->written_bytes ? probe->written_bytes *
-					      grade->solid_bytes /
-					      grade->written_bytes
-				    : probe->written_bytes;
+	return grade->written_bytes
+		       ? probe->written_bytes * grade->solid_bytes /
+				 grade->written_bytes
+		       : probe->written_bytes;
 }
 
 static void tally_stretch(const struct piece *piece, struct grade *grades)

@@ -71,6 +71,12 @@ def test_identical_pages_are_shared_across_and_within_files(mounted):
     assert {path.name: path.read_bytes() for path in mounted.remount().mnt.iterdir()} == files
 
 
+def test_pages_too_small_to_share_stay_so_in_a_frame(mounted):
+    (mounted.mnt / "f").write_bytes(b"".join(prose(PAGE, n) + b"x" * PAGE for n in range(32)))
+    assert mounted.optimize()["rewritten_pages"] == 64
+    assert mounted.optimize()["shared_pages"] == 0 and mounted.stats()["dead_bytes"] == 0
+
+
 def test_equal_checksums_are_not_enough(mounted):
     page = noise(PAGE)
     polynomial = int.from_bytes(bytes.fromhex("f176ec0501") + bytes(PAGE - 5), "big")
