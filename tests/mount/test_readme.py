@@ -1,13 +1,16 @@
-"""The README's `sh` blocks run as they stand, in order, in a new home directory."""
+"""The `sh` blocks of a page run as they stand, in order, in a new home directory."""
 import os
 import re
+
+import pytest
 
 from harness.commands import BINARY, ROOT, shell
 from harness.mounts import mount_table
 
 
-def test_the_commands_of_the_readme(work):
-    blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "README.md").read_text())
+@pytest.mark.parametrize("page", ["README.md", "docs/use.md"])
+def test_the_commands_of_a_page(work, page):
+    blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / page).read_text())
     # The scripts of the checkout install packages and run this very test.
     script = re.sub(r"(?m)^(sudo |scripts/|meson ).*\n", "", "".join(blocks))
     assert {"init", "mount", "stats", "verify"} <= set(re.findall(r"pleatfs (\w+)", script))
