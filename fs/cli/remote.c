@@ -62,8 +62,8 @@ static int start_job(struct remote *remote, const char *job,
 			       JSON_COMPACT) >= sizeof(start.text))
 			return why_set(why, -E2BIG,
 				       "the arguments are too long; together"
-				       " they may have about %d bytes",
-				       CHANNEL_TEXT_BYTES / 2);
+				       " they may have at most %d bytes",
+				       CHANNEL_TEXT_BYTES);
 		if (ioctl(remote->fd, CHANNEL_START, &start))
 			return lost_daemon(-errno, why);
 		if (!start.err)

@@ -332,7 +332,7 @@ def test_bad_use(store):
         assert flag.partition("=")[0] in refusal("optimize", flag, store.path, status=2)
     assert "--no-solid" in refusal("optimize", "--no-solid", "--level=3", store.path, status=2)
     store.mount()
-    assert "too long" in refusal("optimize", "--exclude", "x" * 9000, store.mnt)
+    assert "too long" in refusal("optimize", "--exclude", "x" * 20000, store.mnt)
     store.remount("ro")
     for target in store.mnt, store.path:
         assert "read-only" in refusal("optimize", target)
