@@ -1,8 +1,10 @@
 #include "meta/meta.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "meta/db.h"
 
@@ -168,6 +170,23 @@ static int finish_opening(struct meta *meta, int err, struct meta **out)
 	return err == -EIO ? -EUCLEAN : err;
 }
 
+/* M2: a writer that was killed may have left its last commit in memory. */
+static int sync_inherited(struct meta *meta)
+{
+	int dir_fd = meta->options.dir_fd;
+
+	if (!vfs_wal_frames(meta->vfs))
+		return 0;
+
+	int fd = io_open(dir_fd, WAL_FILE, O_RDWR);
+	if (fd < 0)
+		return fd;
+
+	int err = io_sync(fd);
+	close(fd);
+	return err ? err : io_sync(dir_fd);
+}
+
 int meta_open(const struct meta_options *options, struct meta **out)
 {
 	struct meta *meta = NULL;
@@ -177,6 +196,8 @@ int meta_open(const struct meta_options *options, struct meta **out)
 		err = open_copy(meta);
 	if (!err && !options->read_only)
 		err = io_remove(options->dir_fd, COPY_DRAFT_FILE);
+	if (!err && !options->read_only)
+		err = sync_inherited(meta);
 	return finish_opening(meta, err, out);
 }
 

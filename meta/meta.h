@@ -4,7 +4,8 @@
  *
  * Invariants:
  *   M1  One connection writes and checkpoints. Any number read.
- *   M2  meta_commit() returns 0 only once the transaction is durable.
+ *   M2  meta_commit() returns 0 only once the transaction is durable, and
+ *       meta_open(), for writing, only once all earlier ones are.
  *   M3  The WAL is recycled only after the copy holds all that was in it.
  *
  * Threads: a connection is used by one thread at a time, and the calls that

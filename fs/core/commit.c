@@ -6,6 +6,7 @@
 #include "fs/core/encode.h"
 #include "fs/core/record.h"
 #include "fs/core/runs.h"
+#include "fs/core/space.h"
 
 /* Five seconds are promised, and the rest is for the commit itself. */
 #define TIMER_NS (2 * SECOND_NS)
@@ -118,8 +119,13 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 		return -EBUSY;
 
 	volume_leave(volume, 0);
-	int err = store_mark_durable(
-		volume->store, meta_counters(volume->meta)->of[COUNTER_COMMIT]);
+	uint64_t commit = meta_counters(volume->meta)->of[COUNTER_COMMIT];
+	int err;
+
+	/* On a host that copies on write, even an overwrite needs space. */
+	do
+		err = store_mark_durable(volume->store, commit);
+	while (io_is_full(err) && space_release_for_meta(volume));
 	if (!err)
 		err = meta_checkpoint(volume->meta, how);
 	uint64_t bytes = meta_database_bytes(volume->meta);

@@ -182,6 +182,20 @@ static int start_thread(struct volume *volume, const char *name,
 	return err;
 }
 
+/*
+ * After a failed sync the host may show frames of the WAL that are not on its
+ * disk, and a commit appended to those would not survive a power cut.
+ */
+static int retire_old_wal(struct volume *volume)
+{
+	if (!meta_wal_bytes(volume->meta))
+		return 0;
+	commit_take_baton(volume);
+	int err = commit_checkpoint(volume, CHECKPOINT_BUSY);
+	commit_drop_baton(volume);
+	return error_is_passing(err) ? 0 : err;
+}
+
 static int start_writing(struct volume *volume)
 {
 	const uint64_t *counters = volume->counters.of;
@@ -198,9 +212,10 @@ static int start_writing(struct volume *volume)
 	volume->sweep_wanted = volume->reclaim_wanted = true;
 	volume->changed_ns = monotonic_ns();
 
-	/* Marks the store as in use. Without space, that can come later. */
 	volume_enter(volume);
-	err = volume_leave(volume, commit_force(volume));
+	err = retire_old_wal(volume);
+	/* Marks the store as in use. Without space, that can come later. */
+	err = volume_leave(volume, err ? err : commit_force(volume));
 	/* So that a WAL that is lost before any checkpoint is missed. */
 	if (!err)
 		err = store_mark_durable(volume->store,
@@ -241,6 +256,8 @@ static int attach(struct store *store, struct codec *codec, struct volume **out,
 		why_set(why, err, "%s", cause.text);
 	else if (err == -EUCLEAN)
 		store_needs_repair(store->path, "its database is damaged", why);
+	else if (err == -EIO)
+		store_needs_repair(store->path, "input/output error", why);
 	else
 		why_set(why, err, "cannot open %s: %s", store->path,
 			strerror(-err));

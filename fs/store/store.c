@@ -160,10 +160,12 @@ int store_create(const char *path, struct store **out, struct why *why)
 
 void store_unmake(struct store *store)
 {
-	static const char *const files[] = { SUPERBLOCK_FILE, COPY_DRAFT_FILE,
-					     COPY_FILE,	      WAL_FILE,
-					     DATABASE_FILE,   RESERVE_FILE,
-					     LOCK_FILE };
+	static const char *const files[] = {
+		SUPERBLOCK_FILE, SUPERBLOCK_DRAFT_FILE,
+		COPY_DRAFT_FILE, COPY_FILE,
+		WAL_FILE,	 DATABASE_FILE,
+		RESERVE_FILE,	 LOCK_FILE
+	};
 
 	for (size_t i = 0; i < ARRAY_COUNT(files); i++)
 		io_remove(store->dir_fd, files[i]);
@@ -318,9 +320,10 @@ int store_open(const char *path, const struct store_options *options,
 	return err;
 }
 
-static int write_slots(struct store *store, unsigned slots, int flags)
+static int write_slots(struct store *store, const char *name, unsigned slots,
+		       int flags)
 {
-	int fd = io_open(store->dir_fd, SUPERBLOCK_FILE, O_RDWR | flags);
+	int fd = io_open(store->dir_fd, name, O_RDWR | flags);
 	int err = MIN(fd, 0);
 
 	for (; !err && slots; slots--) {
@@ -340,8 +343,14 @@ static int write_slots(struct store *store, unsigned slots, int flags)
 
 int store_write_superblock(struct store *store)
 {
-	int err = write_slots(store, SLOTS, O_CREAT);
+	if (exists(store, SUPERBLOCK_FILE))
+		return write_slots(store, SUPERBLOCK_FILE, SLOTS, 0);
 
+	/* The name is what makes a directory a store, so it comes last. */
+	int err = write_slots(store, SUPERBLOCK_DRAFT_FILE, SLOTS, O_CREAT);
+	if (!err)
+		err = io_rename(store->dir_fd, SUPERBLOCK_DRAFT_FILE,
+				SUPERBLOCK_FILE);
 	return err ? err : io_sync(store->dir_fd);
 }
 
@@ -353,7 +362,7 @@ int store_mark_durable(struct store *store, uint64_t commit)
 		return 0;
 	store->label.commit = commit;
 
-	int err = write_slots(store, 1, 0);
+	int err = write_slots(store, SUPERBLOCK_FILE, 1, 0);
 	if (err)
 		store->label.commit = before;
 	return err;

@@ -23,7 +23,7 @@ FAILURES = [("read", errno.EIO, 1), ("write", errno.EIO, 1), ("sync", errno.EIO,
             ("allocate", errno.ENOSPC, FOR_EVER)]
 
 
-def session(store, start):
+def session(store, faults, start):
     """Mounts, works until a step fails, and unmounts. Returns what the store must then hold."""
     workload = Workload(store.mnt, seed=7)
     workload.start_from(start)
@@ -43,7 +43,13 @@ def session(store, start):
         unsure, synced = len(workload.moments) - 2, workload.synced
         workload.sync_all()
         workload.synced = max(synced, unsure)
-    said = store.command("unmount", store.mnt, status=None).returncode
+    unmount = store.command("unmount", store.mnt, status=None)
+    said = unmount.returncode
+    if "do not fit on the disk" in unmount.stderr:
+        # It stays mounted, and loses nothing once there is room.
+        faults.stop()
+        store.command("unmount", store.mnt)
+        said = 0
     assert store.daemon.wait(60) in (0, 1), store.log
     store.wait(status=None)
     if said == 0:
@@ -77,7 +83,7 @@ def test_the_nth_call_fails(faulty_store, faults, work, failure):
         print(f"after {after} calls")
         before = faults.count(kind)
         faults.fail([kind], after, error, times)
-        workload = session(store, start)
+        workload = session(store, faults, start)
         faults.stop()
         calls = faults.count(kind) - before
         store.mount()
@@ -95,6 +101,15 @@ def test_the_nth_call_fails(faulty_store, faults, work, failure):
         fired += faults.fired > 0
     print(f"{fired} of {calls} calls failed")
     assert fired >= len(places) / 2 > 0
+
+
+def test_the_superblock_may_draw_on_the_reserve(faulty_store, faults):
+    """On a host that copies on write, an overwrite can find the disk full."""
+    (faulty_store.mount().mnt / "file").write_bytes(noise(PAGE))
+    faults.only = b"superblock"
+    faults.fail(["write"], 0, errno.ENOSPC, times=20)
+    faulty_store.unmount()
+    assert (faulty_store.path / "meta.db-wal").stat().st_size == 0
 
 
 @pytest.mark.parametrize("kind", ["write", "sync"])

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from crash.accounts import EMPTY_STORE_BYTES, check_empties, check_sum, remove_all
+from crash.damage import sync
 from harness.calls import fails_with, opened
 from harness.commands import KIB, MIB, PAGE, wait_for
 from harness.trees import noise
@@ -29,11 +30,6 @@ def write_until_full(path, error=errno.ENOSPC):
 
 def holds_blocks(path, size):
     return path.read_bytes() == (BLOCK * (size // MIB + 1))[:size]
-
-
-def sync(store):
-    with opened(store.mnt, os.O_RDONLY) as top:
-        os.fsync(top)
 
 
 def check_is_healthy(store):
@@ -68,12 +64,12 @@ def test_filled_with_names(store_on_disk):
     with fails_with(errno.ENOSPC):
         for count in itertools.count():
             os.symlink(BLOCK[count:count + 1000].hex(), store.mnt / f"{count:0200}")
-    sync(store)
+    sync(store.mnt)
     assert len(os.listdir(store.remount().mnt)) == count > 500
     store.disk.fill()
     remove_all(store.mnt)
     (store.mnt / "after").write_bytes(BLOCK)
-    sync(store)
+    sync(store.mnt)
     check_is_healthy(store)
 
 
@@ -98,7 +94,7 @@ def test_another_program_takes_the_space_of_accepted_writes(store_on_disk):
         (store.mnt / f"small{number}").write_bytes(BLOCK[:PAGE + number])
     (store.mnt / "big").write_bytes(BLOCK * 10)
     filler = store.disk.fill()
-    sync(store)
+    sync(store.mnt)
     size = write_until_full(store.mnt / "more")
     filler.unlink()
     (store.mnt / "after").write_bytes(BLOCK * 20)
@@ -116,7 +112,7 @@ def test_with_no_byte_free_it_mounts_deletes_and_takes_writes_again(store_on_dis
     paths = [store.mnt / str(number) for number in range(800)]
     for path in paths:
         path.write_bytes(BLOCK[:60_000])
-    sync(store)
+    sync(store.mnt)
     store.kill() if crashed else store.unmount()
     store.disk.fill()
     assert store.disk.free == 0
@@ -127,7 +123,7 @@ def test_with_no_byte_free_it_mounts_deletes_and_takes_writes_again(store_on_dis
         path.unlink()
     wait_for(lambda: store.du() < full - 8 * MIB, "space to return")
     (store.mnt / "after").write_bytes(BLOCK * 12)
-    sync(store)
+    sync(store.mnt)
     store.remount()
     assert all(holds_blocks(path, 60_000) for path in paths[1::2])
     check_is_healthy(store)

@@ -6,6 +6,7 @@ import contextlib
 import os
 import random
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -13,6 +14,7 @@ import time
 import pytest
 
 from crash.accounts import check_empties, check_sum
+from crash.damage import sync
 from crash.faults import CHANGES
 from crash.workload import Workload, check_is_among, read_tree
 from harness.calls import opened
@@ -27,10 +29,14 @@ SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLEATFS_CUTS", 40)) /
 PROMISED_SECONDS = 5
 
 
-def cut_power(store, rng=None, workload=None):
-    """With `rng`, some of what was not synced has reached the disk all the same."""
+def kill(store):
     store.abort()
     store.wait(status=None)
+
+
+def cut_power(store, rng=None, workload=None):
+    """With `rng`, some of what was not synced has reached the disk all the same."""
+    kill(store)
     if rng and rng.random() < 0.6:
         store.disk.write_back_some(rng)
     store.disk.cut_power()
@@ -120,6 +126,21 @@ class Trial:
                 self.workload.synced = len(self.workload.moments) - 1
         for job in filter(None, [self.optimize, self.snapshot]):
             job.kill()
+        if self.rng.random() < 0.25:
+            self.crash()
+        else:
+            self.cut()
+
+    def crash(self):
+        """The host keeps what was not synced for now, and the next mount finds it."""
+        kill(self.store)
+        self.workload.let_go()
+        self.store.detach()
+        self.cut_during_mount()
+
+    def cut_during_mount(self):
+        self.plan_death(syncs=10)
+        self.store.command("mount", self.store.path, self.store.mnt, status=None)
         self.cut()
 
     def kill_daemon(self):
@@ -159,9 +180,7 @@ class Trial:
         if self.rng.random() < 0.3:
             assert store.verify()["damaged"] == []
         if self.rng.random() < 0.2:
-            self.plan_death(syncs=4)
-            store.command("mount", store.path, store.mnt, status=None)
-            self.cut()
+            self.cut_during_mount()
         if self.snapshot:
             self.check_snapshot()
         store.mount()
@@ -212,7 +231,7 @@ def test_what_is_five_seconds_old_needs_no_sync(store_on_disk, pause):
     workload.check_survivor()
 
 
-def cut_ever_later(store, faults, command, check):
+def cut_ever_later(store, faults, command, check, every_call=False):
     """Runs a command again and again, with the power cut later each time, until it ends."""
     rng, calls = random.Random(1), 0
     while True:
@@ -224,7 +243,42 @@ def cut_ever_later(store, faults, command, check):
             assert calls > 3
             return done
         check()
-        calls += 1 + calls // 8
+        calls += 1 if every_call else 1 + calls // 8
+
+
+def test_a_cut_during_recovery_from_a_kill_needs_no_repair(store_on_disk, faults):
+    """The daemon dies with a commit in its WAL that only the host's memory holds."""
+    store = store_on_disk()
+
+    def crash():
+        (store.mount().mnt / "unsynced").write_bytes(noise(PAGE))
+        faults.only = b"meta.db-wal"
+        faults.die(["sync"], 0)
+        with contextlib.suppress(OSError):
+            sync(store.mnt)
+        store.wait(-signal.SIGKILL)
+        store.detach()
+        faults.stop()
+        faults.only = b""
+
+    crash()
+    cut_ever_later(store, faults, ["mount", store.path, store.mnt], crash)
+
+
+def test_a_snapshot_that_is_cut_short_is_whole_or_refused(store_on_disk, faults, new_store):
+    store = store_on_disk().mount()
+    expected = snapshot(make_tree(store.mnt, files=6))
+    store.unmount()
+    copy = new_store("copy", path=store.disk.top / "copy")
+
+    def check():
+        if copy.command("stats", copy.path, status=None).returncode == 0:
+            assert copy.verify()["problems"] == []
+        shutil.rmtree(copy.path, ignore_errors=True)
+
+    cut_ever_later(store, faults, ["snapshot", store.path, copy.path], check, every_call=True)
+    assert_same_tree(copy.mount().mnt, expected)
+    copy.unmount()
 
 
 def test_a_cut_during_optimize_changes_no_file(store_on_disk, faults):

@@ -6,17 +6,13 @@ import shutil
 import pytest
 
 from crash.accounts import check_sum, remove_all
+from crash.damage import sync
 from harness.calls import opened
 from harness.commands import KIB, MIB, PAGE, run, wait_for
 from harness.trees import assert_same_tree, noise
 
 BLOCK = noise(4 * MIB)
 LARGE_BYTES = 96 * MIB
-
-
-def sync(store):
-    with opened(store.mnt, os.O_RDONLY) as top:
-        os.fsync(top)
 
 
 def write_large(store):
@@ -29,7 +25,7 @@ def write_large(store):
 def write_small(store):
     for number in range(4000):
         (store.mnt / str(number)).write_bytes(BLOCK[number:number + 20 * KIB])
-    sync(store)
+    sync(store.mnt)
 
 
 def overwrite_at_random(store, rng, count, size):
@@ -73,7 +69,7 @@ def test_an_idle_store_shrinks_to_near_a_fresh_one(store, new_store, change):
     run("cp", "-a", f"{store.mnt}/.", fresh.mnt)
     fresh.unmount()
     bound = empty + 1.25 * (fresh.du() - empty) + 16 * MIB
-    sync(store)
+    sync(store.mnt)
     wait_for(lambda: store.du() <= bound, "the store to shrink", seconds=30)
     check_sum(store)
     assert_same_tree(store.remount().mnt, fresh.mount().mnt)
@@ -107,7 +103,7 @@ def test_the_database_and_its_wal_shrink(store):
     folder.mkdir()
     for number in range(4000):
         os.symlink(BLOCK[number:number + 1900].hex(), folder / str(number))
-    sync(store)
+    sync(store.mnt)
     assert metadata_bytes() > 15 * MIB
     shutil.rmtree(folder)
     wait_for(lambda: metadata_bytes() < MIB, "the metadata to shrink", seconds=30)

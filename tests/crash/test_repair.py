@@ -195,6 +195,16 @@ def test_after_a_crash_it_goes_back_to_the_checkpoint_and_harms_no_pack(small):
         assert path.read_bytes() == content
 
 
+def test_a_mount_after_a_crash_does_not_build_on_the_old_wal(small):
+    (small.mount().mnt / "later").write_text("later")
+    sync(small.mnt)
+    small.kill()
+    small.mount().kill()
+    destroy(small, "meta.db", "meta.db-wal")
+    small.verify("--repair", status=1)
+    assert (small.mount().mnt / "later").read_text() == "later"
+
+
 def test_an_old_database_is_refused_and_brought_up_to_date(small, work):
     shutil.copy(small.path / "meta.db", work / "old")
     (small.mount().mnt / "later").write_text("later")

@@ -3,13 +3,13 @@
 One thread makes the changes, so after a crash the mount must show one of those trees, and none
 older than the last that was synced.
 """
+import bisect
 import contextlib
 import errno
 import itertools
 import os
 import random
 import stat
-import time
 from collections import Counter
 from typing import Callable, NamedTuple
 
@@ -32,11 +32,10 @@ class Node(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """`on_the_way` gives the trees of a change that is only partly done."""
+    """on_the_way(TREE) gives the tree of the change, partly done, that is most like TREE."""
     tree: dict
     label: str = "start"
-    on_the_way: Callable = tuple
-    time: float = 0.0
+    on_the_way: Callable | None = None
 
 
 def read_tree(top):
@@ -66,13 +65,15 @@ def differences(one, other):
 def check_is_among(tree, moments):
     """The first of `moments` must be complete; the change to any other may be partly done."""
     wanted = comparable(tree)
-    candidates = itertools.chain((moment.tree for moment in moments),
-                                 *(moment.on_the_way() for moment in moments[1:]))
+    candidates = itertools.chain(
+        (moment.tree for moment in moments),
+        (moment.on_the_way(tree) for moment in moments[1:] if moment.on_the_way))
     if not any(comparable(candidate) == wanted for candidate in candidates):
         nearest = min(moments, key=lambda moment: len(differences(moment.tree, tree)))
         raise AssertionError(
             f"the tree is of none of {len(moments)} moments. The nearest, {nearest.label},"
-            f" differs in {differences(nearest.tree, tree)}")
+            f" differs in {differences(nearest.tree, tree)}."
+            f" The last are {[moment.label for moment in moments[-30:]]}")
 
 
 def patched(content, offset, patch):
@@ -137,21 +138,26 @@ class Workload:
         check_is_among(tree, self.moments[self.synced:])
         self.start_from(tree)
 
-    def _expect(self, label, tree, on_the_way=tuple):
+    def _expect(self, label, tree, on_the_way=None):
         """Comes before the change, which may be cut short and still take effect."""
         label = f"{label} ({len(self.moments)})"
-        self.moments.append(Moment(tree, label, on_the_way, time.monotonic()))
+        self.moments.append(Moment(tree, label, on_the_way))
 
     def _expect_patch(self, label, name, offset, patch):
-        """The kernel may split a write at any page."""
+        """The kernel may split a write at any page of the file, or after 256 of the buffer."""
         before = self.tree
 
         def upto(size):
             return with_node(before, name,
                              content=patched(before[name].content, offset, patch[:size]))
 
-        self._expect(f"{label} {name} {offset}+{len(patch)}", upto(len(patch)),
-                     lambda: map(upto, range(PAGE - offset % PAGE, len(patch), PAGE)))
+        def on_the_way(tree):
+            found = tree[name].content[offset:] if name in tree else b""
+            size = bisect.bisect(range(len(patch)), False,
+                                 key=lambda at: not found.startswith(patch[:at + 1]))
+            return upto(size if size > MIB - PAGE else max(0, size - (offset + size) % PAGE))
+
+        self._expect(f"{label} {name} {offset}+{len(patch)}", upto(len(patch)), on_the_way)
 
     def _maybe_sync(self, file):
         if self.rng.random() < self.sync_share:
