@@ -3,7 +3,7 @@
 webgpu_prefix = meson.project_source_root() / 'build/webgpu'
 webgpu_args = []
 webgpu_rpath = ''
-if import('fs').exists(webgpu_prefix / 'lib/libwgpu_native.so')
+if get_option('webgpu').allowed() and import('fs').exists(webgpu_prefix / 'lib/libwgpu_native.so')
   webgpu_args = ['-isystem', webgpu_prefix / 'include']
   webgpu_rpath = webgpu_prefix / 'lib'
 endif

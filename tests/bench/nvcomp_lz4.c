@@ -18,7 +18,7 @@
 #include "gpu/helper.h"
 #include "gpu/protocol.h"
 
-enum { SOFTWARE_PAGES = 16, CHUNK_ALIGN = 256 };
+enum { CHUNK_ALIGN = 256 };
 
 #define CHECK(call) check((int)(call), #call)
 
@@ -238,15 +238,14 @@ int main(int argc, char **argv)
 		   SURVEY_THOROUGH, &survey);
 	if (gpu->err)
 		errx(1, "%s", gpu->why.text);
-	bool software = gpu->info.software;
-	if (bench_data_load(
-		    argv[1], software ? SOFTWARE_PAGES : BENCH_SAMPLE_PAGES,
-		    software ? 0 : bench_pages_for(&gpu->info), &data, &why))
+	if (gpu->info.software)
+		errx(1, "nvCOMP needs a real GPU, not %s", gpu->info.name);
+	if (bench_data_load(argv[1], BENCH_SAMPLE_PAGES,
+			    bench_pages_for(&gpu->info), &data, &why))
 		errx(1, "%s", why.text);
 
-	printf("%s%s, %zu pages\n%-16s %7s %9s %9s\n", gpu->info.name,
-	       software ? " (not a GPU)" : "", data.count, "kernel alone",
-	       "ratio", "enc GB/s", "dec GB/s");
+	printf("%s, %zu pages\n%-16s %7s %9s %9s\n", gpu->info.name, data.count,
+	       "kernel alone", "ratio", "enc GB/s", "dec GB/s");
 	struct bench_result ours = time_ours(gpu, &data);
 	print_result("pleatfs", ours);
 	struct bench_result theirs = time_nvcomp(&data);
