@@ -2,7 +2,8 @@
 """Times `optimize`, reads before and after it, a copy and a snapshot.
 
 Reads start from a fresh mount and, unless --warm, from empty caches, which takes root. Their
-figures are medians, and `speed` is the time before over the time after.
+figures are medians, and `speed` is the time before over the time after. The time of `optimize`
+itself is that of a first run, and then of a second, which finds nothing to do.
 """
 import argparse
 import statistics
@@ -28,7 +29,7 @@ def measure_reads(args: argparse.Namespace, inputs: Path, load: str,
                 speed.bash(speed.STEPS[load].script, top, inputs)
         took = rig.seconds(lambda: after.command("optimize", after.store))
         again = rig.seconds(lambda: after.command("optimize", after.store))
-        table = {f"optimize after {load}": {"before": took, "after": again}}
+        table = {f"optimize what {load} left": {"before": took, "after": again}}
         for name in reads:
             # Taking turns spreads a slow spell of the machine over both.
             rounds = [[time_read(fs, speed.STEPS[name], inputs, args.warm)
@@ -40,19 +41,22 @@ def measure_reads(args: argparse.Namespace, inputs: Path, load: str,
 
 def measure_copies(args: argparse.Namespace, inputs: Path) -> rig.Table:
     """The large file is one stream again and again, so it takes little disk."""
-    with rig.new_pleatfs(args) as fs, fs.mounted() as top:
-        def cost(script: str, measured: Path) -> dict[str, float]:
-            used = int(rig.run("du", "-scB1", fs.store).split()[-2])
-            took = rig.seconds(lambda: speed.bash(script, top, inputs))
-            grown = int(rig.run("du", "-scB1", fs.store, measured).split()[-2]) - used
-            return {"seconds": took, "MiB": grown / rig.MIB}
+    with rig.new_pleatfs(args) as fs:
+        def run(script: str) -> float:
+            with fs.mounted() as top:
+                return rig.seconds(lambda: speed.bash(script, top, inputs))
 
-        speed.bash(speed.STEPS["untar"].script, top, inputs)
-        copy = fs.store.with_name("snapshot")
-        table = {"snapshot of the tree": cost(f"'{fs.binary}' snapshot . '{copy}'", copy)}
-        speed.bash('head -c 256M "$1/stream" >part && for _ in {1..40}; do cat part; done >big'
-                   " && sync .", top, inputs)
-        table["cp of 10 GiB"] = cost("cp big copy && sync .", fs.store)
+        def used() -> int:
+            return int(rig.run("du", "-sB1", fs.store.parent).split()[0])
+
+        def cost(script: str) -> dict[str, float]:
+            before = used()
+            return {"seconds": run(script), "MiB": (used() - before) / rig.MIB}
+
+        run(speed.STEPS["untar"].script)
+        table = {"snapshot of the tree": cost(f"'{fs.binary}' snapshot . ../snapshot")}
+        run('head -c 256M "$1/stream" >part && for _ in {1..40}; do cat part; done >big')
+        table["cp of 10 GiB"] = cost("cp big copy && sync .")
         return table
 
 
