@@ -26,7 +26,7 @@ static int read_option(int option, const char *command, struct arguments *out)
 	if (option == 'o' && duration_parse(optarg, &out->older_than_s))
 		return cli_usage(command,
 				 "--older-than takes a number and a unit, as in"
-				 " 90m, 12h, 30d or 2w, not '%s'",
+				 " 90min, 12h, 30d, 2w or 6months, not '%s'",
 				 optarg);
 	if (option == 'x' && !optarg[strspn(optarg, "/")])
 		return cli_usage(command,

@@ -35,6 +35,9 @@ static int read_unit(const char **text)
 	while (isalpha((unsigned char)word[length]))
 		length++;
 	*text = skip_spaces(word + length);
+	/* To systemd this is months, and to others minutes. */
+	if (length == 1 && word[0] == 'M')
+		return 0;
 	for (size_t i = 0; length && i < ARRAY_COUNT(units); i++)
 		if (!strncasecmp(word, units[i].name, length))
 			return units[i].seconds;

@@ -328,7 +328,7 @@ def test_it_needs_little_free_disk(new_store, mount_other, work):
 def test_bad_use(store):
     for flag in ["--level=0", "--level=23", "--level=9x", "--older-than=7", "--older-than=-1d",
                  "--older-than=1e3d", "--older-than=", "--older-than=3 fortnights",
-                 "--older-than=99999y", "--exclude=", "--exclude=/"]:
+                 "--older-than=99999y", "--older-than=1M", "--exclude=", "--exclude=/"]:
         assert flag.partition("=")[0] in refusal("optimize", flag, store.path, status=2)
     assert "--no-solid" in refusal("optimize", "--no-solid", "--level=3", store.path, status=2)
     store.mount()
