@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "fs/admin/mounts.h"
 #include "fs/admin/transfer_state.h"
 
 /* The directory itself, or the one that it would be made in. */
@@ -51,6 +52,33 @@ static int refuse_inside(const char *inner, const char *outer, struct why *why)
 		       outer);
 }
 
+struct mistaken {
+	char *path;
+	struct why *why;
+};
+
+static int refuse_if_mounted_at(void *arg, const struct mntent *mount)
+{
+	const struct mistaken *mistaken = arg;
+
+	if (strcmp(mount->mnt_dir, mistaken->path) != 0)
+		return 0;
+	return why_set(mistaken->why, -EINVAL,
+		       "%s is where the store %s is mounted; use 'cp -a', or"
+		       " unmount it and name the store",
+		       mount->mnt_dir, mount->mnt_fsname);
+}
+
+static int refuse_mountpoint(const char *store_path, struct why *why)
+{
+	struct mistaken mistaken = { realpath(store_path, NULL), why };
+	int err = mistaken.path ? mounts_each(refuse_if_mounted_at, &mistaken)
+				: 0;
+
+	free(mistaken.path);
+	return err;
+}
+
 static int open_host(const char *path, const struct store *store,
 		     struct side **out, struct why *why)
 {
@@ -90,11 +118,20 @@ static int check_import(const struct transfer_request *request, struct why *why)
 	struct codec *codec = NULL;
 	int err = open_host(request->from, NULL, &source, why);
 
-	side_close(source);
 	if (!err)
 		err = refuse_inside(request->to, request->from, why);
 	if (!err)
 		err = refuse_inside(request->from, request->to, why);
+	/* With the operands swapped, a move would take the store apart. */
+	if (!err && store_is_at(source->top.id))
+		err = why_set(
+			why, -EINVAL,
+			"%s is itself a store; 'pleatfs export' copies its"
+			" files out",
+			request->from);
+	side_close(source);
+	if (!err)
+		err = refuse_mountpoint(request->to, why);
 	/* A missing GPU should not leave a new store behind. */
 	if (!err && access(request->to, F_OK))
 		err = codec_open(&request->codec, &codec, why);
@@ -164,9 +201,11 @@ int transfer_export(const struct transfer_request *request, json_t **result_out,
 		.codec = request->codec,
 	};
 	struct side *from = NULL, *to = NULL;
-	struct volume *volume;
-	int err = volume_open(request->from, &options, &volume, why);
+	struct volume *volume = NULL;
+	int err = refuse_mountpoint(request->from, why);
 
+	if (!err)
+		err = volume_open(request->from, &options, &volume, why);
 	if (err)
 		return err;
 	err = open_volume(request->from, volume, &from, why);

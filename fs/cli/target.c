@@ -72,21 +72,7 @@ static void greet_mount_of(const char *path, const struct stat *store,
 /* One store may be kept inside the mount of another. */
 static bool is_inner_store(const struct greeting *greeting)
 {
-	struct label label;
-	struct stat status;
-
-	if (greeting->hello.ino == ROOT_INO ||
-	    fstatat(greeting->fd, SUPERBLOCK_FILE, &status, 0) ||
-	    !S_ISREG(status.st_mode))
-		return false;
-
-	int fd = io_open(greeting->fd, SUPERBLOCK_FILE, O_RDONLY);
-	if (fd < 0)
-		return false;
-
-	bool has_label = !label_read(fd, 0, &label);
-	close(fd);
-	return has_label;
+	return greeting->hello.ino != ROOT_INO && store_is_at(greeting->fd);
 }
 
 static int cannot_open(const char *path, int err, struct why *why)

@@ -254,6 +254,24 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 	return 0;
 }
 
+bool store_is_at(int dir_fd)
+{
+	struct label label;
+	struct stat status;
+
+	if (fstatat(dir_fd, SUPERBLOCK_FILE, &status, 0) ||
+	    !S_ISREG(status.st_mode))
+		return false;
+
+	int fd = io_open(dir_fd, SUPERBLOCK_FILE, O_RDONLY);
+	if (fd < 0)
+		return false;
+
+	bool has_label = !label_read(fd, 0, &label);
+	close(fd);
+	return has_label;
+}
+
 static bool is_on_network(const struct store *store)
 {
 	enum { LUSTRE_MAGIC = 0x0bd00bd0, GPFS_MAGIC = 0x47504653 };

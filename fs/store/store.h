@@ -49,6 +49,9 @@ void store_unmake(struct store *store);
 int store_open(const char *path, const struct store_options *options,
 	       struct store **out, struct why *why);
 
+/* Whether a directory has a store's label. Takes no lock. */
+bool store_is_at(int dir_fd);
+
 /* Frees the store for others. Accepts NULL. */
 void store_close(struct store *store);
 

@@ -105,9 +105,11 @@ def test_places_inside_each_other_are_refused(work, source, store):
 
 def test_other_refusals_make_nothing(work, source, store, out):
     (source / "f").touch()
+    (work / "empty").mkdir()
     assert "No such file" in refusal("import", work / "missing", out)
     assert "Not a directory" in refusal("import", source / "f", out)
-    assert "not empty" in refusal("import", store.path, source)
+    assert "not empty" in refusal("import", work / "empty", source)
+    assert "itself a store" in refusal("import", MOVE, store.path, out)
     assert "not a pleatfs store" in refusal("export", source, out)
     assert "File exists" not in refusal("export", store.path, source / "f")
     for args in ["import", source, out], ["export", store.path, out]:
@@ -115,7 +117,9 @@ def test_other_refusals_make_nothing(work, source, store, out):
         assert "quantum" in refusal(*args, "--accel", "quantum", status=2)
     store.mount()
     assert "mount" in refusal("export", store.path, out)
-    assert not out.exists() and os.listdir(source) == ["f"]
+    for args in ["import", source, f"{store.mnt}/"], ["export", store.mnt, out]:
+        assert f"the store {store.path} is mounted" in refusal(*args)
+    assert not out.exists() and os.listdir(source) == ["f"] and not os.listdir(store.mnt)
 
 
 def test_a_second_run_brings_changes_but_spares_what_is_newer(source, store, out):
