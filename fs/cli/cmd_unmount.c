@@ -13,18 +13,19 @@ static int unmount(int argc, char **argv, const char *letters)
 		{ "lazy", no_argument, NULL, 'l' },
 		{ 0 },
 	};
-	bool lazy = false;
+	int flags = 0;
 	struct why why;
 	int option;
 
 	while ((option = cli_option(argc, argv, letters, longs)) != -1) {
 		if (option == '?')
 			return EXIT_USAGE;
-		lazy |= option == 'l';
+		flags |= option == 'l' ? MNT_DETACH : 0;
+		flags |= option == 'f' ? MNT_FORCE : 0;
 	}
 	if (cli_operands(argc, argv, 1))
 		return EXIT_USAGE;
-	if (mountpoint_unmount(argv[optind], lazy, &why))
+	if (mountpoint_unmount(argv[optind], flags, &why))
 		return cli_fail("%s", why.text);
 	return EXIT_SUCCESS;
 }

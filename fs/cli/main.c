@@ -1,6 +1,7 @@
 /* Finds the command that the arguments name, and runs it. */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "fs/cli/commands.h"
 #include "gpu/helper.h"
@@ -223,11 +225,21 @@ static void tune_process(void)
 	mallopt(M_ARENA_MAX, 4);
 }
 
+/* Else a file of the store could take the number of stderr, and be logged to.
+ */
+static void fill_standard_descriptors(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
 	const char *program = program_invocation_short_name;
 	const struct command *helper = find_helper(program);
 
+	fill_standard_descriptors();
 	gpu_helper_enter(argc, argv);
 	tune_process();
 	if (!helper)

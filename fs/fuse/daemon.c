@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/admin/mounts.h"
 #include "fs/fuse/mountpoint.h"
 #include "fs/fuse/server.h"
 
@@ -108,14 +109,29 @@ static void go_to_background(int ready_fd)
 	close(ready_fd);
 }
 
+/* Ours may have been moved, bound elsewhere, or replaced by another. */
+static int find_own_mount(void *arg, const struct mntent *mount)
+{
+	struct daemon *daemon = arg;
+
+	if (strcmp(mount->mnt_fsname,
+		   volume_store(daemon->server.volume)->path) != 0)
+		return 0;
+	snprintf(daemon->point.path, sizeof(daemon->point.path), "%s",
+		 mount->mnt_dir);
+	return device_at(&daemon->point) == daemon->device;
+}
+
 /* Files that are still open are served until they close. */
 static void detach(struct daemon *daemon)
 {
 	struct why why;
+	int err = 0;
 
 	volume_sync(daemon->server.volume);
-	if (device_at(&daemon->point) == daemon->device &&
-	    mountpoint_detach(&daemon->point, true, &why))
+	while (!err && mounts_each(find_own_mount, daemon))
+		err = mountpoint_detach(&daemon->point, MNT_DETACH, &why);
+	if (err)
 		log_line(LOG_ERR, "%s", why.text);
 }
 
@@ -238,6 +254,7 @@ int daemon_mount(const char *store_path, const char *mountpoint,
 		 const struct mount_options *options, bool foreground)
 {
 	struct daemon daemon = { .server.handles = HANDLES_INIT,
+				 .server.is_sync = options->flags & MOUNT_SYNC,
 				 .ready_fd = -1 };
 	struct why why;
 	int err = mountpoint_resolve(mountpoint, &daemon.point);

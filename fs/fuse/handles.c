@@ -76,6 +76,16 @@ void handle_close(struct handles *handles, struct handle *handle)
 	free(handle);
 }
 
+bool handles_may_be_mapped(struct handles *handles, uint64_t ino)
+{
+	pthread_mutex_lock(&handles->lock);
+	const struct open_file *file =
+		(struct open_file *)tree_find(&handles->files, ino, 0);
+	bool may_be = file && file->mappable_handles;
+	pthread_mutex_unlock(&handles->lock);
+	return may_be;
+}
+
 bool handle_begin_fill(struct handles *handles, struct handle *handle)
 {
 	struct open_file *file = handle->file;

@@ -31,7 +31,7 @@ struct open_file {
 struct handle {
 	struct tree_node node;
 	struct open_file *file;
-	bool is_direct, is_mappable;
+	bool is_direct, is_mappable, is_sync;
 	bool is_first; /* of its file in a while */
 	_Atomic uint64_t next_page, prefetched_page; /* of a sequential read */
 };
@@ -56,6 +56,8 @@ struct handles {
 struct handle *handle_open(struct handles *handles, uint64_t ino, int flags,
 			   bool may_be_direct);
 void handle_close(struct handles *handles, struct handle *handle);
+
+bool handles_may_be_mapped(struct handles *handles, uint64_t ino);
 
 /* If it returns true, handle_end_fill() must follow. */
 bool handle_begin_fill(struct handles *handles, struct handle *handle);

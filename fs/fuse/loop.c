@@ -16,6 +16,11 @@
 
 enum { WORKERS_MAX = 48, QUIET_TICKS = 25 };
 
+struct worker {
+	pthread_t thread;
+	struct worker *next;
+};
+
 struct loop {
 	struct fuse_session *session;
 	atomic_uint listeners; /* and those who are called to be */
@@ -28,17 +33,36 @@ struct loop {
 	pthread_cond_t wake_worker, wake_watchdog;
 	unsigned parked, called;
 	bool ended;
-	pthread_t watchdog, workers[WORKERS_MAX];
+	pthread_t watchdog;
+	struct worker *workers;
 	unsigned worker_count;
+	/* These wait for other workers, so they must not use up the limit. */
+	atomic_uint dropping;
 };
 
 static void *work(void *arg);
 
+static int start_worker(struct loop *loop)
+{
+	if (loop->worker_count >= WORKERS_MAX + loop->dropping)
+		return -EAGAIN;
+
+	struct worker *worker = malloc(sizeof(*worker));
+	int err = worker ? thread_start(&worker->thread, "fuse", work, loop)
+			 : -ENOMEM;
+	if (err) {
+		free(worker);
+		return err;
+	}
+	worker->next = loop->workers;
+	loop->workers = worker;
+	loop->worker_count++;
+	return 0;
+}
+
 /* Needs the lock. */
 static int call_listener(struct loop *loop)
 {
-	int err = 0;
-
 	if (loop->ended || loop->listeners)
 		return 0;
 	loop->listeners++;
@@ -47,14 +71,10 @@ static int call_listener(struct loop *loop)
 		pthread_cond_signal(&loop->wake_worker);
 		return 0;
 	}
-	err = loop->worker_count == WORKERS_MAX
-		      ? -EAGAIN
-		      : thread_start(&loop->workers[loop->worker_count], "fuse",
-				     work, loop);
+
+	int err = start_worker(loop);
 	if (err)
 		loop->listeners--;
-	else
-		loop->worker_count++;
 	return err;
 }
 
@@ -77,6 +97,15 @@ void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request)
 		loop->crowded_until_ns = now + CROWDED_NS;
 	if (now < loop->crowded_until_ns)
 		loop_step_aside(loop);
+}
+
+void loop_drop_cached_pages(struct loop *loop, fuse_ino_t ino, off_t offset,
+			    off_t size)
+{
+	loop->dropping++;
+	loop_step_aside(loop);
+	fuse_lowlevel_notify_inval_inode(loop->session, ino, offset, size);
+	loop->dropping--;
 }
 
 static void end(struct loop *loop)
@@ -222,7 +251,10 @@ void loop_finish(struct loop *loop)
 {
 	/* No worker starts once the watchdog has seen the end. */
 	pthread_join(loop->watchdog, NULL);
-	for (unsigned i = 0; i < loop->worker_count; i++)
-		pthread_join(loop->workers[i], NULL);
+	for (struct worker *at = loop->workers, *next; at; at = next) {
+		next = at->next;
+		pthread_join(at->thread, NULL);
+		free(at);
+	}
 	free(loop);
 }

@@ -34,7 +34,8 @@ static bool is_ignored(const char *name)
 		"nolazytime",  "norelatime", "nostrictatime",
 		"nouser",      "owner",	     "relatime",
 		"strictatime", "user",	     "user_xattr",
-		"users",
+		"users",       "silent",     "loud",
+		"iversion",    "noiversion", "nomand",
 	};
 
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
@@ -86,6 +87,10 @@ static int parse_one(char *value, struct mount_options *options,
 		return why_set(why, -EINVAL,
 			       "a store cannot be remounted in place; unmount"
 			       " it first");
+	/* A failed sync always leaves the mount read-only. */
+	if (!strcasecmp(name, "errors") && value &&
+	    !strcasecmp(value, "remount-ro"))
+		return 0;
 	if (is_ignored(name) || options->sloppy)
 		return 0;
 	return why_set(why, -EINVAL, "unknown mount option '%s'", name);

@@ -63,15 +63,25 @@ static int check_mount(void *arg, const struct mntent *mount)
 		       wish->store, mount->mnt_dir, holder.text);
 }
 
+static bool is_within(const char *path, const char *top)
+{
+	size_t length = strcmp(top, "/") ? strlen(top) : 0;
+
+	return !strncmp(path, top, length) &&
+	       (!path[length] || path[length] == '/');
+}
+
 static int check_store(const struct wish *wish)
 {
-	size_t length = strlen(wish->store);
-
-	if (!strncmp(wish->point, wish->store, length) &&
-	    (!wish->point[length] || wish->point[length] == '/'))
+	if (is_within(wish->point, wish->store))
 		return why_set(wish->why, -EINVAL,
 			       "the mountpoint %s is inside the store; choose"
 			       " a directory outside it",
+			       wish->point);
+	if (is_within(wish->store, wish->point))
+		return why_set(wish->why, -EINVAL,
+			       "a mount on %s would hide the store; choose"
+			       " a directory that does not contain it",
 			       wish->point);
 	return mounts_each(check_mount, (void *)wish);
 }

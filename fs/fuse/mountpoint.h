@@ -3,6 +3,7 @@
 #define FS_FUSE_MOUNTPOINT_H
 
 #include <limits.h>
+#include <sys/mount.h>
 
 #include "fs/fuse/mount_options.h"
 
@@ -18,10 +19,13 @@ int mountpoint_check(const struct mountpoint *point, const char *store_path,
 		     const struct mount_options *options, struct why *why);
 
 /* As umount2(2), for any user. */
-int mountpoint_detach(const struct mountpoint *point, bool lazy,
+int mountpoint_detach(const struct mountpoint *point, int flags,
 		      struct why *why);
 
-/* Unless `lazy`, returns once all is durable and the store is free. */
-int mountpoint_unmount(const char *path, bool lazy, struct why *why);
+/*
+ * Returns once all is durable and the store is free. With MNT_DETACH or
+ * MNT_FORCE in `flags` it neither asks the daemon nor waits for it.
+ */
+int mountpoint_unmount(const char *path, int flags, struct why *why);
 
 #endif

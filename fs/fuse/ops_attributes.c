@@ -12,17 +12,23 @@ static void reply_status(fuse_req_t request, fuse_ino_t ino, int err,
 	if (err)
 		server_reply(request, ino, err);
 	else
-		fuse_reply_attr(request, status, CACHE_SECONDS);
+		fuse_reply_attr(request, status, status_seconds(status));
 }
 
 static void do_getattr(fuse_req_t request, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
+	struct server *server = server_of(request);
 	struct stat status;
+	int err = files_stat(server->volume, ino, &status);
 
 	(void)info;
-	reply_status(request, ino, files_stat(volume_of(request), ino, &status),
-		     &status);
+	if (!err && is_all_hole(&status) &&
+	    handles_may_be_mapped(&server->handles, ino)) {
+		loop_drop_cached_pages(server->loop, ino, 0, 0);
+		err = files_stat(server->volume, ino, &status);
+	}
+	reply_status(request, ino, err, &status);
 }
 
 static int set(struct server *server, fuse_ino_t ino, const struct stat *values,

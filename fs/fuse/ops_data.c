@@ -1,4 +1,5 @@
 /* Requests about a file's contents. */
+#include <fcntl.h>
 #include <linux/xattr.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -78,12 +79,15 @@ static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 	return err;
 }
 
-/* Waits for the kernel, which may first want other requests answered. */
-static void drop_cached_pages(struct server *server, fuse_ino_t ino,
-			      off_t offset, off_t size)
+/* Returns `done`, the result of a change, or why it could not be committed. */
+static ssize_t sync_if(fuse_req_t request, bool is_sync, ssize_t done)
 {
-	loop_step_aside(server->loop);
-	fuse_lowlevel_notify_inval_inode(server->session, ino, offset, size);
+	if (!is_sync || done < 0)
+		return done;
+	loop_step_aside_if_crowded(server_of(request)->loop, request);
+
+	int err = volume_sync(volume_of(request));
+	return err ? err : done;
 }
 
 static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
@@ -101,7 +105,9 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 	if (!done)
 		done = files_write(server->volume, ino, offset, bytes, size);
 	if (done > 0 && is_direct && handle->file->is_shared)
-		drop_cached_pages(server, ino, offset, done);
+		loop_drop_cached_pages(server->loop, ino, offset, done);
+	/* Only a write through its cache does the kernel follow with FSYNC. */
+	done = sync_if(request, is_direct && info->flags & O_DSYNC, done);
 	if (done < 0)
 		server_reply(request, ino, done);
 	else
@@ -111,10 +117,10 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 static void do_fallocate(fuse_req_t request, fuse_ino_t ino, int mode,
 			 off_t offset, off_t size, struct fuse_file_info *info)
 {
-	(void)info;
-	server_reply(
-		request, ino,
-		files_allocate(volume_of(request), ino, mode, offset, size));
+	int err = files_allocate(volume_of(request), ino, mode, offset, size);
+
+	server_reply(request, ino,
+		     sync_if(request, handle_of(info)->is_sync, err));
 }
 
 /*
@@ -134,7 +140,8 @@ static off_t seek_mapped(struct server *server, fuse_ino_t ino, off_t offset,
 		off_t data = files_seek(server->volume, ino, hole, SEEK_DATA);
 		if (data == hole)
 			return found;
-		drop_cached_pages(server, ino, hole, MAX(data - hole, 0));
+		loop_drop_cached_pages(server->loop, ino, hole,
+				       MAX(data - hole, 0));
 		flushed_end = data < 0 ? INT64_MAX : data;
 	}
 }
@@ -162,7 +169,8 @@ static void do_copy(fuse_req_t request, fuse_ino_t from, off_t from_offset,
 		files_clone(volume_of(request), from, from_offset, to,
 			    to_offset, MIN(size, (size_t)CLONE_BYTES_MAX));
 
-	(void)from_info, (void)to_info, (void)flags;
+	(void)from_info, (void)flags;
+	done = sync_if(request, handle_of(to_info)->is_sync, done);
 	if (done < 0)
 		server_reply(request, from, done);
 	else

@@ -16,6 +16,7 @@ static int open_handle(struct server *server, fuse_ino_t ino,
 
 	if (!handle)
 		return -ENOMEM;
+	handle->is_sync = server->is_sync || info->flags & O_DSYNC;
 	info->fh = (uintptr_t)handle;
 	info->direct_io = handle->is_direct;
 	info->keep_cache = !handle->is_direct;
@@ -47,8 +48,12 @@ static void fill_cache(fuse_req_t request, fuse_ino_t ino)
 				  .plain = plain };
 	struct stat status;
 
-	if (files_stat(server->volume, ino, &status) || !status.st_size ||
+	if (files_stat(server->volume, ino, &status) ||
 	    status.st_size > (off_t)sizeof(plain))
+		return;
+	if (!server->kernel_pads_pages)
+		read.count = status.st_size / PAGE_BYTES;
+	if (!status.st_size || !read.count)
 		return;
 	loop_step_aside_if_crowded(server->loop, request);
 

@@ -5,7 +5,12 @@
 
 #define LOG_INTERVAL_NS SECOND_NS
 
-enum { BACKGROUND_REQUESTS = 64 };
+enum {
+	BACKGROUND_REQUESTS = 64,
+	/* Linux 6.12. Older ones may leave stray memory there: CVE-2024-44947.
+	 */
+	PADDING_PROTOCOL = 41,
+};
 
 void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
 {
@@ -28,7 +33,8 @@ struct fuse_entry_param server_entry(const struct stat *status)
 {
 	return (struct fuse_entry_param){ .ino = status->st_ino,
 					  .attr = *status,
-					  .attr_timeout = CACHE_SECONDS,
+					  .attr_timeout =
+						  status_seconds(status),
 					  .entry_timeout = CACHE_SECONDS };
 }
 
@@ -47,9 +53,11 @@ struct new_file server_new_file(fuse_req_t request, mode_t mode)
  * so that the kernel clears setuid; AUTO_INVAL_DATA; READDIRPLUS_AUTO; splice;
  * and locks, which the kernel then keeps by itself.
  */
-static void do_init(void *unused, struct fuse_conn_info *connection)
+static void do_init(void *arg, struct fuse_conn_info *connection)
 {
-	(void)unused;
+	struct server *server = arg;
+
+	server->kernel_pads_pages = connection->proto_minor >= PADDING_PROTOCOL;
 	connection->want =
 		connection->capable &
 		(FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO |

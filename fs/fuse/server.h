@@ -19,6 +19,8 @@ struct server {
 	struct fuse_session *session;
 	struct loop *loop;
 	struct handles handles;
+	bool is_sync;			/* mounted so */
+	atomic_bool kernel_pads_pages;	/* with zeros, when given part of one */
 	_Atomic int64_t quiet_until_ns; /* damage is logged now and then */
 };
 
@@ -50,6 +52,21 @@ static inline struct handle *handle_of(const struct fuse_file_info *info)
 
 /* `err` is 0 or a negative errno, from a call about inode `ino`. */
 void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err);
+
+/*
+ * Not empty, yet with no blocks. tar takes that for a file of zeros, so the
+ * kernel must not remember it: a shared mapping changes it without a word.
+ */
+static inline bool is_all_hole(const struct stat *status)
+{
+	return S_ISREG(status->st_mode) && status->st_size &&
+	       !status->st_blocks;
+}
+
+static inline double status_seconds(const struct stat *status)
+{
+	return is_all_hole(status) ? 0 : CACHE_SECONDS;
+}
 
 struct fuse_entry_param server_entry(const struct stat *status);
 

@@ -4,7 +4,6 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -45,16 +44,15 @@ static int run_fusermount(const char *path, bool lazy, struct why *said)
 	return strstr(said->text, strerror(EBUSY)) ? -EBUSY : -EPERM;
 }
 
-int mountpoint_detach(const struct mountpoint *point, bool lazy,
+int mountpoint_detach(const struct mountpoint *point, int flags,
 		      struct why *why)
 {
 	struct why cause;
 	int err = 0;
 
 	if (geteuid())
-		err = run_fusermount(point->path, lazy, &cause);
-	else if (umount2(point->path,
-			 UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0)))
+		err = run_fusermount(point->path, flags & MNT_DETACH, &cause);
+	else if (umount2(point->path, UMOUNT_NOFOLLOW | flags))
 		err = why_set(&cause, -errno, "%m");
 	if (err == -EBUSY)
 		return why_set(why, err,
@@ -121,7 +119,16 @@ static int sync_mount(const struct mountpoint *point)
 	return err;
 }
 
-int mountpoint_unmount(const char *path, bool lazy, struct why *why)
+static int unmount_reader(struct mount *mount, struct why *why)
+{
+	int err = mountpoint_detach(&mount->point, 0, why);
+
+	if (!err && !mounts_each(match_store, mount->store))
+		lock_wait_for_readers(mount->store);
+	return err;
+}
+
+int mountpoint_unmount(const char *path, int flags, struct why *why)
 {
 	struct mount mount = { 0 };
 	struct lock_holder holder;
@@ -129,8 +136,10 @@ int mountpoint_unmount(const char *path, bool lazy, struct why *why)
 
 	if (err)
 		return err;
-	if (lazy || !mount.is_writer)
-		return mountpoint_detach(&mount.point, lazy, why);
+	if (flags)
+		return mountpoint_detach(&mount.point, flags, why);
+	if (!mount.is_writer)
+		return unmount_reader(&mount, why);
 
 	int sync_err = sync_mount(&mount.point);
 	if (io_is_full(sync_err))
@@ -140,7 +149,7 @@ int mountpoint_unmount(const char *path, bool lazy, struct why *why)
 			" some space beside the store and try again",
 			path);
 	lock_read_holder(mount.store, &holder);
-	err = mountpoint_detach(&mount.point, false, why);
+	err = mountpoint_detach(&mount.point, 0, why);
 	if (err)
 		return err;
 

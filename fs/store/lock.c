@@ -148,3 +148,16 @@ bool lock_wait_for(const char *store_path, const struct lock_holder *holder)
 	close(dir_fd);
 	return has_left;
 }
+
+void lock_wait_for_readers(const char *store_path)
+{
+	int dir_fd = open(store_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int64_t start = monotonic_ns();
+
+	if (dir_fd < 0)
+		return;
+	while (flock(dir_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK &&
+	       monotonic_ns() - start < GRACE_NS)
+		pause_briefly();
+	close(dir_fd);
+}

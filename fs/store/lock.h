@@ -23,4 +23,7 @@ void lock_read_holder(const char *store_path, struct lock_holder *out);
 /* Waits until `holder` has let go. False if it shows no sign of doing so. */
 bool lock_wait_for(const char *store_path, const struct lock_holder *holder);
 
+/* Only for a few seconds: nothing tells one that leaves from one that stays. */
+void lock_wait_for_readers(const char *store_path);
+
 #endif

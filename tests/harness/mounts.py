@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 CLONE_NEWNS = 0x20000
 MS_REC, MS_PRIVATE = 1 << 14, 1 << 18
-MNT_DETACH = 2
+MNT_FORCE, MNT_DETACH = 1, 2
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -45,6 +45,11 @@ def mount_at(path):
 
 def detach(path):
     checked(libc.umount2(os.fsencode(path), MNT_DETACH))
+
+
+def abort(path):
+    """As root, fails every request of a FUSE mount. A kill may not: see docs/ext4.md."""
+    libc.umount2(os.fsencode(path), MNT_FORCE)
 
 
 def enter_private_namespace():

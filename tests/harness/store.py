@@ -1,13 +1,15 @@
 """A store and the daemon that serves it."""
 import contextlib
+import fcntl
 import json
 import os
 import signal
 import subprocess
 from pathlib import Path
 
+from harness.calls import opened
 from harness.commands import BINARY, du, run, wait_for
-from harness.mounts import mount_at
+from harness.mounts import abort, mount_at
 from harness.trees import snapshot
 
 
@@ -45,6 +47,15 @@ class Store:
     @property
     def is_mounted(self):
         return mount_at(self.mnt) is not None
+
+    @property
+    def is_free(self):
+        """No process has the store, even to read it."""
+        with opened(self.path, os.O_RDONLY) as directory:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+        return False
 
     @property
     def log(self):
@@ -99,6 +110,8 @@ class Store:
         for pid in holders(self.path / "lock"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+        if self.is_mounted:
+            abort(self.mnt)
 
     def close(self):
         """Unmounts in good order if it can, and by force otherwise."""

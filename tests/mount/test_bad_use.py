@@ -57,6 +57,10 @@ def test_a_mountpoint_inside_the_store(store, work, refused):
             str(point.resolve()), "")
 
 
+def test_a_store_inside_the_mountpoint(store, work, refused):
+    assert "hide the store" in refused("mount", "-o", "nonempty", store.path, work)
+
+
 def test_a_mountpoint_that_is_not_empty(store, refused):
     (store.mnt / "hidden").touch()
     assert "-o nonempty" in refused("mount", store.path, store.mnt)
@@ -70,7 +74,7 @@ def test_a_mountpoint_that_is_no_directory(store, work, refused):
 
 
 @pytest.mark.parametrize("option, named", [
-    ("bogus", "bogus"), ("ro,bogus=1", "bogus"), ("accel=tpu", "tpu"), ("accel=cuda:x", "cuda:x"),
+    ("bogus", "bogus"), ("ro,bogus=1", "bogus"), ("accel=tpu", "tpu"), ("accel=cuda:x", "'x'"),
     ("codec=gzip", "gzip"), ("accel", "accel")])
 def test_an_unknown_mount_option(store, refused, option, named):
     assert named in refused("mount", "-o", option, store.path, store.mnt, status=2)

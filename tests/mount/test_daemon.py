@@ -5,13 +5,14 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from harness.calls import fails_with, opened
-from harness.commands import BINARY, MIB, OWNER, PAGE, acting_as, refusal, run, wait_for
+from harness.commands import BINARY, MIB, OWNER, PAGE, acting_as, refusal, run, shell, wait_for
 from harness.mounts import mount_at
 from harness.store import Store, holders
 from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
@@ -46,7 +47,7 @@ def test_a_background_mount_serves_at_once_and_holds_no_directory(store, work):
     assert os.readlink(f"/proc/{daemon}/cwd") == "/"
     assert os.getsid(daemon) != os.getsid(0)
     store.command("umount", store.mnt)
-    assert not holders(store.path / "lock")
+    assert store.is_free
     assert (store.mount().mnt / "f").read_text() == "served"
 
 
@@ -161,6 +162,53 @@ def test_a_signal_leaves_a_later_mount_on_the_same_point_alone(store, new_store)
         other.command("mount", other.path, other.mnt)
     store.wait()
     assert mount_at(store.mnt).source == str(other.path)
+
+
+def test_a_signal_finds_a_mountpoint_that_has_moved(store, work):
+    (work / "old" / "mnt").mkdir(parents=True)
+    moved = Store(store.path, work / "old" / "mnt").mount()
+    (work / "old").rename(work / "new")
+    moved.daemon.terminate()
+    moved.wait()
+    assert not mount_at(work / "new" / "mnt")
+
+
+def test_unmount_waits_for_a_read_only_daemon_too(store):
+    store.mount("ro").daemon.send_signal(signal.SIGSTOP)
+    waker = threading.Timer(0.3, store.daemon.send_signal, [signal.SIGCONT])
+    waker.start()
+    store.command("unmount", store.mnt)
+    assert store.is_free
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&- 2>&-", "<&- >&- 2>&-"])
+def test_a_mount_started_without_the_standard_descriptors(store, closed):
+    shell(f'"$1" mount "$2" "$3" {closed}', BINARY, store.path, store.mnt)
+    (store.mnt / "f").write_text("kept")
+    (daemon,) = holders(store.path / "lock")
+    os.kill(daemon, signal.SIGTERM)
+    wait_for(lambda: store.is_free, "the daemon to end")
+    assert (store.mount().mnt / "f").read_text() == "kept"
+
+
+@pytest.mark.parametrize("call, flags, options", [
+    ("write", os.O_WRONLY | os.O_SYNC, ()), ("write", os.O_WRONLY | os.O_DSYNC, ()),
+    ("write", os.O_RDWR | os.O_DSYNC, ()), ("write", os.O_WRONLY, ("sync",)),
+    ("pwritev2", os.O_WRONLY, ()),
+    ("copy", os.O_WRONLY | os.O_DSYNC, ()), ("copy", os.O_RDWR, ("sync",))])
+def test_a_synchronous_write_survives_a_crash(store, flags, options, call):
+    (store.mount(*options).mnt / "source").write_bytes(prose(PAGE))
+    file = os.open(store.mnt / "f", flags | os.O_CREAT)
+    if call == "pwritev2":
+        os.pwritev(file, [prose(PAGE)], 0, os.RWF_DSYNC)
+    elif call == "write":
+        os.write(file, prose(PAGE))
+    else:
+        with opened(store.mnt / "source", os.O_RDONLY) as source:
+            os.copy_file_range(source, file, PAGE)
+    store.kill()
+    os.closerange(file, file + 1)
+    assert (store.mount().mnt / "f").read_bytes() == prose(PAGE)
 
 
 def test_200_rounds_of_write_unmount_mount(store):

@@ -1,20 +1,20 @@
 """mount(8), umount(8) and fsck(8) drive the binary through its other names."""
 import errno
 import random
+import signal
 
 import pytest
 
 from harness.calls import fails_with
-from harness.commands import PAGE, STRANGER, run
+from harness.commands import MIB, OWNER, PAGE, STRANGER, run
 from harness.mounts import mount_at
-from harness.store import holders
 from harness.trees import noise
 
 pytestmark = [pytest.mark.root, pytest.mark.usefixtures("helpers")]
 
 USUAL = ["defaults", "nofail", "noatime", "nodiratime", "relatime", "noauto", "_netdev", "async",
          "nouser", "noexec", "nosuid", "nodev", "allow_other", "default_permissions", "lazytime",
-         "x-systemd.automount", "comment=anything", "accel=cpu"]
+         "x-systemd.automount", "comment=anything", "accel=cpu", "errors=remount-ro", "silent"]
 
 
 def fstab(work, store, options):
@@ -27,8 +27,27 @@ def test_mount_and_umount_by_type(store):
     run("/bin/mount", "-t", "fuse.pleatfs", store.path, store.mnt, env={})
     (store.mnt / "f").write_text("kept")
     run("/bin/umount", store.mnt, env={})
-    assert not store.is_mounted and not holders(store.path / "lock")
+    assert not store.is_mounted
     assert (store.mount().mnt / "f").read_text() == "kept"
+
+
+def test_umount_as_systemd_runs_it_waits_for_the_daemon(store):
+    """Without -c, umount(8) may take the type from statfs, and so miss the helper."""
+    (store.mount().mnt / "f").write_bytes(noise(8 * MIB))
+    run("/bin/umount", store.mnt, "-c", env={})
+    assert store.is_free
+
+
+def test_a_user_mounts_a_line_of_fstab_that_allows_it(users_store, helpers, cover):
+    store = users_store
+    for name in "mount.fuse.pleatfs", "umount.fuse.pleatfs":
+        (helpers / name).unlink()
+        (helpers / name).symlink_to(store.binary)
+    fstab(cover("/etc"), store, "noauto,user")
+    run("/bin/mount", store.mnt, env={}, **OWNER)
+    run("touch", store.mnt / "f", **OWNER)
+    run("/bin/umount", store.mnt, env={}, **OWNER)
+    assert not store.is_mounted and store.stats()["files"] == 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -70,6 +89,17 @@ def test_umount_of_a_busy_mount(store):
         assert "busy" in run("/bin/umount", store.mnt, status=32, env={}).stderr
         run("/bin/umount", "--lazy", store.mnt, env={})
         assert not store.is_mounted
+
+
+def test_forced_umount_does_not_wait_for_a_stuck_daemon(store):
+    (store.mount().mnt / "f").write_text("kept")
+    store.daemon.send_signal(signal.SIGSTOP)
+    try:
+        run("/bin/umount", "--force", store.mnt, env={}, timeout=30)
+    finally:
+        store.daemon.send_signal(signal.SIGCONT)
+    store.wait()
+    assert (store.mount().mnt / "f").read_text() == "kept"
 
 
 @pytest.mark.parametrize("flag", ["-a", "-p", "-n", "-y"])
