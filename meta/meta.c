@@ -110,7 +110,7 @@ static int open_copy(struct meta *meta)
 	uint64_t held = copy_commit(meta->copy);
 	if (held > counters[COUNTER_COMMIT])
 		return -EUCLEAN;
-	if (needed && held >= needed)
+	if (held == counters[COUNTER_COMMIT] || (needed && held >= needed))
 		return 0;
 	/*
 	 * After a crash this is also how a checkpoint looks that was cut short

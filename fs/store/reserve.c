@@ -6,6 +6,8 @@
 #include "base/io.h"
 
 #define STEP_BYTES (256 * KIB)
+/* btrfs frees what one call allocated only when all of it is given up. */
+#define PIECE_BYTES (1 * MIB)
 
 int reserve_open(struct reserve *reserve, int dir_fd)
 {
@@ -30,7 +32,7 @@ void reserve_close(struct reserve *reserve)
 
 int reserve_fill(struct reserve *reserve, uint64_t bytes)
 {
-	uint64_t step = bytes;
+	uint64_t step = PIECE_BYTES;
 	int err = 0;
 
 	pthread_mutex_lock(&reserve->lock);

@@ -1,4 +1,7 @@
-"""A small ext4 disk, on a loop device, that can be filled or lose its power."""
+"""A small disk, on a loop device, that can be filled or lose its power.
+
+It is ext4, unless PLEATFS_HOST is xfs or btrfs.
+"""
 import contextlib
 import ctypes
 import errno
@@ -8,11 +11,18 @@ import struct
 
 from harness.calls import opened
 from harness.commands import MIB, PAGE, run, wait_for
-from harness.mounts import libc, mount_at
+from harness.mounts import checked, libc, mount_at
 
-EXT4_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
-LOOP_MAJOR = 7
+IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
 WRITE_AND_WAIT = 7
+
+HOST = os.environ.get("PLEATFS_HOST", "ext4")
+# Left alone, ext4 would make up for a missing sync every five seconds, and at a rename.
+MKFS_FLAGS, MOUNT_OPTIONS, LEAST_BYTES = {
+    "ext4": ("-b 4096 -m 0 -N 4096 -E lazy_itable_init=0", "loop,commit=600,noauto_da_alloc", 0),
+    "xfs": ("", "loop", 512 * MIB),
+    "btrfs": ("", "loop,commit=300", 512 * MIB),
+}[HOST]
 
 
 class Disk:
@@ -20,14 +30,16 @@ class Disk:
         self.image, self.top = image, top
         top.mkdir()
         image.touch()
-        os.truncate(image, size)
-        run("/sbin/mkfs.ext4", "-q", "-b", PAGE, "-m", 0, "-N", 4096, "-E", "lazy_itable_init=0",
-            image)
+        os.truncate(image, max(size, LEAST_BYTES))
+        run(f"/sbin/mkfs.{HOST}", "-q", *MKFS_FLAGS.split(), image)
         self.mount()
+        with opened(top / "ballast") as ballast:
+            if self.free > size:
+                os.posix_fallocate(ballast, 0, self.free - size)
+            os.fsync(ballast)
 
     def mount(self):
-        # Left alone, ext4 would make up for a missing sync every five seconds, and at a rename.
-        run("mount", "-o", "loop,commit=600,noauto_da_alloc", self.image, self.top)
+        run("mount", "-o", MOUNT_OPTIONS, self.image, self.top)
 
     def unmount(self):
         """A process that was just killed may still hold its files."""
@@ -44,22 +56,27 @@ class Disk:
                 start, size = (ctypes.c_int64(rng.randrange(pages) * PAGE) for _ in range(2))
                 libc.sync_file_range(file, start, size, WRITE_AND_WAIT)
         if rng.random() < 0.5:
-            with opened(self.top / "lost+found", os.O_RDONLY) as folder:
-                os.utime(folder)
-                os.fsync(folder)
+            with opened(self.top / "ballast") as ballast:
+                os.utime(ballast)
+                os.fsync(ballast)
 
     def cut_power(self):
         """Nothing more reaches the image, not even the journal."""
         with opened(self.top, os.O_RDONLY) as top:
-            assert os.major(os.fstat(top).st_dev) == LOOP_MAJOR and mount_at(self.top)
-            fcntl.ioctl(top, EXT4_IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))
+            assert mount_at(self.top).source.startswith("/dev/loop")
+            fcntl.ioctl(top, IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))
 
     def restart(self):
         self.unmount()
         self.mount()
 
+    def sync(self):
+        with opened(self.top, os.O_RDONLY) as top:
+            checked(libc.syncfs(top))
+
     @property
     def free(self):
+        self.sync()  # or btrfs gives an old figure
         status = os.statvfs(self.top)
         return status.f_bavail * status.f_frsize
 

@@ -8,6 +8,7 @@ FAULTY_BINARY = BINARY.parent / "tests" / "crash" / "pleatfs-faulty"
 KINDS = ["open", "read", "write", "sync", "allocate", "remove"]
 CHANGES = ["write", "sync", "allocate", "remove"]
 FOR_EVER = 1 << 60
+PAUSE = -1
 
 
 class Faults(ctypes.Structure):
@@ -36,7 +37,7 @@ class Faults(ctypes.Structure):
 
     def pause(self, kinds, after):
         """The process stops before that call, until it gets SIGCONT."""
-        self.fail(kinds, after, -1)
+        self.fail(kinds, after, PAUSE)
 
     def stop(self):
         self.kinds = 0

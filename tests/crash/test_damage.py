@@ -1,14 +1,19 @@
 """Damage stays local, and verify says where it is."""
 import errno
 import os
+import pty
 import random
+import select
 import shutil
+import signal
+import subprocess
 import threading
 
 import pytest
 
 from crash.damage import (bad_pages, flip, parts, ranges, restored_afterwards, sync, try_mount,
                           unreadable)
+from crash.faults import FOR_EVER, PAUSE
 from harness.calls import fails_with, opened
 from harness.commands import MIB, PAGE, refusal
 from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
@@ -188,6 +193,29 @@ def test_verify_finds_nothing_while_files_change_and_runs_move(store):
     finally:
         done.set()
         writer.join()
+
+
+def test_verify_shows_a_bar_on_a_terminal(faulty_store, faults):
+    """Each read of a pack pauses it, so that it lasts until the bar is drawn."""
+    store, shown = faulty_store, b""
+    (store.mount().mnt / "f").write_bytes(noise(MIB) * 64)
+    store.unmount()
+    assert store.command("verify", store.path).stderr == ""
+    faults.only = b"/packs/"
+    faults.fail(["read"], 0, PAUSE, FOR_EVER)
+    ours, theirs = pty.openpty()
+    command = subprocess.Popen([store.binary, "verify", store.path], stderr=theirs)
+    try:
+        while b"% of 64.0 MiB" not in shown:
+            assert command.poll() is None, shown
+            command.send_signal(signal.SIGCONT)
+            if select.select([ours], [], [], 0.1)[0]:
+                shown += os.read(ours, 1000)
+    finally:
+        command.kill()
+        command.wait()
+        os.close(ours)
+        os.close(theirs)
 
 
 def test_a_pack_from_a_backup_heals_the_store(store, work):

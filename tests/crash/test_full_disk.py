@@ -93,6 +93,7 @@ def test_another_program_takes_the_space_of_accepted_writes(store_on_disk):
     for number in range(500):
         (store.mnt / f"small{number}").write_bytes(BLOCK[:PAGE + number])
     (store.mnt / "big").write_bytes(BLOCK * 10)
+    (store.mnt / "more").touch()
     filler = store.disk.fill()
     sync(store.mnt)
     size = write_until_full(store.mnt / "more")

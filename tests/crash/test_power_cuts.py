@@ -122,7 +122,8 @@ class Trial:
         else:
             self.workload.let_go()
             self.plan_death(syncs=10)
-            if self.store.command("unmount", self.store.mnt, status=None).returncode == 0:
+            unmount = self.store.command("unmount", self.store.mnt, status=None)
+            if unmount.returncode == 0 and not self.faults.fired:
                 self.workload.synced = len(self.workload.moments) - 1
         for job in filter(None, [self.optimize, self.snapshot]):
             job.kill()
@@ -157,10 +158,10 @@ class Trial:
         if (job.process.returncode == 0
                 or copy.command("stats", copy.path, status=None).returncode == 0):
             assert copy.verify()["damaged"] == []
-            check_is_among(read_tree(copy.mount().mnt), job.moments)
-            copy.unmount()
-        for path in self.store.disk.top.glob("*copy*"):
-            shutil.rmtree(path)
+            with contextlib.closing(copy.mount()):
+                check_is_among(read_tree(copy.mnt), job.moments)
+        shutil.rmtree(copy.path, ignore_errors=True)
+        self.store.disk.sync()
         self.snapshot = None
 
     def check_nothing_leaks(self):
@@ -275,6 +276,7 @@ def test_a_snapshot_that_is_cut_short_is_whole_or_refused(store_on_disk, faults,
         if copy.command("stats", copy.path, status=None).returncode == 0:
             assert copy.verify()["problems"] == []
         shutil.rmtree(copy.path, ignore_errors=True)
+        store.disk.sync()
 
     cut_ever_later(store, faults, ["snapshot", store.path, copy.path], check, every_call=True)
     assert_same_tree(copy.mount().mnt, expected)

@@ -178,6 +178,18 @@ def test_the_copy_brings_back_every_file_and_the_old_database_is_kept(store):
     assert_same_tree(store.mount().mnt, expected)
 
 
+def test_the_copy_grows_by_what_changed(store):
+    store.mount()
+    for number in range(300):
+        os.symlink(noise(1500, number).hex(), store.mnt / str(number))
+    store.unmount()
+    before = (store.path / "meta.copy").read_bytes()
+    (store.mount().mnt / "one more").touch()
+    store.unmount()
+    after = (store.path / "meta.copy").read_bytes()
+    assert after.startswith(before) and 0 < len(after) - len(before) < len(before) / 20
+
+
 def test_after_a_crash_it_goes_back_to_the_checkpoint_and_harms_no_pack(small):
     (small.mount().mnt / "later").write_bytes(noise(20 * MIB))
     last_ino = (small.mnt / "later").stat().st_ino

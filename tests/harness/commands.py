@@ -79,5 +79,5 @@ def wait_for(condition, what, seconds=30):
 
 
 def du(path):
-    """The bytes that a tree takes on its disk."""
-    return int(run("du", "-sB1", path).stdout.split()[0])
+    """The bytes that a tree takes on its disk. A file may go while du(1) looks."""
+    return int(run("du", "-sB1", path, status=None).stdout.split()[0])

@@ -306,6 +306,17 @@ static void a_damaged_copy_is_noticed_and_remade(void **state)
 	assert_copy_holds(rig, 10);
 }
 
+static void a_remade_copy_is_current_beside_the_old_wal(void **state)
+{
+	struct rig *rig = *state;
+
+	meta_copy_distrust(rig->meta);
+	OK(rig_add_files(rig, 10));
+	checkpoint(rig);
+	OK(rig_reopen(rig, true));
+	assert_true(meta_copy_is_current(rig->meta));
+}
+
 static void a_full_disk_changes_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -368,6 +379,7 @@ int main(void)
 		RIG_TEST(a_damaged_database_never_lies),
 		RIG_TEST(a_damaged_wal_gives_an_error_or_an_earlier_commit),
 		RIG_TEST(a_damaged_copy_is_noticed_and_remade),
+		RIG_TEST(a_remade_copy_is_current_beside_the_old_wal),
 		RIG_TEST(a_full_disk_changes_nothing),
 		RIG_TEST(a_checkpoint_may_stop_anywhere),
 		RIG_TEST(remaking_the_copy_may_stop_anywhere),
