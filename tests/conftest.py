@@ -81,7 +81,8 @@ def new_store(work, request):
 
     # No signal ends a request that a stuck daemon has taken, so the timeout alone is not enough.
     marker = request.node.get_closest_marker("timeout")
-    seconds = float(marker.args[0] if marker else request.config.getini("timeout"))
+    default = request.config.getoption("timeout") or request.config.getini("timeout")
+    seconds = float(marker.args[0] if marker else default)
     watchdog = threading.Timer(seconds + 5, lambda: [store.abort() for store in stores])
     watchdog.daemon = True
     watchdog.start()

@@ -1,4 +1,6 @@
 /* Requests that find, make and remove names. */
+#include <stdio.h>
+
 #include "fs/fuse/server.h"
 
 /* Each entry that the kernel takes is a hold, until it forgets it. */
@@ -101,6 +103,17 @@ static void do_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 		     files_rmdir(volume_of(request), parent, name));
 }
 
+/* The kernel would keep the listing of a moved directory, with the old "..". */
+static void drop_listing(struct server *server, fuse_ino_t parent,
+			 const char *name)
+{
+	struct stat status;
+
+	if (!files_lookup(server->volume, parent, name, &status) &&
+	    S_ISDIR(status.st_mode))
+		loop_drop_cached_pages(server->loop, status.st_ino, 0, 0);
+}
+
 static void do_rename(fuse_req_t request, fuse_ino_t from_parent,
 		      const char *from_name, fuse_ino_t to_parent,
 		      const char *to_name, unsigned flags)
@@ -113,9 +126,15 @@ static void do_rename(fuse_req_t request, fuse_ino_t from_parent,
 				 .flags = flags,
 				 .uid = caller->uid,
 				 .gid = caller->gid };
+	int err = files_rename(volume_of(request), &rename);
 
-	server_reply(request, from_parent,
-		     files_rename(volume_of(request), &rename));
+	if (!err && from_parent != to_parent) {
+		drop_listing(server_of(request), to_parent, to_name);
+		if (flags & RENAME_EXCHANGE)
+			drop_listing(server_of(request), from_parent,
+				     from_name);
+	}
+	server_reply(request, from_parent, err);
 }
 
 void server_add_names(struct fuse_lowlevel_ops *ops)

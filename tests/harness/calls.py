@@ -3,6 +3,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import struct
 
 import pytest
 
@@ -49,6 +50,19 @@ def handle_of(path):
 def open_handle(mountpoint, handle):
     with opened(mountpoint, os.O_RDONLY) as root:
         return checked(libc.open_by_handle_at(root, handle, os.O_RDONLY))
+
+
+def listed_inodes(folder):
+    """The inode number beside each name of a directory, the dots included."""
+    buffer, records, found = ctypes.create_string_buffer(4096), b"", {}
+    with opened(folder, os.O_RDONLY) as descriptor:
+        while size := checked(libc.getdents64(descriptor, buffer, len(buffer))):
+            records += buffer[:size]
+    while records:
+        ino, _, length = struct.unpack_from("QqH", records)
+        found[records[19:].split(b"\0")[0]] = ino
+        records = records[length:]
+    return found
 
 
 def data_ranges(descriptor):

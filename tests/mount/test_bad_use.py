@@ -1,8 +1,10 @@
 """Bad use gets one line that names the cause and the remedy, and changes nothing."""
 import os
+import struct
 
 import pytest
 
+from crash.damage import crc32c
 from harness.commands import OWNER, refusal
 from harness.mounts import mount_table
 from harness.trees import snapshot
@@ -32,6 +34,17 @@ def test_not_a_store(new_store, refused, kind):
     assert str(store.path) in line and (kind not in ("missing", "empty") or "pleatfs init" in line)
     assert str(store.path) in refused("stats", store.path)
     assert str(store.path) in refused("verify", store.path, status=8)
+
+
+@pytest.mark.parametrize("field_at", [12, 24], ids=["version", "incompatible feature"])
+def test_a_newer_format(store, refused, field_at):
+    label = bytearray((store.path / "superblock").read_bytes())
+    label[field_at] += 1
+    struct.pack_into("<I", label, 8, crc32c(label[12:56]))
+    (store.path / "superblock").write_bytes(label)
+    for line in (refused("mount", store.path, store.mnt), refused("stats", store.path),
+                 refused("verify", "--repair", store.path, status=8)):
+        assert "newer" in line and "upgrade" in line
 
 
 def test_init_takes_only_a_missing_or_empty_directory(store, work, refused):

@@ -249,6 +249,13 @@ def test_reflink_is_refused_and_plain_cp_is_not(mounted):
     assert_holds(mounted, "g", prose(MIB))
 
 
+@pytest.mark.parametrize("command", [
+    "lsattr -d", "chattr +i", pytest.param("fsfreeze --freeze", marks=pytest.mark.root)])
+def test_what_only_ext4_can_do_is_refused(store, command):
+    refused = run(*command.split(), store.mount().mnt, status=1)
+    assert os.strerror(errno.EOPNOTSUPP) in refused.stderr
+
+
 def test_flock_excludes_until_close(mounted):
     with opened(mounted.mnt / "f") as second:
         with opened(mounted.mnt / "f") as first:

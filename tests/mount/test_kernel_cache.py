@@ -4,6 +4,7 @@ import mmap
 import os
 import random
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.calls import KEEP_SIZE, PUNCH_HOLE, fallocate, opened
-from harness.commands import MIB, PAGE, shell, wait_for
+from harness.commands import MIB, PAGE, wait_for
 from harness.trees import noise
 
 SMALL = 6 * PAGE
@@ -90,14 +91,16 @@ def test_a_mapping_shows_zeros_past_the_end_of_a_small_file(mounted):
 
 
 def test_tar_does_not_take_a_file_written_only_through_a_mapping_for_a_hole(mounted, work):
-    """It does if `st_blocks` is zero, and then it reads nothing."""
-    with opened(mounted.mnt / "f") as file:
-        os.ftruncate(file, MIB)
-        with mmap.mmap(file, 0) as mapping:
-            assert os.stat(mounted.mnt / "f").st_blocks == 0
-            mapping[PAGE:2 * PAGE] = noise(PAGE)
-            shell('tar --sparse -cf - f | tar -xf - -C "$1"', work, cwd=mounted.mnt)
-            assert (work / "f").read_bytes() == mapping[:]
+    """It does if `st_blocks` is zero. It starts first, as a child would flush the file at exec."""
+    command = ["sh", "-c", 'read go; tar --sparse -cf - f | tar -xf - -C "$0"', work]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=mounted.mnt) as tar:
+        with opened(mounted.mnt / "f") as file:
+            os.ftruncate(file, MIB)
+            with mmap.mmap(file, 0) as mapping:
+                assert os.stat(mounted.mnt / "f").st_blocks == 0
+                mapping[PAGE:2 * PAGE] = noise(PAGE)
+                tar.communicate(b"\n")
+                assert (work / "f").read_bytes() == mapping[:]
 
 
 def test_a_crowd_of_requests_that_each_wait_for_the_kernel(store):

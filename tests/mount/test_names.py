@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.calls import (EXCHANGE, NOREPLACE, WHITEOUT, fails_with, handle_of, open_handle,
-                           opened, rename)
+from harness.calls import (EXCHANGE, NOREPLACE, WHITEOUT, fails_with, handle_of, listed_inodes,
+                           open_handle, opened, rename)
 from harness.commands import MIB, run
 from harness.trees import noise, prose
 
@@ -208,6 +208,16 @@ def test_a_listing_has_types_inode_numbers_and_dots(mounted):
     assert [(e.is_dir(), e.is_symlink()) for e in entries] == [(1, 0), (0, 0), (0, 1)]
     assert [e.inode() for e in entries] == [os.lstat(e.path).st_ino for e in entries]
     assert sorted(run("ls", "-f", mounted.mnt / "d").stdout.split()) == [".", ".."]
+
+
+def test_the_listing_of_a_moved_directory_has_its_new_parent(mounted):
+    folders = [mounted.mnt / "a/x", mounted.mnt / "b/y"]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    for _ in range(2):
+        for folder in folders:
+            assert listed_inodes(folder)[b".."] == folder.parent.stat().st_ino
+        rename(*folders, EXCHANGE)
 
 
 @pytest.mark.sanitize

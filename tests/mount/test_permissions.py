@@ -10,6 +10,7 @@ from harness.commands import OWNER, STRANGER, acting_as, run
 
 pytestmark = pytest.mark.root
 
+ACL_ENTRIES_MAX = 511
 GROUP = 4242
 MEMBER = OWNER | {"extra_groups": [GROUP]}
 
@@ -158,6 +159,15 @@ def test_an_acl_set_from_outside_the_group_drops_setgid(mounted, who, expected):
     path = make(mounted.mnt / "f", 0o2755, OWNER["user"], GROUP)
     run("setfacl", "-m", f"u:{STRANGER['user']}:rwx", path, **who)
     assert mode(path) == expected
+
+
+def test_the_largest_acl(mounted):
+    path = make(mounted.mnt / "f", 0o600)
+    run("setfacl", "-m", ",".join(f"u:{user}:r" for user in range(1, ACL_ENTRIES_MAX - 3)), path)
+    refused = run("setfacl", "-m", "g:1:r", path, status=1, env={})
+    assert os.strerror(errno.E2BIG) in refused.stderr
+    mounted.remount()
+    assert len(acl(path)) == ACL_ENTRIES_MAX
 
 
 def test_default_acls_are_inherited_and_overrule_the_umask(mounted):
