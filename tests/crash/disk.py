@@ -33,6 +33,7 @@ class Disk:
         os.truncate(image, max(size, LEAST_BYTES))
         run(f"/sbin/mkfs.{HOST}", "-q", *MKFS_FLAGS.split(), image)
         self.mount()
+        (top / "filler").touch()
         with opened(top / "ballast") as ballast:
             if self.free > size:
                 os.posix_fallocate(ballast, 0, self.free - size)

@@ -116,7 +116,7 @@ def test_with_no_byte_free_it_mounts_deletes_and_takes_writes_again(store_on_dis
     sync(store.mnt)
     store.kill() if crashed else store.unmount()
     store.disk.fill()
-    assert store.disk.free == 0
+    assert store.disk.free < 16 * PAGE  # XFS shows a few blocks that nobody can have
     assert store.verify()["damaged"] == []
     full = store.mount().du()
     assert holds_blocks(paths[0], 60_000)

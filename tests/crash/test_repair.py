@@ -12,7 +12,7 @@ from crash.damage import (bad_pages, edit_tables, flip, page_holding, parts, ran
                           restored_afterwards, sync, try_mount, unreadable)
 from crash.faults import CHANGES
 from harness.calls import opened
-from harness.commands import BINARY, GIB, MIB, OWNER, PAGE, run
+from harness.commands import BINARY, GIB, MIB, OWNER, PAGE, run, wait_for
 from harness.trees import assert_same_tree, make_tree, noise, snapshot
 
 CONTENT = noise(70 * PAGE)
@@ -205,6 +205,19 @@ def test_after_a_crash_it_goes_back_to_the_checkpoint_and_harms_no_pack(small):
     for name, content in packs.items():
         (path,) = small.path.glob(f"*/{name}")
         assert path.read_bytes() == content
+
+
+def test_the_copy_never_points_at_a_pack_that_was_deleted(store):
+    (store.mount().mnt / "f").write_bytes(noise(6 * MIB))
+    (pack,) = store.remount().packs()
+    (store.mnt / "new").write_bytes(CONTENT)
+    (store.mnt / "new").rename(store.mnt / "f")
+    sync(store.mnt)
+    wait_for(lambda: not pack.exists(), "the old pack to go")
+    store.kill()
+    destroy(store, "meta.db", "meta.db-wal")
+    store.verify("--repair", status=1)
+    assert (store.mount().mnt / "f").read_bytes() == CONTENT
 
 
 def test_a_mount_after_a_crash_does_not_build_on_the_old_wal(small):

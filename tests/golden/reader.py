@@ -1,6 +1,7 @@
 """Reads a store as docs/format.md and docs/codecs.md say to, with none of pleatfs's code."""
 import contextlib
 import ctypes
+import itertools
 import os
 import shutil
 import sqlite3
@@ -48,8 +49,8 @@ def unrze(stream, param):
     for _ in sizes[1:]:
         flags = bits(bitmap)
         end -= sum(flags)
-        kept, byte = iter(stream[end:]), 0
-        bitmap = [byte := next(kept) if flag else byte for flag in flags]
+        kept = b"\0" + stream[end:]
+        bitmap = [kept[taken] for taken in itertools.accumulate(flags)]
     assert end == width * sum(bits(bitmap))
     words = (stream[at:at + width] for at in range(0, end, width))
     return b"".join(next(words) if flag else bytes(width) for flag in bits(bitmap))
