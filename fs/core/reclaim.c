@@ -65,6 +65,7 @@ static int delete_files(struct volume *volume, const struct meta_pack *packs,
 	if (!err)
 		err = io_sync(volume->store->packs_fd);
 	volume_enter(volume);
+	volume->pack_deleted_ns = monotonic_ns();
 	return err;
 }
 

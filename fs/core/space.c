@@ -8,6 +8,7 @@
 #define META_RESERVE_BYTES (4 * MIB)
 #define FILL_STEP_BYTES (2 * MIB)
 #define THROTTLE_NS (10 * MS_NS)
+#define LATE_SPACE_NS SECOND_NS
 
 enum {
 	/* An object may dirty a few database pages of its own. */
@@ -72,6 +73,13 @@ static int make_way_to_grow(struct volume *volume, int err, int *tries)
 	volume_leave(volume, 0);
 	int more = reclaim_step(volume, RECLAIM_DISK_FULL);
 	volume_enter(volume);
+	/* A host may free a deleted pack's blocks in the background. */
+	if ((!more || io_is_full(more)) &&
+	    monotonic_ns() < volume->pack_deleted_ns + LATE_SPACE_NS) {
+		thread_wait_until(&volume->progress, &volume->lock,
+				  monotonic_ns() + THROTTLE_NS);
+		return 0;
+	}
 	/* The step that finds nothing more still returns spare space. */
 	return more > 0 || (!more && !(*tries)++) ? 0 : err;
 }
