@@ -34,7 +34,7 @@ def measure_reads(args: argparse.Namespace, inputs: Path, load: str,
             # Taking turns spreads a slow spell of the machine over both.
             rounds = [[time_read(fs, speed.STEPS[name], inputs, args.warm)
                        for fs in (before, after)] for _ in range(args.rounds)]
-            old, new = map(statistics.median, zip(*rounds))
+            old, new = (statistics.median(times[side] for times in rounds) for side in (0, 1))
             table[name] = {"before": old, "after": new, "speed": old / new}
         return table
 

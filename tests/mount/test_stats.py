@@ -169,8 +169,9 @@ def test_malformed_requests_are_refused(mounted):
             assert start(file, request=request) == errno.EINVAL
         for job, request in [(b"stats", {"depth": -1}), (b"stats", {"depth": 1 << 40}),
                              (b"stats", {"depth": "1"}), (b"optimize", {"level": 99}),
-                             (b"optimize", {"excludes": [r"\Mx"]}), (b"optimize", {"excludes": [1]}),
-                             (b"optimize", {"older_than_s": -1}), (b"snapshot", {"dest": "a"})]:
+                             (b"optimize", {"excludes": [r"\Mx"]}),
+                             (b"optimize", {"excludes": [1]}), (b"optimize", {"older_than_s": -1}),
+                             (b"snapshot", {"dest": "a"})]:
             assert start(file, job, json.dumps(request).encode()) == 0
             assert outcome(file)[0] == errno.EINVAL
         assert start(file) == 0
