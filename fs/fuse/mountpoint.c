@@ -96,12 +96,18 @@ static int check_empty(const char *path, struct why *why)
 	while ((entry = readdir(dir)) &&
 	       (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
 		continue;
+
+	bool is_store = entry && store_is_at(dirfd(dir));
 	closedir(dir);
-	return entry ? why_set(why, -ENOTEMPTY,
-			       "the mountpoint %s is not empty; choose another,"
-			       " or hide what is there with -o nonempty",
-			       path)
-		     : 0;
+	if (!entry)
+		return 0;
+	return why_set(
+		why, -ENOTEMPTY,
+		is_store ? "the mountpoint %s is a store; give the store"
+			   " first, and then the mountpoint"
+			 : "the mountpoint %s is not empty; choose another,"
+			   " or hide what is there with -o nonempty",
+		path);
 }
 
 static int check_device(struct why *why)

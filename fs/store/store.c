@@ -148,8 +148,11 @@ int store_create(const char *path, struct store **out, struct why *why)
 	if (!err)
 		err = open_directory(path, &store);
 	if (!store)
-		return why_set(why, err, "cannot make a store in %s: %s", path,
-			       strerror(-err));
+		return why_set(why, err, "cannot make a store in %s: %s%s",
+			       path, strerror(-err),
+			       err == -ENOENT
+				       ? "; its parent directory must exist"
+				       : "");
 	err = furnish(store, why);
 	if (err)
 		store_close(store);

@@ -50,6 +50,7 @@ def test_a_newer_format(store, refused, field_at):
 def test_init_takes_only_a_missing_or_empty_directory(store, work, refused):
     assert "already" in refused("init", store.path)
     assert "not empty" in refused("init", work)
+    assert "parent" in refused("init", work / "missing" / "store")
     (work / "file").touch()
     assert "directory" in refused("init", work / "file")
 
@@ -68,6 +69,10 @@ def test_a_mountpoint_inside_the_store(store, work, refused):
     for point in store.path, store.path / "inside", work / "link":
         assert "inside" in refused("mount", "-o", "nonempty", store.path, point).replace(
             str(point.resolve()), "")
+
+
+def test_the_store_and_the_mountpoint_swapped(store, refused):
+    assert "give the store first" in refused("mount", store.mnt, store.path)
 
 
 def test_a_store_inside_the_mountpoint(store, work, refused):

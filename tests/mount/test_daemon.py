@@ -154,6 +154,15 @@ def test_a_signal_ends_an_idle_mount(store, number):
     assert (store.mount().mnt / "f").read_text() == "kept"
 
 
+@pytest.mark.root
+def test_a_signal_ends_the_mount_of_a_user_with_no_environment(users_store):
+    store = users_store.mount(env={})
+    run("touch", store.mnt / "f", **OWNER)
+    store.daemon.terminate()
+    store.wait()
+    assert not store.is_mounted and store.stats()["files"] == 1
+
+
 def test_a_signal_leaves_a_later_mount_on_the_same_point_alone(store, new_store):
     other = Store(new_store("other").init().path, store.mnt)
     with opened(store.mount().mnt / "f"):

@@ -15,13 +15,15 @@ from harness.calls import KEEP_SIZE, PUNCH_HOLE, fallocate, opened
 from harness.commands import MIB, PAGE, wait_for
 from harness.trees import noise
 
-SMALL = 6 * PAGE
+SMALL = 32 * PAGE
 
 
-def change(path, content, rng):
+def change(path, content, rng, start):
     """Changes a small file, and `content` with it, by one of the ways that the kernel has."""
     way = rng.choice(["path", "ftruncate", "direct", "cached", "map", "punch", "copy"])
     at, patch = rng.randrange(SMALL), rng.randbytes(rng.randrange(1, 2 * PAGE))
+    start.wait()
+    os.sched_yield()
     if way == "path":
         os.truncate(path, at)
         content[:] = content[:at].ljust(at, b"\0")
@@ -51,34 +53,23 @@ def change(path, content, rng):
 
 
 @pytest.mark.sanitize
-def test_readers_that_come_and_go_leave_no_stale_page(mounted):
+def test_a_first_open_beside_a_change_leaves_no_stale_page(mounted):
+    def open_and_close():
+        start.wait()
+        os.close(os.open(path, os.O_RDONLY))
+
     (mounted.mnt / "source").write_bytes(noise(PAGE))
-    paths, done = [mounted.mnt / name for name in "ab"], threading.Event()
-
-    def pester(path):
-        """An opener that only writes makes the next reader a first one again."""
-        while not done.is_set():
-            os.close(os.open(path, os.O_WRONLY))
-            path.read_bytes()
-
-    def keep_changing(path):
-        content, rng = bytearray(), random.Random(path.name)
-        for step in range(1000):
-            change(path, content, rng)
+    path, full = mounted.mnt / "f", noise(SMALL - 3 * PAGE - 100)
+    rng, start = random.Random(1), threading.Barrier(2)
+    with ThreadPoolExecutor(1) as pool:
+        for step in range(1500):
+            # After an opener that only writes, the next reader is a first one again.
+            path.write_bytes(content := bytearray(full))
+            reader = pool.submit(open_and_close)
+            change(path, content, rng, start)
+            reader.result()
             assert path.read_bytes() == content, f"step {step}"
-        return content
-
-    for path in paths:
-        path.touch()
-    with ThreadPoolExecutor(4) as pool:
-        pests = [pool.submit(pester, path) for path in paths]
-        try:
-            contents = list(pool.map(keep_changing, paths))
-        finally:
-            done.set()
-    assert [pest.result() for pest in pests] == [None, None]
-    mounted.remount()
-    assert [path.read_bytes() for path in paths] == contents
+    assert (mounted.remount().mnt / "f").read_bytes() == content
 
 
 def test_a_mapping_shows_zeros_past_the_end_of_a_small_file(mounted):
