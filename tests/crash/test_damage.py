@@ -18,7 +18,8 @@ from harness.calls import fails_with, opened
 from harness.commands import MIB, PAGE, refusal
 from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
 
-FILES = ["superblock", "meta.db", "meta.db-wal", "meta.copy", "lock", "reserve", "pack"]
+FILES = ["superblock", "meta.db-wal", "meta.copy", "lock", "reserve",
+         *(pytest.param(name, marks=pytest.mark.sanitize) for name in ("meta.db", "pack"))]
 
 
 def harms(path):
@@ -37,7 +38,6 @@ def file_of(store, name):
     return store.packs()[0] if name == "pack" else store.path / name
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("name", FILES)
 def test_harm_to_any_one_file_serves_nothing_wrong_and_is_repaired(store, name):
     expected = snapshot(make_tree(store.mount().mnt, files=12))
@@ -62,6 +62,22 @@ def test_harm_to_any_one_file_serves_nothing_wrong_and_is_repaired(store, name):
             lost = {path[1:] for path, _, _ in ranges(report)}
             assert report["problems"] == [] and (lost == failed or name == "meta.db")
             assert unreadable(store.mount().mnt, expected) == lost
+
+
+@pytest.mark.parametrize("field", [b"a name", (0x123456).to_bytes(3, "big")], ids=["name", "size"])
+def test_a_flipped_name_or_size_is_not_served(store, field):
+    """SQLite itself has no way to notice these."""
+    with opened(store.mount().mnt / "a name") as file:
+        os.ftruncate(file, 0x123456)
+    (store.mnt / "other").write_text("so that the total is another number")
+    expected, database = snapshot(store.mnt), store.path / "meta.db"
+    store.unmount()
+    flip(database, database.read_bytes().index(field) + 1)
+    if store.command("mount", "-o", "ro", store.path, store.mnt, status=None).returncode == 0:
+        assert unreadable(store.mnt, expected)
+        store.unmount()
+    store.verify("--repair", status=1)
+    assert_same_tree(store.mount().mnt, expected)
 
 
 @pytest.mark.parametrize("name", ["meta.db", "meta.db-wal", "meta.copy", "superblock"])

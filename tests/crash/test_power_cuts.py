@@ -219,12 +219,11 @@ def test_a_cut_would_reveal_a_missing_sync(store_on_disk, faults, unsynced):
 def test_what_is_five_seconds_old_needs_no_sync(store_on_disk, pause):
     store = store_on_disk().mount()
     workload = Workload(store.mnt, seed=1, sync_share=0)
-    for _ in range(30):
-        workload.step()
-    workload.create()
+    for _ in range(10):
+        workload.create()
     workload.synced, deadline = len(workload.moments) - 1, time.monotonic() + PROMISED_SECONDS
     while time.monotonic() + pause < deadline:
-        workload.step()
+        workload.chmod()  # frees nothing, so only the timer commits
         time.sleep(pause)
     time.sleep(max(0, deadline - time.monotonic()))
     cut_power(store, workload=workload)
