@@ -6,6 +6,7 @@
 #include "fs/core/trim.h"
 
 #define IDLE_NS (5 * SECOND_NS)
+#define BEHIND_BYTES (8 * MIB)
 #define SHRINK_STEP_BYTES (2 * MIB)
 #define BUSY_RESERVE_SLACK_BYTES (16 * MIB)
 
@@ -22,10 +23,30 @@ static const struct tolerance {
 	[RECLAIM_THOROUGH] = { 0, 0, 1 },
 };
 
+/* About how many bytes will be dead once the epochs have committed. */
+static uint64_t dying_bytes(const struct volume *volume, uint64_t live_bytes)
+{
+	uint64_t live_pages = 0, pages = volume->open->freed_pages;
+
+	if (volume->closing)
+		pages += volume->closing->freed_pages;
+	for (int codec = CODEC_RAW; codec < CODEC_COUNT; codec++)
+		live_pages += volume->counters.of[COUNTER_PAGES + codec];
+	return pages * (live_pages ? live_bytes / live_pages : PAGE_BYTES);
+}
+
 bool reclaim_is_behind(const struct volume *volume)
 {
-	return volume->dead_bytes >
-	       meta_stored_bytes(&volume->counters) / 2 + 8 * MIB;
+	bool is_reclaiming = volume->reclaiming || volume->reclaim_wanted;
+
+	if (!is_reclaiming && !volume->closing && !volume->commit_wanted)
+		return false;
+
+	uint64_t live = meta_stored_bytes(&volume->counters);
+	if (volume->dead_bytes > live / 2 + BEHIND_BYTES)
+		return is_reclaiming;
+	return volume->dead_bytes + dying_bytes(volume, live) >
+	       live / 3 * 2 + BEHIND_BYTES;
 }
 
 static bool is_too_wasteful(const struct volume *volume,

@@ -21,7 +21,7 @@ void *reclaim_thread(void *volume);
 /* Without the lock. Returns 1 after a bounded step with more to do. */
 int reclaim_step(struct volume *volume, enum reclaim_level level);
 
-/* Whether there is so much dead space that writers should give way. */
+/* Whether writers should give way to work on much dead or dying space. */
 bool reclaim_is_behind(const struct volume *volume);
 
 #endif

@@ -7,7 +7,7 @@
 /* Of RESERVE_BYTES, what is there for a small epoch and its checkpoint. */
 #define META_RESERVE_BYTES (4 * MIB)
 #define FILL_STEP_BYTES (2 * MIB)
-#define THROTTLE_NS (10 * MS_NS)
+#define THROTTLE_NS (10 * MS_NS) /* for each RUN_BYTES of a write */
 #define LATE_SPACE_NS SECOND_NS
 
 enum {
@@ -111,12 +111,12 @@ int space_admit(struct volume *volume, enum need need)
 }
 
 /* Writers that outrun reclaim would make the store grow without bound. */
-static void wait_for_reclaim(struct volume *volume)
+static void wait_for_reclaim(struct volume *volume, uint64_t bytes)
 {
-	int64_t deadline = monotonic_ns() + THROTTLE_NS;
+	int64_t deadline = monotonic_ns() +
+			   THROTTLE_NS * (int64_t)howmany(bytes, RUN_BYTES);
 
-	while (volume->reclaiming && reclaim_is_behind(volume) &&
-	       monotonic_ns() < deadline)
+	while (reclaim_is_behind(volume) && monotonic_ns() < deadline)
 		thread_wait_until(&volume->progress, &volume->lock, deadline);
 }
 
@@ -124,8 +124,8 @@ int space_claim(struct volume *volume, uint64_t bytes, enum need need)
 {
 	int tries = 0;
 
-	if (need == NEED_TO_GROW && volume->reclaiming)
-		wait_for_reclaim(volume);
+	if (need == NEED_TO_GROW && reclaim_is_behind(volume))
+		wait_for_reclaim(volume, bytes);
 	for (;;) {
 		/* The reserve comes first, so that packs never starve it. */
 		int err = space_admit(volume, need);
