@@ -97,16 +97,17 @@ def test_tar_does_not_take_a_file_written_only_through_a_mapping_for_a_hole(moun
 def test_a_crowd_of_requests_that_each_wait_for_the_kernel(store):
     """Each lseek waits for a write that is queued behind all the others."""
     def seek(file):
-        seekers.append(threading.get_native_id())
+        seekers[file] = threading.get_native_id()
         return os.lseek(file, 0, os.SEEK_DATA)
 
     def all_wait():
+        """Each thread sleeps in a system call whose first argument is its file."""
         return len(seekers) == len(files) and all(
-            Path(f"/proc/self/task/{seeker}/wchan").read_text() == "request_wait_answer"
-            for seeker in seekers)
+            Path(f"/proc/self/task/{seeker}/syscall").read_text().split()[1:2] == [hex(file)]
+            for file, seeker in seekers.items())
 
     store.mount()
-    files, seekers = [], []
+    files, seekers = [], {}
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(100) as pool:
         for number in range(100):
             files.append(stack.enter_context(opened(store.mnt / str(number))))
