@@ -2,6 +2,8 @@
 import errno
 import itertools
 import os
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -127,6 +129,36 @@ def test_with_no_byte_free_it_mounts_deletes_and_takes_writes_again(store_on_dis
     sync(store.mnt)
     store.remount()
     assert all(holds_blocks(path, 60_000) for path in paths[1::2])
+    check_is_healthy(store)
+
+
+@pytest.mark.sanitize
+def test_many_writers_at_the_limit_keep_all_that_was_accepted(store_on_disk):
+    def churn(seed):
+        rng, content, refusals = random.Random(seed), bytearray(), 0
+        with opened(store.mnt / str(seed)) as file:
+            while refusals < 2:
+                at = max(0, len(content) - rng.randrange(2 * PAGE))
+                patch = BLOCK[rng.randrange(MIB):][:300 * KIB]
+                try:
+                    done = os.pwrite(file, patch, at)
+                    content[at:at + done] = patch[:done]
+                except OSError as error:
+                    assert error.errno == errno.ENOSPC
+                    refusals += 1
+                    del content[len(content) * 3 // 4:]
+                    os.ftruncate(file, len(content))
+                if rng.random() < 0.1:
+                    os.fsync(file)
+        return content
+
+    store = store_on_disk(38 * MIB).mount()
+    with ThreadPoolExecutor(4) as pool:
+        contents = list(pool.map(churn, range(4)))
+    store.remount()
+    for seed, content in enumerate(contents):
+        is_whole = (store.mnt / str(seed)).read_bytes() == content
+        assert is_whole, seed
     check_is_healthy(store)
 
 
