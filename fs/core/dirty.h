@@ -23,9 +23,9 @@ struct dirty_page {
 	alignas(64) uint8_t plain[PAGE_BYTES];
 	TAILQ_ENTRY(dirty_page) link;
 	uint64_t ino, page;
-	struct page_info info;	/* crc and plain_bytes */
 	uint64_t *slot;		/* NULL once that holds something else */
 	uint64_t *closing_slot; /* in the closing epoch's copy of the segment */
+	struct page_info info;	/* crc and plain_bytes */
 	bool queued;
 };
 

@@ -14,7 +14,7 @@ enum { LIST_PACKS = 2 * STUCK_PACKS_MAX };
 
 static const struct tolerance {
 	unsigned store_percent; /* of the live bytes, that may be dead */
-	uint64_t store_bytes;	/* and so much more */
+	uint32_t store_bytes;	/* and so much more */
 	unsigned pack_percent;	/* a pack less dead than this is not moved */
 } tolerances[] = {
 	[RECLAIM_BUSY] = { 33, 4 * MIB, 20 },
