@@ -175,6 +175,17 @@ void io_start_writeback(int fd, uint64_t offset, uint64_t size)
 	sync_file_range(fd, offset, size, SYNC_FILE_RANGE_WRITE);
 }
 
+void io_await_writeback(int dir_fd, const char *name, uint64_t end)
+{
+	/* Waiting takes a descriptor's errors, which io_sync() has to see. */
+	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return;
+	sync_file_range(fd, 0, (off_t)end, SYNC_FILE_RANGE_WAIT_BEFORE);
+	close(fd);
+}
+
 void io_start_read(int fd, uint64_t offset, uint64_t size)
 {
 	/* Linux cuts each hint to the largest request that the disk takes. */

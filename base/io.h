@@ -54,6 +54,9 @@ uint64_t io_disk_bytes(int dir_fd, const char *name);
 void io_start_writeback(int fd, uint64_t offset, uint64_t size);
 void io_start_read(int fd, uint64_t offset, uint64_t size);
 
+/* Waits for what is being written before `end`. That makes nothing durable. */
+void io_await_writeback(int dir_fd, const char *name, uint64_t end);
+
 static inline bool io_is_full(int err)
 {
 	return err == -ENOSPC || err == -EDQUOT;

@@ -292,9 +292,14 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 	pack->dirty = true;
 	pack->appending -= err != 0;
 	pthread_mutex_unlock(&packs->lock);
-	if (!err && done > from)
-		io_start_writeback(pack->fd, from, done - from);
-	return err;
+	if (err || done <= from)
+		return err;
+	io_start_writeback(pack->fd, from, done - from);
+	/* Reads would wait behind a long queue of writes. */
+	if (from > WRITEBACK_BYTES)
+		io_await_writeback(packs->dir_fd, pack_name(run->pack).text,
+				   from - WRITEBACK_BYTES);
+	return 0;
 }
 
 static struct pack *find(struct packs *packs, uint64_t id)
