@@ -4,7 +4,7 @@
 
 #include "fs/core/commit.h"
 
-#define PREFETCH_DATABASE_BYTES (64 * MIB)
+#define PREFETCH_DATABASE_BYTES (256 * MIB)
 
 int volume_view_open(struct volume *volume, bool frozen,
 		     struct volume_view *out)
