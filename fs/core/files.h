@@ -74,6 +74,8 @@ enum {
 	SET_ATIME = 1 << 4,
 	SET_MTIME = 1 << 5,
 	SET_CTIME = 1 << 6,
+	/* First clears setuid and setgid, where they give a program rights. */
+	SET_UNPRIVILEGED = 1 << 7,
 };
 
 /* Sets the fields of `values` that `which` names. A time may be UTIME_NOW. */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "fs/admin/mounts.h"
+#include "fs/fuse/handshake.h"
 #include "fs/fuse/mountpoint.h"
 #include "fs/fuse/server.h"
 
@@ -85,10 +86,12 @@ static int start_session(struct daemon *daemon,
 	/* libfuse and fusermount3 say why themselves. */
 	if (fuse_session_mount(server->session, daemon->point.path))
 		return -EPERM;
-	err = loop_start(server->session, &server->loop);
+	err = handshake_prepare(server->session);
+	if (!err)
+		err = loop_start(server->session, &server->loop);
 	if (err) {
 		server->loop = NULL;
-		return why_set(why, err, "cannot start a thread: %s",
+		return why_set(why, err, "cannot start serving: %s",
 			       strerror(-err));
 	}
 	daemon->device = device_at(&daemon->point);

@@ -3,6 +3,7 @@ fuse_dep = declare_dependency(
   link_with: static_library('fuse',
     'daemon.c',
     'handles.c',
+    'handshake.c',
     'loop.c',
     'mount_options.c',
     'mountpoint.c',

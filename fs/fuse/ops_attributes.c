@@ -53,8 +53,9 @@ static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 {
 	static const int fields[][2] = {
 		{ FUSE_SET_ATTR_MODE, SET_MODE },
-		{ FUSE_SET_ATTR_UID, SET_UID },
-		{ FUSE_SET_ATTR_GID, SET_GID },
+		{ FUSE_SET_ATTR_UID, SET_UID | SET_UNPRIVILEGED },
+		{ FUSE_SET_ATTR_GID, SET_GID | SET_UNPRIVILEGED },
+		{ FUSE_SET_ATTR_KILL_SUID, SET_UNPRIVILEGED },
 		{ FUSE_SET_ATTR_SIZE, SET_SIZE },
 		{ FUSE_SET_ATTR_ATIME, SET_ATIME },
 		{ FUSE_SET_ATTR_MTIME, SET_MTIME },
@@ -66,6 +67,9 @@ static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 	(void)info;
 	for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
 		which |= to_set & fields[i][0] ? fields[i][1] : 0;
+	/* So comes chown(-1, -1), and so a write by one without CAP_FSETID. */
+	if (!which)
+		which = SET_UNPRIVILEGED;
 	if (to_set & FUSE_SET_ATTR_ATIME_NOW)
 		values->st_atim.tv_nsec = UTIME_NOW;
 	if (to_set & FUSE_SET_ATTR_MTIME_NOW)

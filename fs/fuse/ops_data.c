@@ -62,19 +62,25 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 	free(read.plain);
 }
 
-/* What the kernel would have done, had the write gone through its cache. */
+/*
+ * Before a change of contents. The kernel mostly asks for this with a SETATTR,
+ * but does not promise to, and never does for a write past its cache.
+ */
 static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 {
 	struct server *server = server_of(request);
-	struct stat status;
-	int err = files_xattr_remove(server->volume, ino, XATTR_NAME_CAPS);
+	struct stat status = { 0 };
 
-	if (!err || err == -ENODATA)
-		err = files_stat(server->volume, ino, &status);
-	if (err || fuse_req_ctx(request)->uid == 0)
+	if (!files_has_privileges(server->volume, ino))
+		return 0;
+
+	int err = files_xattr_remove(server->volume, ino, XATTR_NAME_CAPS);
+	if (err && err != -ENODATA)
 		return err;
-	status.st_mode &= ~(S_ISUID | (status.st_mode & S_IXGRP ? S_ISGID : 0));
-	err = files_set(server->volume, ino, &status, SET_MODE, &status);
+	if (fuse_req_ctx(request)->uid == 0)
+		return 0;
+	err = files_set(server->volume, ino, &status, SET_UNPRIVILEGED,
+			&status);
 	fuse_lowlevel_notify_inval_inode(server->session, ino, -1, 0);
 	return err;
 }
@@ -100,7 +106,7 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 
 	if (size >= (size_t)LARGE_READ_PAGES * PAGE_BYTES)
 		loop_step_aside_if_crowded(server->loop, request);
-	if (is_direct && files_has_privileges(server->volume, ino))
+	if (!info->writepage)
 		done = drop_privileges(request, ino);
 	if (!done)
 		done = files_write(server->volume, ino, offset, bytes, size);
@@ -117,8 +123,11 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 static void do_fallocate(fuse_req_t request, fuse_ino_t ino, int mode,
 			 off_t offset, off_t size, struct fuse_file_info *info)
 {
-	int err = files_allocate(volume_of(request), ino, mode, offset, size);
+	int err = drop_privileges(request, ino);
 
+	if (!err)
+		err = files_allocate(volume_of(request), ino, mode, offset,
+				     size);
 	server_reply(request, ino,
 		     sync_if(request, handle_of(info)->is_sync, err));
 }
@@ -165,11 +174,13 @@ static void do_copy(fuse_req_t request, fuse_ino_t from, off_t from_offset,
 		    off_t to_offset, struct fuse_file_info *to_info,
 		    size_t size, int flags)
 {
-	ssize_t done =
-		files_clone(volume_of(request), from, from_offset, to,
-			    to_offset, MIN(size, (size_t)CLONE_BYTES_MAX));
+	ssize_t done = drop_privileges(request, to);
 
 	(void)from_info, (void)flags;
+	if (!done)
+		done = files_clone(volume_of(request), from, from_offset, to,
+				   to_offset,
+				   MIN(size, (size_t)CLONE_BYTES_MAX));
 	done = sync_if(request, handle_of(to_info)->is_sync, done);
 	if (done < 0)
 		server_reply(request, from, done);

@@ -1,16 +1,11 @@
-/* The connection's settings, and the requests about the mount as a whole. */
+/* Replies, and the requests about the mount as a whole. */
 #include "fs/fuse/server.h"
 
 #include <inttypes.h>
 
-#define LOG_INTERVAL_NS SECOND_NS
+#include "fs/fuse/handshake.h"
 
-enum {
-	BACKGROUND_REQUESTS = 64,
-	/* Linux 6.12. Older ones may leave stray memory there: CVE-2024-44947.
-	 */
-	PADDING_PROTOCOL = 41,
-};
+#define LOG_INTERVAL_NS SECOND_NS
 
 void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
 {
@@ -46,28 +41,6 @@ struct new_file server_new_file(fuse_req_t request, mode_t mode)
 				  .umask = caller->umask,
 				  .uid = caller->uid,
 				  .gid = caller->gid };
-}
-
-/*
- * Left out on purpose: the writeback cache; ATOMIC_O_TRUNC and HANDLE_KILLPRIV,
- * so that the kernel clears setuid; AUTO_INVAL_DATA; READDIRPLUS_AUTO; splice;
- * and locks, which the kernel then keeps by itself.
- */
-static void do_init(void *arg, struct fuse_conn_info *connection)
-{
-	struct server *server = arg;
-
-	server->kernel_pads_pages = connection->proto_minor >= PADDING_PROTOCOL;
-	connection->want =
-		connection->capable &
-		(FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO |
-		 FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_DONT_MASK |
-		 FUSE_CAP_POSIX_ACL | FUSE_CAP_IOCTL_DIR |
-		 FUSE_CAP_READDIRPLUS | FUSE_CAP_PARALLEL_DIROPS |
-		 FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPLICIT_INVAL_DATA);
-	connection->max_write = MIN(connection->max_write, WRITE_ATOMIC_BYTES);
-	connection->max_background = BACKGROUND_REQUESTS;
-	connection->congestion_threshold = BACKGROUND_REQUESTS * 3 / 4;
 }
 
 static void do_statfs(fuse_req_t request, fuse_ino_t ino)
@@ -115,7 +88,7 @@ static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
 
 struct fuse_lowlevel_ops server_operations(void)
 {
-	struct fuse_lowlevel_ops ops = { .init = do_init,
+	struct fuse_lowlevel_ops ops = { .init = handshake_answer,
 					 .statfs = do_statfs,
 					 .fsync = do_fsync,
 					 .fsyncdir = do_fsync,

@@ -19,7 +19,8 @@ struct server {
 	struct fuse_session *session;
 	struct loop *loop;
 	struct handles handles;
-	bool is_sync;			/* mounted so */
+	bool is_sync; /* mounted so */
+	atomic_bool is_answering_init;
 	atomic_bool kernel_pads_pages;	/* with zeros, when given part of one */
 	_Atomic int64_t quiet_until_ns; /* damage is logged now and then */
 };

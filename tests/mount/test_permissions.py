@@ -1,5 +1,8 @@
 """Modes, owners, ACLs, and the rules of setuid, setgid and sticky."""
+import contextlib
+import ctypes
 import errno
+import mmap
 import os
 import stat
 
@@ -76,47 +79,84 @@ def test_a_setgid_directory_hands_down_its_group(mounted):
         == [0o2755, 0o755, 0o2755]
 
 
+def copy_page_to(file):
+    source = os.path.join(os.path.dirname(os.readlink(f"/proc/self/fd/{file}")), "page")
+    with opened(source, os.O_RDONLY) as page:
+        os.copy_file_range(page, file, 4096)
+
+
 CHANGES = {
     "write": (os.O_RDWR, lambda file: os.write(file, b"x")),
     "write-only": (os.O_WRONLY, lambda file: os.write(file, b"x")),
     "truncate": (os.O_WRONLY, lambda file: os.ftruncate(file, 1)),
     "open-truncate": (os.O_WRONLY | os.O_TRUNC, lambda file: None),
     "punch": (os.O_WRONLY, lambda file: fallocate(file, PUNCH_HOLE | KEEP_SIZE, 0, 1)),
+    "direct": (os.O_RDWR | os.O_DIRECT, lambda file: os.write(file, mmap.mmap(-1, 4096))),
+    "copy": (os.O_WRONLY, copy_page_to),
 }
+
+
+@contextlib.contextmanager
+def without_fsetid():
+    """Root as many containers have it. Capabilities belong to the calling thread."""
+    libc, fsetid = ctypes.CDLL(None), 1 << 4
+    header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, sets) == 0 and sets[0] & fsetid
+    sets[0] ^= fsetid
+    assert libc.capset(header, sets) == 0
+    try:
+        yield
+    finally:
+        sets[0] ^= fsetid
+        assert libc.capset(header, sets) == 0
 
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_of_content_drops_privileges(mounted, change):
     flags, apply = CHANGES[change]
-    by_user, by_root, capable = (make(mounted.mnt / name, 0o6777) for name in "abc")
+    by_user, by_root, by_weak_root, capable = (make(mounted.mnt / name, 0o6777) for name in "abcd")
+    (mounted.mnt / "page").write_bytes(b"p" * 4096)
     run("setcap", "cap_net_raw+ep", capable)
     with acting_as(OWNER), opened(by_user, flags) as file:
+        apply(file)
+    with without_fsetid(), opened(by_weak_root, flags) as file:
         apply(file)
     for path in by_root, capable:
         with opened(path, flags) as file:
             apply(file)
     for _ in range(2):
-        assert (mode(by_user), mode(by_root)) == (0o777, 0o6777)
+        assert (mode(by_user), mode(by_weak_root), mode(by_root)) == (0o777, 0o777, 0o6777)
         assert os.listxattr(capable) == []
         mounted.remount()
 
 
-def test_setuid_given_to_a_file_being_written_is_dropped_by_the_next_write(mounted):
+@pytest.mark.parametrize("access", [os.O_WRONLY, os.O_RDWR])
+def test_setuid_given_to_a_file_being_written_is_dropped_by_the_next_write(mounted, access):
     path = make(mounted.mnt / "f", 0o777, OWNER["user"])
-    with acting_as(OWNER), opened(path, os.O_WRONLY) as file:
+    with acting_as(OWNER), opened(path, access) as file:
         os.write(file, b"x")
         os.fchmod(file, 0o4777)
         os.write(file, b"x")
         assert mode(path) == 0o777
 
 
-def test_chown_drops_privileges_of_files_only(mounted):
+def test_a_capability_given_to_a_file_being_written_is_dropped_by_the_next_write(mounted):
+    path = make(mounted.mnt / "f", 0o777)
+    with opened(path, os.O_RDWR) as file:
+        os.write(file, b"x")
+        run("setcap", "cap_net_raw+ep", path)
+        os.write(file, b"x")
+    assert os.listxattr(path) == []
+
+
+@pytest.mark.parametrize("owners", [(OWNER["user"], GROUP), (-1, GROUP), (-1, -1)])
+def test_chown_drops_privileges_of_files_only(mounted, owners):
     (mounted.mnt / "d").mkdir()
     paths = [make(mounted.mnt / "f", 0o6755), make(mounted.mnt / "d", 0o6755),
              make(mounted.mnt / "not-executable", 0o2644)]
     run("setcap", "cap_net_raw+ep", paths[0])
     for path in paths:
-        os.chown(path, OWNER["user"], GROUP)
+        os.chown(path, *owners)
     mounted.remount()
     assert [mode(path) for path in paths] == [0o755, 0o6755, 0o2644]
     assert os.listxattr(paths[0]) == []

@@ -1,0 +1,70 @@
+#include "fs/fuse/handshake.h"
+
+#include <linux/fuse.h>
+#include <unistd.h>
+
+#include "fs/fuse/server.h"
+
+enum {
+	BACKGROUND_REQUESTS = 64,
+	/* Linux 6.12. Before it, stray memory may show: CVE-2024-44947. */
+	PADDING_PROTOCOL = 41,
+};
+
+/*
+ * libfuse before 3.17 cannot ask for these, so they are added to its reply.
+ * The first spares each write a GETXATTR and each chown a GETATTR, and makes
+ * clearing setuid our duty. A kernel ignores a flag that it does not know.
+ */
+#define ADDED_FLAGS (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS)
+
+/*
+ * Left out on purpose: the writeback cache; ATOMIC_O_TRUNC, so that every
+ * truncation is a SETATTR; AUTO_INVAL_DATA; READDIRPLUS_AUTO; splice; and
+ * locks, which the kernel then keeps by itself.
+ */
+void handshake_answer(void *arg, struct fuse_conn_info *connection)
+{
+	struct server *server = arg;
+
+	server->kernel_pads_pages = connection->proto_minor >= PADDING_PROTOCOL;
+	server->is_answering_init = true;
+	connection->want = connection->capable &
+			   (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO |
+			    FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_DONT_MASK |
+			    FUSE_CAP_POSIX_ACL | FUSE_CAP_IOCTL_DIR |
+			    FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS |
+			    FUSE_CAP_EXPLICIT_INVAL_DATA);
+	connection->max_write = MIN(connection->max_write, WRITE_ATOMIC_BYTES);
+	connection->max_background = BACKGROUND_REQUESTS;
+	connection->congestion_threshold = BACKGROUND_REQUESTS * 3 / 4;
+}
+
+/* The kernel sends nothing else until INIT has its reply. */
+static ssize_t send_reply(int fd, struct iovec *parts, int count, void *arg)
+{
+	struct server *server = arg;
+
+	if (server->is_answering_init) {
+		server->is_answering_init = false;
+		if (count == 2 &&
+		    parts[1].iov_len == sizeof(struct fuse_init_out))
+			((struct fuse_init_out *)parts[1].iov_base)->flags |=
+				ADDED_FLAGS;
+	}
+	return writev(fd, parts, count);
+}
+
+static ssize_t receive_request(int fd, void *bytes, size_t capacity, void *arg)
+{
+	(void)arg;
+	return read(fd, bytes, capacity);
+}
+
+int handshake_prepare(struct fuse_session *session)
+{
+	const struct fuse_custom_io io = { .writev = send_reply,
+					   .read = receive_request };
+
+	return fuse_session_custom_io(session, &io, fuse_session_fd(session));
+}
