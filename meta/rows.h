@@ -70,6 +70,9 @@ struct meta_inode {
 
 /* Release what `get` and `copy` return. */
 int meta_inode_get(struct meta_db *db, uint64_t ino, struct meta_inode *out);
+/* Those from `ino` to before `end_ino`, up to any damage. Returns how many. */
+int meta_inode_get_range(struct meta_db *db, uint64_t ino, uint64_t end_ino,
+			 struct meta_inode *out);
 int meta_inode_copy(struct meta_inode *to, const struct meta_inode *from);
 void meta_inode_release(struct meta_inode *inode);
 int meta_inode_put(struct meta_db *db, const struct meta_inode *inode);

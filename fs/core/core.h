@@ -76,6 +76,7 @@ struct volume {
 	pthread_cond_t wake_encoder, wake_committer, wake_reclaimer;
 	struct meta_db *reader;
 	struct cache cache;
+	uint64_t next_missed_ino; /* if inodes are asked for in order */
 	struct tree holds;
 	struct dirty_queue spare_pages;
 	uint64_t next_ino, next_cookie, next_run;

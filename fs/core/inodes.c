@@ -5,6 +5,8 @@
 #include "fs/core/space.h"
 #include "fs/core/trim.h"
 
+enum { READ_AHEAD_INODES = 32 };
+
 /* Apart from the inode, which may be evicted however long it is held. */
 struct hold {
 	struct tree_node node;
@@ -24,10 +26,41 @@ static void add_to_cache(struct volume *volume, struct inode *inode)
 	cache_add(&volume->cache, &inode->cached, inode->row.ino, 0);
 }
 
+/* A listing's inodes were mostly made in order, and one query beats many. */
+static struct inode *read_ahead(struct volume *volume, uint64_t ino)
+{
+	bool is_in_order = ino == volume->next_missed_ino;
+	struct meta_inode rows[READ_AHEAD_INODES];
+
+	volume->next_missed_ino = ino + (is_in_order ? READ_AHEAD_INODES : 1);
+	if (!is_in_order)
+		return NULL;
+
+	int count = meta_inode_get_range(volume->reader, ino,
+					 volume->next_missed_ino, rows);
+	for (struct meta_inode *row = rows; row < rows + count; row++) {
+		/* V1: what is cached may be newer than the row. */
+		struct inode *inode =
+			cache_find(&volume->cache, CACHED_INODE, row->ino, 0)
+				? NULL
+				: calloc(1, sizeof(*inode));
+
+		if (inode) {
+			inode->row = *row;
+			add_to_cache(volume, inode);
+		} else {
+			meta_inode_release(row);
+		}
+	}
+	return cache_find(&volume->cache, CACHED_INODE, ino, 0);
+}
+
 int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
 {
 	struct inode *inode = cache_find(&volume->cache, CACHED_INODE, ino, 0);
 
+	if (!inode)
+		inode = read_ahead(volume, ino);
 	if (!inode) {
 		inode = calloc(1, sizeof(*inode));
 
