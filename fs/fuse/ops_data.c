@@ -13,8 +13,9 @@ enum {
 	CLONE_BYTES_MAX = GIB,
 };
 
-static void prefetch(struct server *server, struct handle *handle,
-		     const struct page_read *read)
+/* Where to start the host reading ahead of this read; 0 if nowhere. */
+static uint64_t plan_prefetch(struct handle *handle,
+			      const struct page_read *read)
 {
 	uint64_t end = read->first_page + read->count;
 	uint64_t expected = atomic_exchange(&handle->next_page, end);
@@ -24,16 +25,17 @@ static void prefetch(struct server *server, struct handle *handle,
 	if (read->count < LARGE_READ_PAGES ||
 	    read->first_page + 4 * read->count < expected ||
 	    read->first_page > expected + 4 * read->count)
-		return;
+		return 0;
 
 	bool is_ahead = done >= end && done <= end + 2 * PREFETCH_PAGES;
 	if (is_ahead && done >= end + PREFETCH_PAGES)
-		return;
+		return 0;
 
-	uint64_t from = is_ahead ? done : read->first_page;
-	if (atomic_compare_exchange_strong(&handle->prefetched_page, &done,
-					   from + PREFETCH_PAGES))
-		files_prefetch(server->volume, read->ino, from, PREFETCH_PAGES);
+	uint64_t from = is_ahead ? done : end;
+	return atomic_compare_exchange_strong(&handle->prefetched_page, &done,
+					      from + PREFETCH_PAGES)
+		       ? from
+		       : 0;
 }
 
 static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
@@ -50,8 +52,8 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 		loop_step_aside(server->loop);
 	else
 		loop_step_aside_if_crowded(server->loop, request);
-	prefetch(server, handle_of(info), &read);
 
+	uint64_t ahead = plan_prefetch(handle_of(info), &read);
 	read.plain = malloc(read.count * PAGE_BYTES + 1);
 	ssize_t got = read.plain ? files_read(server->volume, &read) : -ENOMEM;
 	if (got < 0)
@@ -60,6 +62,8 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 		fuse_reply_buf(request, (char *)read.plain + skip,
 			       MIN(size, got - MIN((size_t)got, skip)));
 	free(read.plain);
+	if (ahead)
+		files_prefetch(server->volume, ino, ahead, PREFETCH_PAGES);
 }
 
 /*
