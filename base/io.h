@@ -32,8 +32,7 @@ int io_size(int fd, uint64_t *size_out);
  */
 int io_sync(int fd);
 
-/* Grows the file from `from_bytes` to `to_bytes` of real blocks, or not at all.
- */
+/* Grows the file from `from_bytes` to `to_bytes` of real blocks, or fails. */
 int io_allocate(int fd, uint64_t from_bytes, uint64_t to_bytes);
 int io_truncate(int fd, uint64_t size);
 
@@ -68,8 +67,7 @@ struct io_room {
 	void *arg;
 };
 
-/* io_write() that calls on `room`, which may be NULL, while the disk is full.
- */
+/* io_write() that calls on `room`, if any, while the disk is full. */
 int io_write_with_room(int fd, const void *bytes, size_t size, uint64_t offset,
 		       const struct io_room *room);
 

@@ -1,5 +1,4 @@
-/* The inner loops for any processor, 64 bits at a time where that is possible.
- */
+/* The inner loops for any processor, 64 bits at a time where possible. */
 #include "base/util.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/vector.h"

@@ -14,8 +14,7 @@ struct gpu_info {
 	/* Why accel=auto leaves it alone ("it is in exclusive mode"), or "". */
 	char passed_over[96];
 	uint32_t index;	   /* its place in the list */
-	uint32_t software; /* non-zero: a CPU stands in, so timings are no GPU's
-			    */
+	uint32_t software; /* a CPU stands in, so timings are no GPU's */
 	/* Each of these is 0 when unknown. */
 	uint64_t memory_bytes;
 	uint64_t free_bytes; /* known once the device is open */

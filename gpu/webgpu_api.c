@@ -54,21 +54,18 @@ static void find_adapters(struct webgpu_api *api)
 	WGPUInstanceExtras extras = {
 		.chain.sType = (WGPUSType)WGPUSType_InstanceExtras,
 		.backends = WGPUInstanceBackend_Vulkan,
-		/* Zero would mean the defaults, which may include validation.
-		 */
+		/* Zero means the defaults, which may include validation. */
 		.flags = WGPUInstanceFlag_DiscardHalLabels,
 	};
 
-	/* Mesa would otherwise ask the display server which GPU to list first.
-	 */
+	/* Else Mesa asks the display server which GPU to list first. */
 	setenv("NODEVICE_SELECT", "1", 0);
 	api->instance = api->CreateInstance(
 		&(WGPUInstanceDescriptor){ .nextInChain = &extras.chain });
 	if (!api->instance)
 		return;
 
-	/* The call takes no capacity, so leave room for one plugged in since.
-	 */
+	/* The call takes no capacity: leave room for one plugged in since. */
 	size_t count =
 		api->InstanceEnumerateAdapters(api->instance, NULL, NULL);
 	api->adapters = calloc(count + GPU_LIST_MAX, sizeof(WGPUAdapter));

@@ -315,8 +315,7 @@ int meta_checkpoint(struct meta *meta, enum meta_checkpoint how)
 {
 	bool tidy = how == CHECKPOINT_TIDY;
 
-	/* Say that there is no copy, or a crash from here on looks like loss.
-	 */
+	/* Say that there is no copy, or a later crash looks like loss. */
 	if (!meta->copy && meta->committed.of[COUNTER_COPIED]) {
 		int err = meta_commit(meta, meta_begin(meta));
 

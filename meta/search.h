@@ -1,5 +1,4 @@
-/* What only jobs on a whole volume need, under the rules of meta/rows.h.
- */
+/* What only jobs on a whole volume need. The rules of meta/rows.h hold. */
 #ifndef META_SEARCH_H
 #define META_SEARCH_H
 

@@ -48,8 +48,7 @@ int channel_open(struct volume *volume, struct channel **out)
 	channel->volume = volume;
 	channel->store = store;
 	pthread_mutex_init(&channel->lock, NULL);
-	/* Jansson's first table seeds itself, which threads must not race to.
-	 */
+	/* Else threads would race to seed Jansson's first table. */
 	json_object_seed(0);
 	*out = channel;
 	return 0;

@@ -98,8 +98,7 @@ static int look_up(struct dedup *dedup, const struct mapped_page *copy,
 	return found;
 }
 
-/* A page that is shared already is left to its own part, lest it go to and fro.
- */
+/* A page that is shared already is left to its own part, lest it flit. */
 static int follow_match(struct dedup *dedup, const struct mapped_page *copy,
 			struct mapped_page *out)
 {
@@ -246,8 +245,7 @@ static int scan_part(struct dedup *dedup, struct selection *selection)
 	if (!dedup->index)
 		return -ENOMEM;
 
-	/* What is optimized goes first, to be the original and stay as it is.
-	 */
+	/* What is optimized goes first, to be the original and stay put. */
 	int err = sweep(dedup, selection, false);
 	if (!err)
 		err = sweep(dedup, selection, true);

@@ -243,8 +243,7 @@ static int end_round(struct recompress *work)
 	return err;
 }
 
-/* On a disk that is nearly full, rounds are short and space comes back first.
- */
+/* On a nearly full disk, rounds are short and space comes back first. */
 static int begin_round(struct recompress *work)
 {
 	int64_t wanted_bytes = ROUND_BYTES_PER_CORE * thread_cpu_count();

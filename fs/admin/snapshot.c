@@ -211,8 +211,7 @@ static int check_dest(struct job *job, const char *dest)
 
 static int prepare(struct job *job)
 {
-	/* The daemon writes DEST with its own rights, which are not for
-	 * lending. */
+	/* The daemon writes DEST with its own rights, and lends none. */
 	if (job->caller.uid && job->caller.uid != geteuid())
 		return why_set(&job->why, -EPERM,
 			       "permission denied: only root and the user who"

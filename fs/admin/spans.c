@@ -11,8 +11,7 @@ static void add_pages(struct span_reader *reader, struct span *span,
 	     at++) {
 		uint64_t end = MIN(at->page + at->count, to);
 
-		/* Moving `from` on keeps damaged rows from mapping one twice.
-		 */
+		/* Moving `from` on keeps damaged rows from overlapping. */
 		for (from = MAX(from, at->page); from < end; from++) {
 			size_t index = from - span->offset / PAGE_BYTES;
 

@@ -175,8 +175,7 @@ static int run(struct job *job)
 	    depth > USAGE_DEPTH_MAX)
 		return -EINVAL;
 
-	/* If this fails, the last commit and the state are still worth telling.
-	 */
+	/* If this fails, the last commit and the state still matter. */
 	if (job->mounted)
 		volume_sync(job->volume);
 

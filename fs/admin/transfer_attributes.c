@@ -1,5 +1,4 @@
-/* Copying a file's owner, xattrs, mode and times, and checking that they took.
- */
+/* Copying a file's owner, xattrs, mode and times, and checking the result. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -83,8 +83,7 @@ struct transfer {
 int transfer_run(const struct transfer_request *request, struct side *from,
 		 struct side *to, json_t **result_out, struct why *why);
 
-/* Makes one side durable. False if the transfer has ended, by this or before.
- */
+/* Makes one side durable. False if the transfer has ended, now or before. */
 bool transfer_sync(struct transfer *transfer, enum direction side);
 
 /* transfer_report.c */

@@ -225,8 +225,7 @@ static void tune_process(void)
 	mallopt(M_ARENA_MAX, 4);
 }
 
-/* Else a file of the store could take the number of stderr, and be logged to.
- */
+/* Else a file of the store could become stderr, and be logged to. */
 static void fill_standard_descriptors(void)
 {
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)

@@ -11,8 +11,7 @@
 #include "fs/codec/bench.h"
 
 enum {
-	/* Neighbouring pages are sampled together, as a mount would see them.
-	 */
+	/* Neighbouring pages are sampled together, as a mount sees them. */
 	STRETCH_PAGES = 256,
 	STRETCHES_MIN = 16,
 	CACHE_MULTIPLE = 8,

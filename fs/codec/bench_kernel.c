@@ -93,8 +93,7 @@ static int time_stage(struct bench_device *bench, enum kernel_stage stage,
 	return err;
 }
 
-/* Compacts the output, and spoils the plain pages so that decoding must work.
- */
+/* Compacts the output, and spoils the plain pages so decoding must work. */
 static int turn_around(struct bench_device *bench,
 		       const struct bench_data *data, uint32_t codecs,
 		       struct why *why)

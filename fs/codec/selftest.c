@@ -139,8 +139,7 @@ static int check_encoders(struct selftest *test, uint32_t codecs)
 	return err;
 }
 
-/* batch_collect() is the judge: it has the CRCs, and retries what is refused.
- */
+/* batch_collect() judges: it has the CRCs, and retries what is refused. */
 static int check_decoders(struct selftest *test)
 {
 	struct decode_page pages[COUNT];

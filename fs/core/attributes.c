@@ -1,5 +1,4 @@
-/* stat(2), readlink(2), and the calls that set modes, owners, sizes and times.
- */
+/* stat(2), readlink(2), and setting modes, owners, sizes and times. */
 #include <string.h>
 
 #include "fs/core/acl.h"

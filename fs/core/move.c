@@ -134,8 +134,7 @@ int move_pack(struct volume *volume, uint64_t id)
 	if (err != -ENOENT)
 		return err;
 
-	/* Live bytes with no run are a wrong account, which only repair mends.
-	 */
+	/* Live bytes with no run are a wrong account, for repair to mend. */
 	struct meta_pack pack;
 	return !moved && !meta_pack_get(volume->reader, id, &pack) &&
 			       pack.live_bytes

@@ -24,8 +24,7 @@ struct patch {
 	struct dirty_page *pages[PATCH_PAGES];
 	bool is_zero[PATCH_PAGES];
 	struct segment *segments[PATCH_SEGMENTS];
-	uint64_t fetched[2]; /* the slots that the two edge pages were read from
-			      */
+	uint64_t fetched[2]; /* the slots that the edge pages came from */
 };
 
 void patch_init(struct patch *patch, uint64_t ino, uint64_t offset, size_t size,

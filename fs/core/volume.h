@@ -77,8 +77,7 @@ int volume_view_open(struct volume *volume, bool frozen,
 		     struct volume_view *out);
 void volume_view_close(struct volume *volume, struct volume_view *view);
 
-/* Names one stored page. Valid until the page dies; a move does not change it.
- */
+/* Names one stored page. Valid until the page dies, wherever it is moved. */
 struct page_ref {
 	uint64_t run;
 	unsigned index;

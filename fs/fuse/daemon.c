@@ -39,8 +39,7 @@ static int prepare_process(void)
 {
 	sigset_t ending;
 
-	/* Short of memory, the kernel must not wait for us on our own behalf.
-	 */
+	/* Short of memory, the kernel must not wait for us on our behalf. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
 	fuse_set_log_func(log_libfuse);
 

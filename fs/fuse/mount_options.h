@@ -27,8 +27,7 @@ struct mount_options {
 		.codec.accel = ACCEL_AUTO                                      \
 	}
 
-/* Adds a list with commas, in any letter case. Of two at odds, the last wins.
- */
+/* Adds a list with commas, in any letter case. In a clash, the last wins. */
 int mount_options_parse(const char *list, struct mount_options *options,
 			struct why *why);
 

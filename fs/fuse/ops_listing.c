@@ -109,8 +109,7 @@ static void list(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 	int err =
 		reply.bytes && reply.held ? fill(&reply, ino, cookie) : -ENOMEM;
 
-	/* After a failure, what was gathered goes first; the next call fails.
-	 */
+	/* After a failure, what was gathered goes; the next call fails. */
 	if (err && !reply.size)
 		server_reply(request, ino, err);
 	else if (fuse_reply_buf(request, reply.bytes, reply.size))

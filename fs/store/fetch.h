@@ -14,8 +14,7 @@ struct fetcher;
 /* Where one page is, and what became of reading it. */
 struct page_place {
 	struct pack_file *file; /* pinned; NULL if the page cannot be reached */
-	bool starved; /* for lack of memory or descriptors, which is no damage
-		       */
+	bool starved; /* for lack of memory or descriptors: no damage */
 	uint32_t offset, bytes;		/* of the page, or of its solid frame */
 	uint32_t solid_at, solid_bytes; /* within the frame's plain bytes */
 	struct page_info info;

@@ -4,8 +4,7 @@
 
 #include "meta/rows.h"
 
-/* Where page `index` starts in the frame's plain bytes; `count` gives the end.
- */
+/* Where page `index` starts in the frame's plain bytes; `count` is the end. */
 uint32_t solid_run_plain_at(const struct meta_run *run, unsigned index);
 
 /*

@@ -296,8 +296,7 @@ static bool is_on_network(const struct store *store)
 static int enter(struct store *store, const struct store_options *options,
 		 struct why *why)
 {
-	/* Before the lock too, whose file a stranger's directory must not get.
-	 */
+	/* Before the lock too: a stranger's directory must not get one. */
 	int err = load_label(store, options->salvage, why);
 
 	if (!err && options->refuse_network && !options->read_only &&

@@ -264,8 +264,7 @@ static ir_val length_bytes(ir_val length)
 {
 	ir_val rounded = ir_add(length, LZ4_BYTE_MAX - LZ4_NIBBLE_MAX);
 
-	/* Exact below 2^16. ptxas would divide at run time, even by a constant.
-	 */
+	/* Exact below 2^16. ptxas divides at run time, even by a constant. */
 	return ir_shr(ir_mul(rounded, (1 << 23) / LZ4_BYTE_MAX + 1), 23);
 }
 

@@ -6,8 +6,7 @@
 #include "ptxgen/kernels/rze.h"
 
 enum {
-	/* A strip's bits of the first bitmap come in groups, of 8 words each.
-	 */
+	/* A strip's bits of the first bitmap come in groups of 8 words. */
 	GROUPS = 4,
 	GROUP_WORDS = STRIP_WORDS / GROUPS,
 

@@ -88,8 +88,7 @@ static void reduce_level(const struct rze_warp *z, ir_val from, ir_val bytes,
 			       marks);
 		}
 		if (writing) {
-			/* The shift drops the bits of this lane and later ones.
-			 */
+			/* The shift drops this lane's bits and later ones. */
 			ir_val rank =
 				ir_popcount(ir_shl(marks, ir_sub(32, lane)));
 

@@ -42,8 +42,7 @@ static int set_up(void **state)
 	return 0;
 }
 
-/* No test may leave a helper behind, even as a zombie, or an unread log line.
- */
+/* No test may leave an unread log line, or a helper, even as a zombie. */
 static int tear_down(void **state)
 {
 	(void)state;

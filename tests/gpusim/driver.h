@@ -102,8 +102,7 @@ enum need { NEED_NOTHING, NEED_INIT, NEED_CONTEXT };
 enum result driver_enter(enum need need);
 void driver_leave(const enum result *unused);
 
-/* Holds the lock until the function returns, or returns at once with why not.
- */
+/* Holds the lock until the function returns, or returns why it cannot. */
 #define ENTER(need)                                                            \
 	__attribute__((cleanup(driver_leave))) enum result entered =           \
 		driver_enter(need);                                            \

@@ -228,8 +228,7 @@ static void shortest_sequences(void **state)
 	assert_all_are(&batch, KERNEL_PAGE_OK);
 }
 
-/* The decoder works in place, and these bring its output closest to its input.
- */
+/* The decoder works in place: these bring its output closest to its input. */
 static void streams_that_end_in_their_largest_part(void **state)
 {
 	struct batch batch = { 0 };

@@ -26,8 +26,7 @@ static void assert_cost(const struct batch *batch, enum kernel_id kernel,
 	assert_in_range(passes, 0, SHARED_PASSES_MAX);
 }
 
-/* Encodes `plain`, which must all go to `codec`, and decodes it in `encoded`.
- */
+/* Encodes `plain`, which must all go to `codec`, and decodes `encoded`. */
 static void run_both_ways(struct batch *plain, enum codec_id codec,
 			  struct batch *encoded)
 {

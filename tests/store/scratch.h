@@ -16,8 +16,7 @@
 struct scratch {
 	char path[64];
 	int dir_fd;
-	/* Of each enum io_op: the calls so far, and how many more are to fail.
-	 */
+	/* Of each enum io_op: the calls so far, and how many are to fail. */
 	atomic_int calls[IO_REMOVE + 1], failures[IO_REMOVE + 1];
 	int failure; /* a negative errno */
 };

@@ -28,8 +28,7 @@ void sample_walk(uint64_t *seed, uint8_t param, unsigned step_bits,
 		 uint8_t *page);
 void sample_weights(uint64_t *seed, uint8_t param, uint8_t *page);
 
-/* Any kind, and one time in four cut short and zero-padded. Returns its size.
- */
+/* Any kind; one time in four, cut short and padded. Returns its size. */
 size_t sample_any_page(uint64_t *seed, uint8_t *page);
 
 uint8_t sample_numeric_param(uint64_t *seed);
