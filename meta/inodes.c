@@ -107,9 +107,9 @@ int meta_inode_get(struct meta_db *db, uint64_t ino, struct meta_inode *out)
 int meta_inode_get_range(struct meta_db *db, uint64_t ino, uint64_t end_ino,
 			 struct meta_inode *out)
 {
-	sqlite3_stmt *stmt = DB_QUERY(
-		db, "SELECT * FROM inode WHERE ino >= ?1 AND ino < ?2", ino,
-		end_ino);
+	sqlite3_stmt *stmt =
+		DB_QUERY(db, "SELECT * FROM inode WHERE ino >= ?1 AND ino < ?2",
+			 ino, end_ino);
 	int count = 0;
 
 	while (ino + count < end_ino && db_row(stmt) &&

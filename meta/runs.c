@@ -175,7 +175,7 @@ int meta_run_put(struct meta_db *db, const struct meta_run *old,
 
 int meta_run_settle(struct meta_db *db, uint64_t id)
 {
-	struct meta_run run;
+	struct meta_run run = { 0 };
 	int err = meta_run_get(db, id, &run);
 
 	if (err)

@@ -102,8 +102,8 @@ static bool finish(struct transfer *transfer, const struct directory *directory)
 static int remember(struct transfer *transfer, const char *path,
 		    const struct stat *status)
 {
-	size_t size = strlen(path);
-	struct directory *directory = calloc(1, sizeof(*directory) + size + 1);
+	size_t size = strlen(path) + 1;
+	struct directory *directory = calloc(1, sizeof(*directory) + size);
 
 	if (!directory)
 		return -ENOMEM;

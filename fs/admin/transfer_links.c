@@ -16,8 +16,8 @@ struct group {
 
 static struct name *new_name(const char *path)
 {
-	size_t size = strlen(path);
-	struct name *name = calloc(1, sizeof(*name) + size + 1);
+	size_t size = strlen(path) + 1;
+	struct name *name = calloc(1, sizeof(*name) + size);
 
 	if (name)
 		memcpy(name->path, path, size);

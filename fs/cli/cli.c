@@ -76,8 +76,10 @@ struct size_text cli_size(uint64_t bytes)
 	double value = (double)bytes / 1024;
 	int unit = 0;
 
-	for (; value >= 1024; value /= 1024)
+	while (value >= 1024) {
+		value /= 1024;
 		unit++;
+	}
 	if (bytes < 1024)
 		snprintf(size.text, sizeof(size.text), "%" PRIu64 " B", bytes);
 	else

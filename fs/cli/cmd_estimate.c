@@ -58,7 +58,7 @@ static int run(int argc, char **argv)
 		{ "json", no_argument, NULL, 'j' },
 		{ 0 },
 	};
-	struct job_progress watched = { 0 };
+	struct job_progress watched = { .stop = false };
 	bool as_json = false;
 	struct why why;
 	json_t *result;

@@ -73,7 +73,7 @@ int moving_run(int argc, char **argv,
 	       int (*transfer)(const struct transfer_request *request,
 			       json_t **result_out, struct why *why))
 {
-	struct job_progress watched = { 0 };
+	struct job_progress watched = { .stop = false };
 	struct transfer_request request = { .codec.accel = ACCEL_AUTO,
 					    .progress = &watched };
 	bool as_json = false;

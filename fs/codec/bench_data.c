@@ -202,8 +202,10 @@ static int by_time(const void *a, const void *b)
 
 static double median_ns(struct bench_passes *passes)
 {
+	size_t middle = (passes->count - 1) / 2;
+
 	qsort(passes->ns, passes->count, sizeof(*passes->ns), by_time);
-	return (double)passes->ns[passes->count / 2 - !(passes->count % 2)];
+	return (double)passes->ns[middle];
 }
 
 int bench_conclude(const struct bench_data *data, uint64_t encoded_bytes,

@@ -43,10 +43,10 @@ struct encode_page {
 };
 
 struct decode_page {
-	struct page_info info; /* untrusted */
 	const uint8_t *encoded;
-	uint8_t *plain; /* receives PAGE_BYTES */
-	int err;	/* receives 0, or -EIO as the CPU decoder judges it */
+	uint8_t *plain;	       /* receives PAGE_BYTES */
+	struct page_info info; /* untrusted */
+	int err; /* receives 0, or -EIO as the CPU decoder judges it */
 };
 
 /* Whether someone is waiting. Under ACCEL_AUTO that keeps work on the CPU. */

@@ -23,7 +23,7 @@ struct faults {
 	_Atomic int64_t fired;
 	int64_t as_quota;  /* a full disk says EDQUOT */
 	char unsynced[32]; /* a path that contains this is never synced */
-	char only[32]; /* if set, only paths that contain it count */
+	char only[32];	   /* if set, only paths that contain it count */
 };
 
 static struct faults *faults;

@@ -59,10 +59,12 @@ void work_encode(struct work *work, struct codec *codec,
 	for (size_t i = 0; i < work->count; i++) {
 		struct decode_page *page = &work->back[i];
 
-		*page = (struct decode_page){ work->pages[i].info,
-					      work->encoded + at,
-					      work->decoded + i * PAGE_BYTES,
-					      1 };
+		*page = (struct decode_page){
+			.info = work->pages[i].info,
+			.encoded = work->encoded + at,
+			.plain = work->decoded + i * PAGE_BYTES,
+			.err = 1,
+		};
 		assert_int_equal(
 			page_decode(&page->info, page->encoded, page->plain),
 			0);
