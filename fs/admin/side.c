@@ -177,6 +177,8 @@ const char *side_strerror(int err)
 		return "another filesystem is mounted there";
 	case -EDEADLK:
 		return "it is the store itself";
+	case -EALREADY:
+		return "it is a store that is mounted or in use";
 	default:
 		return strerror(-err);
 	}

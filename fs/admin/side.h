@@ -41,7 +41,7 @@ struct side_ops {
 	int (*stat)(const struct node *dir, const char *name, struct stat *out);
 	/*
 	 * -ESTALE if it is not of this type. A directory may give -EXDEV for a
-	 * mountpoint, and -EDEADLK for the store.
+	 * mountpoint, -EDEADLK for the store, and -EALREADY for another in use.
 	 */
 	int (*open)(const struct node *dir, const char *name, mode_t type,
 		    struct node *out);

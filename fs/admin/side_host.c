@@ -13,6 +13,7 @@
 
 #include "base/crc.h"
 #include "fs/admin/side.h"
+#include "fs/store/lock.h"
 
 struct host {
 	struct side side; /* first, since side_close() frees it */
@@ -82,11 +83,13 @@ static int check_opened(struct node *node, mode_t type)
 		return -ESTALE;
 	if (stat_same_inode(&node->stat, &host_of(node)->store))
 		return -EDEADLK;
-	if (S_ISDIR(type) &&
-	    !stat_same_inode(&node->stat, &node->side->top.stat) &&
-	    is_mountpoint(node))
+	if (!S_ISDIR(type) ||
+	    stat_same_inode(&node->stat, &node->side->top.stat))
+		return 0;
+	if (is_mountpoint(node))
 		return -EXDEV;
-	return 0;
+	/* A copy would be torn, and a move would take packs from its daemon. */
+	return store_is_at(node->id) && lock_is_held(node->id) ? -EALREADY : 0;
 }
 
 static int open_as(const struct node *dir, const char *name, mode_t type,

@@ -81,6 +81,14 @@ static bool has_writer(int dir_fd)
 	return held;
 }
 
+bool lock_is_held(int dir_fd)
+{
+	bool held = flock(dir_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+
+	flock(dir_fd, LOCK_UN);
+	return held || has_writer(dir_fd);
+}
+
 int lock_take(struct store *store, const char *purpose, struct why *why)
 {
 	int64_t start = monotonic_ns();

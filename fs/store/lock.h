@@ -14,6 +14,9 @@ int lock_take(struct store *store, const char *purpose, struct why *why);
 /* Tells others that the holder is finishing, and is worth waiting for. */
 void lock_announce_closing(struct store *store);
 
+/* Whether anyone is reading or writing the store in `dir_fd` right now. */
+bool lock_is_held(int dir_fd);
+
 struct lock_holder {
 	char text[256]; /* empty if no writer has said who it is */
 };

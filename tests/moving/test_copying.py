@@ -243,6 +243,35 @@ def test_without_root_it_says_what_it_could_not_keep(work, source, new_store):
     assert store.stats()["files"] == 1
 
 
+@pytest.mark.parametrize("flags", [(), (MOVE,)])
+@pytest.mark.parametrize("mode", ["rw", "ro"])
+def test_a_store_in_use_is_not_entered(source, store, new_store, flags, mode):
+    inner = new_store("inner", source / "inner").init().mount()
+    (inner.mnt / "f").write_bytes(noise(MIB))
+    inner.remount(mode)
+    files = sorted(inner.path.rglob("*"))
+    problems = reasons(bring_in(store, source, *flags, status=1))
+    assert problems == {"/inner": "not copied: it is a store that is mounted or in use"}
+    assert sorted(inner.path.rglob("*")) == files
+    assert (inner.mnt / "f").read_bytes() == noise(MIB)
+
+    inner.unmount()
+    before = snapshot(source)
+    bring_in(store, source, *flags)
+    assert_same_tree(store.mount().mnt, before)
+
+
+def test_export_writes_nothing_into_a_store_in_use(source, store, new_store, out):
+    (source / "inner").mkdir()
+    write(source / "inner" / "meta.db", b"other", 4_000_000_000)
+    bring_in(store, source)
+    out.mkdir()
+    inner = new_store("inner", out / "inner").init().mount()
+    assert "in use" in reasons(take_out(store, out, status=1))["/inner"]
+    inner.unmount()
+    assert inner.verify()["problems"] == []
+
+
 @pytest.mark.root
 def test_other_filesystems_are_not_entered(source, store, mount_other):
     (source / "mounted").mkdir()
