@@ -1,7 +1,9 @@
 #include "fs/cli/cli.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,10 +32,28 @@ int cli_usage(const char *command, const char *format, ...)
 	return EXIT_USAGE;
 }
 
+/* Changes the name and not the value. False if it had no capitals. */
+static bool lower_option_name(char *word)
+{
+	bool changed = false;
+
+	for (; *word && *word != '='; word++) {
+		changed |= isupper((unsigned char)*word) != 0;
+		*word = (char)tolower((unsigned char)*word);
+	}
+	return changed;
+}
+
 int cli_option(int argc, char **argv, const char *letters,
 	       const struct option *options)
 {
 	int option = getopt_long(argc, argv, letters, options, NULL);
+
+	/* Only now is the word known to be an option, and not one's value. */
+	if (option == '?' && !optopt && lower_option_name(argv[optind - 1])) {
+		optind--;
+		option = getopt_long(argc, argv, letters, options, NULL);
+	}
 	const char *word = argv[optind - 1];
 
 	if (option == ':')

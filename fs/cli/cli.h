@@ -29,7 +29,8 @@ PRINTF_LIKE(2, 3) int cli_usage(const char *command, const char *format, ...);
 
 /*
  * getopt_long() that reports a bad option itself and then returns '?'.
- * `letters` starts with ':'. main() has already answered `--help`.
+ * Long options may be in any letter case. `letters` starts with ':'.
+ * main() has already answered `--help`.
  */
 int cli_option(int argc, char **argv, const char *letters,
 	       const struct option *options);

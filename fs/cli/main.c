@@ -157,7 +157,7 @@ static int print_help(const char *prefix, const char *name,
 
 static bool is_help_option(const char *word)
 {
-	return !strcmp(word, "--help") || !strcmp(word, "-h");
+	return !strcasecmp(word, "--help") || !strcmp(word, "-h");
 }
 
 static bool asks_for_help(int argc, char **argv)
@@ -196,7 +196,7 @@ static int run_command_line(int argc, char **argv)
 	}
 	if (is_help_option(argv[0]) || !strcasecmp(argv[0], "help"))
 		return run_help(argc, argv);
-	if (!strcmp(argv[0], "--version") || !strcmp(argv[0], "-V") ||
+	if (!strcasecmp(argv[0], "--version") || !strcmp(argv[0], "-V") ||
 	    !strcasecmp(argv[0], "version")) {
 		puts("pleatfs " PLEATFS_VERSION);
 		return check_output(0, 0);

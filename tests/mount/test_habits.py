@@ -34,6 +34,17 @@ def test_bad_usage(command):
     assert "--help" in refusal(command, "one", "two", "three", status=status)
 
 
+def test_long_options_take_any_letter_case(store):
+    clean = pleatfs("stats", "--json", "--depth", "1", store.path).stdout
+    assert pleatfs("stats", "--JSON", "--Depth", "1", store.path).stdout == clean
+    assert pleatfs("stats", store.path, "--DEPTH=1", "--Json").stdout == clean
+    assert pleatfs("stats", "--HELP").stdout == pleatfs("stats", "--help").stdout
+    assert pleatfs("--Version").stdout == pleatfs("--version").stdout
+    assert "not 'One'" in refusal("stats", "--DEPTH=One", store.path, status=2)
+    assert "not '--JSON'" in refusal("stats", "--DEPTH", "--JSON", store.path, status=2)
+    assert "unknown option '--bogus'" in refusal("stats", "--BOGUS", store.path, status=2)
+
+
 def test_the_version_is_the_projects():
     version = re.search(r" version: '(.*)'", (ROOT / "meson.build").read_text())[1]
     assert pleatfs("--version").stdout == f"pleatfs {version}\n"
