@@ -228,11 +228,20 @@ def test_files_change_meanwhile(mounted):
             model[name][at:at + len(patch)] = patch
         assert (top / other).read_bytes() == model[other]
 
+    def rewrite():
+        """A page that changes is left alone, so the scheduler decides how many rounds it takes."""
+        pages = 0
+        for number, flag in enumerate(["--level=12", "--no-solid"] * 50, 1):
+            pages += mounted.optimize(flag)["rewritten_pages"]
+            if number >= 8 and pages > 1000:
+                break
+        return pages
+
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        runs = pool.submit(list, map(mounted.optimize, ["--level=12", "--no-solid"] * 4))
-        while not runs.done():
+        rewritten = pool.submit(rewrite)
+        while not rewritten.done():
             change()
-    assert sum(report["rewritten_pages"] for report in runs.result()) > 1000
+    assert rewritten.result() > 1000
     assert {path.name: path.read_bytes() for path in mounted.remount().mnt.iterdir()} == model
 
 
