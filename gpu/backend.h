@@ -66,7 +66,6 @@ struct backend {
 extern const struct backend backend_cuda;
 extern const struct backend backend_webgpu;
 
-/* NULL if this build lacks it. */
 const struct backend *backend_find(enum gpu_api api);
 
 size_t backend_buffer_bytes(enum kernel_buffer buffer, uint32_t pages);

@@ -82,8 +82,6 @@ static int carry_out_order(struct helper *helper, struct why *why)
 	struct gpu_greeting *greeting = &helper->greeting;
 	struct backend_device *device;
 
-	if (!backend)
-		return why_set(why, -ENODEV, "this build has no host for it");
 	int err = backend->list(&greeting->list, why);
 	if (err || !helper->order.slots)
 		return err;

@@ -152,7 +152,7 @@ static char *path_of(struct search *search, const struct meta_dirent *entry)
 	return prepend("", path);
 }
 
-static int compare_inos(const void *left, const void *right)
+int paths_compare_inos(const void *left, const void *right)
 {
 	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
 
@@ -167,7 +167,7 @@ static int search_directory(struct search *search, uint64_t parent)
 	while (!err && next_entry(search->db, parent, entry.cookie, &entry)) {
 		const uint64_t *wanted =
 			bsearch(&entry.ino, search->inos, search->count,
-				sizeof(*wanted), compare_inos);
+				sizeof(*wanted), paths_compare_inos);
 
 		if (!wanted)
 			continue;

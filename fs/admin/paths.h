@@ -19,4 +19,7 @@ typedef int paths_visit(void *arg, uint64_t ino, const char *path);
 int paths_find(struct meta_db *db, const uint64_t *inos, size_t count,
 	       paths_visit *visit, void *arg);
 
+/* That order, for qsort(). */
+int paths_compare_inos(const void *left, const void *right);
+
 #endif

@@ -28,13 +28,6 @@ static int note_path(void *arg, uint64_t ino, const char *path)
 	return findings_add_change(note->findings, path, note->action);
 }
 
-static int compare_inos(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
 int repair_note(struct rebuild *rebuild, struct array *inos, const char *action)
 {
 	struct note note = { rebuild->check.findings, action };
@@ -43,7 +36,7 @@ int repair_note(struct rebuild *rebuild, struct array *inos, const char *action)
 
 	if (!inos->count)
 		return 0;
-	qsort(items, inos->count, sizeof(*items), compare_inos);
+	qsort(items, inos->count, sizeof(*items), paths_compare_inos);
 	for (size_t i = 0; i < inos->count; i++)
 		if (!distinct || items[distinct - 1] != items[i])
 			items[distinct++] = items[i];

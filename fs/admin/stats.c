@@ -120,8 +120,7 @@ static int largest_first(const void *left, const void *right)
 
 	if (a_bytes != b_bytes)
 		return a_bytes > b_bytes ? -1 : 1;
-	return strcmp(json_string_value(json_object_get(a, "path")),
-		      json_string_value(json_object_get(b, "path")));
+	return strcmp(job_string(a, "path"), job_string(b, "path"));
 }
 
 /* Takes the rows. */

@@ -60,7 +60,7 @@ static bool extend(json_t *last, const json_t *path, uint64_t offset,
 		   uint64_t size)
 {
 	json_t *length = json_object_get(last, "length");
-	uint64_t start = json_integer_value(json_object_get(last, "offset"));
+	uint64_t start = job_number(last, "offset");
 
 	return json_equal(json_object_get(last, "path"), path) &&
 	       start + json_integer_value(length) == offset &&

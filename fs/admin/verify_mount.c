@@ -133,8 +133,7 @@ static int check_volume(struct job *job, struct check *check,
 /* Leaves `*out` NULL if the mount's own will do. */
 static int open_named_codec(struct job *job, struct codec **out)
 {
-	const char *accel =
-		json_string_value(json_object_get(job->request, "accel"));
+	const char *accel = job_string(job->request, "accel");
 	struct codec_options options = { .accel = ACCEL_AUTO };
 	int err = accel ? codec_parse_accel(accel, &options, &job->why) : 0;
 

@@ -65,6 +65,20 @@ int cli_option(int argc, char **argv, const char *letters,
 	return option == ':' ? '?' : option;
 }
 
+int cli_json_option(int argc, char **argv, bool *out)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ 0 },
+	};
+	int option;
+
+	*out = false;
+	while ((option = cli_option(argc, argv, ":", options)) == 'j')
+		*out = true;
+	return option == -1 ? 0 : EXIT_USAGE;
+}
+
 int cli_operands(int argc, char **argv, int count)
 {
 	if (argc - optind < count)
@@ -106,6 +120,12 @@ struct size_text cli_size(uint64_t bytes)
 		snprintf(size.text, sizeof(size.text), "%.*f %ciB",
 			 (value < 10) + (value < 100), value, units[unit]);
 	return size;
+}
+
+void cli_print_bar(FILE *out, double part)
+{
+	for (int i = 0; i < BAR_COLUMNS; i++)
+		fputc(i + 0.5 < part * BAR_COLUMNS ? '#' : '.', out);
 }
 
 void cli_print_json(const json_t *value)

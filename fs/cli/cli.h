@@ -4,11 +4,16 @@
 
 #include <getopt.h>
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/log.h"
 
 enum { EXIT_USAGE = 2 };
+
+/* As mount(8) and umount(8) have them. */
+enum { HELPER_EXIT_USAGE = 1, HELPER_EXIT_FAILURE = 32 };
 
 struct command {
 	const char *name;
@@ -35,6 +40,9 @@ PRINTF_LIKE(2, 3) int cli_usage(const char *command, const char *format, ...);
 int cli_option(int argc, char **argv, const char *letters,
 	       const struct option *options);
 
+/* For a command whose only option is `--json`. 0, or EXIT_USAGE. */
+int cli_json_option(int argc, char **argv, bool *out);
+
 /* 0 if exactly `count` operands follow the options; otherwise cli_usage(). */
 int cli_operands(int argc, char **argv, int count);
 
@@ -48,6 +56,11 @@ struct size_text {
 
 /* "512 B", "1.50 MiB". */
 struct size_text cli_size(uint64_t bytes);
+
+enum { BAR_COLUMNS = 20 };
+
+/* `part` is from 0 to 1. */
+void cli_print_bar(FILE *out, double part);
 
 /* Prints `value` and a newline on stdout. */
 void cli_print_json(const json_t *value);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "fs/admin/job.h"
 #include "fs/cli/accel_options.h"
 #include "fs/cli/commands.h"
 #include "fs/codec/survey.h"
@@ -56,32 +57,27 @@ static json_t *describe_all(const struct codec_options *wanted)
 	return devices;
 }
 
-static const char *text_of(const json_t *device, const char *key)
-{
-	return json_string_value(json_object_get(device, key));
-}
-
 static void print_device(const json_t *device)
 {
-	json_int_t memory =
-		json_integer_value(json_object_get(device, "memory_bytes"));
-	const char *error = text_of(device, "error");
+	json_int_t memory = job_number(device, "memory_bytes");
+	const char *error = job_string(device, "error");
 	bool untested = json_is_null(json_object_get(device, "works"));
 	const char *verdict = untested ? "untested" : "works";
 
-	printf("%-8s %-9s %s", text_of(device, "accel"),
-	       error ? "unusable" : verdict, text_of(device, "name") ?: error);
+	printf("%-8s %-9s %s", job_string(device, "accel"),
+	       error ? "unusable" : verdict,
+	       job_string(device, "name") ?: error);
 	if (memory)
 		printf(", %s", cli_size(memory).text);
-	if (text_of(device, "driver"))
-		printf(", %s", text_of(device, "driver"));
+	if (job_string(device, "driver"))
+		printf(", %s", job_string(device, "driver"));
 	if (json_is_true(json_object_get(device, "software")))
 		printf(" (software, not a GPU)");
-	if (error && text_of(device, "name"))
+	if (error && job_string(device, "name"))
 		printf("\n%19s%s", "", error);
-	else if (text_of(device, "passed_over"))
+	else if (job_string(device, "passed_over"))
 		printf("\n%19saccel=auto passes over it: %s", "",
-		       text_of(device, "passed_over"));
+		       job_string(device, "passed_over"));
 	if (untested)
 		printf("\n%19s'pleatfs devices --accel webgpu' tests it", "");
 	putchar('\n');

@@ -54,19 +54,13 @@ static void print_estimate(const json_t *result)
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ 0 },
-	};
 	struct job_progress watched = { .stop = false };
-	bool as_json = false;
+	bool as_json;
 	struct why why;
 	json_t *result;
-	int option;
 
-	while ((option = cli_option(argc, argv, ":", options)) == 'j')
-		as_json = true;
-	if (option != -1 || cli_operands(argc, argv, 1))
+	if (cli_json_option(argc, argv, &as_json) ||
+	    cli_operands(argc, argv, 1))
 		return EXIT_USAGE;
 
 	struct progress *progress = progress_start(&watched);

@@ -6,9 +6,6 @@
 #include "fs/cli/commands.h"
 #include "fs/fuse/daemon.h"
 
-/* As mount(8) has them. */
-enum { HELPER_EXIT_USAGE = 1, HELPER_EXIT_FAILURE = 32 };
-
 /* A second pass, so that the order of -s and -o does not matter. */
 static int parse_lists(int argc, char **argv, const char *letters,
 		       const struct option *longs,

@@ -70,8 +70,7 @@ static void print_summary(const json_t *result)
 	json_int_t files = job_number(result, "files");
 
 	printf("%s holds %lld file%s, %s. Packs: %s linked, %s copied.\n",
-	       json_string_value(json_object_get(result, "path")), files,
-	       files == 1 ? "" : "s",
+	       job_string(result, "path"), files, files == 1 ? "" : "s",
 	       cli_size(job_number(result, "logical_bytes")).text,
 	       cli_size(job_number(result, "linked_bytes")).text,
 	       cli_size(job_number(result, "copied_bytes")).text);
@@ -79,19 +78,10 @@ static void print_summary(const json_t *result)
 
 static int run(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ 0 },
-	};
-	bool as_json = false;
+	bool as_json;
 
-	for (int option;
-	     (option = cli_option(argc, argv, ":", options)) != -1;) {
-		if (option == '?')
-			return EXIT_USAGE;
-		as_json = true;
-	}
-	if (cli_operands(argc, argv, 2))
+	if (cli_json_option(argc, argv, &as_json) ||
+	    cli_operands(argc, argv, 2))
 		return EXIT_USAGE;
 
 	struct target target;

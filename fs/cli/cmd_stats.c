@@ -6,8 +6,6 @@
 #include "fs/cli/commands.h"
 #include "fs/cli/target.h"
 
-enum { BAR_COLUMNS = 20 };
-
 static bool has(const json_t *stats, const char *key)
 {
 	return json_object_get(stats, key);
@@ -99,7 +97,7 @@ static void print_devices(const char *title, json_t *counts)
 
 static void print_mount(json_t *stats)
 {
-	const char *state = json_string_value(json_object_get(stats, "state"));
+	const char *state = job_string(stats, "state");
 	json_int_t errors = job_number(stats, "errors");
 
 	if (!state)
@@ -124,9 +122,8 @@ static void print_directory(const json_t *row, json_int_t whole_bytes)
 
 	printf("%10s  %10s  %7s  ", cli_size(stored).text, cli_size(plain).text,
 	       ratio(plain, stored).text);
-	for (int i = 0; i < BAR_COLUMNS; i++)
-		putchar(i + 0.5 < part * BAR_COLUMNS ? '#' : '.');
-	printf("  %s\n", json_string_value(json_object_get(row, "path")));
+	cli_print_bar(stdout, part);
+	printf("  %s\n", job_string(row, "path"));
 }
 
 static void print_table(json_t *stats)

@@ -4,9 +4,6 @@
 #include "fs/cli/commands.h"
 #include "fs/fuse/mountpoint.h"
 
-/* As umount(8) has them. */
-enum { HELPER_EXIT_USAGE = 1, HELPER_EXIT_FAILURE = 32 };
-
 static int unmount(int argc, char **argv, const char *letters)
 {
 	static const struct option longs[] = {

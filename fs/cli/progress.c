@@ -12,8 +12,6 @@
 
 #define REDRAW_NS (200 * MS_NS)
 
-enum { BAR_COLUMNS = 20 };
-
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
 
 /* A signal handler has no other way to its context. */
@@ -48,8 +46,7 @@ static void print_amount(FILE *line, uint64_t done, uint64_t total)
 
 	double part = (double)MIN(done, total) / (double)total;
 	fputs(" [", line);
-	for (int i = 0; i < BAR_COLUMNS; i++)
-		fputc(i + 0.5 < part * BAR_COLUMNS ? '#' : '.', line);
+	cli_print_bar(line, part);
 	fprintf(line, "] %d%% of %s", (int)(100 * part), cli_size(total).text);
 }
 

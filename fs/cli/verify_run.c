@@ -8,14 +8,7 @@
 
 static const char *text_of(const json_t *object, const char *key)
 {
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text ? text : "";
-}
-
-static long long number_of(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
+	return job_string(object, key) ?: "";
 }
 
 static size_t count_of(const json_t *object, const char *key)
@@ -37,11 +30,11 @@ static void print_lists(const json_t *result)
 		printf("problem: %s\n", text_of(item, "message"));
 	json_array_foreach (json_object_get(result, "damaged"), i, item)
 		printf("damaged: %s: %lld bytes at offset %lld\n",
-		       text_of(item, "path"), number_of(item, "length"),
-		       number_of(item, "offset"));
-	if (number_of(result, "unlisted"))
+		       text_of(item, "path"), job_number(item, "length"),
+		       job_number(item, "offset"));
+	if (job_number(result, "unlisted"))
 		printf("damaged: %lld more ranges; unmount to list them all\n",
-		       number_of(result, "unlisted"));
+		       job_number(result, "unlisted"));
 }
 
 static const char *remedy(const struct verify_request *request, bool mounted)
@@ -64,8 +57,8 @@ static void print_report(const json_t *result, const char *problem_remedy)
 		       text_of(result, "kept"));
 	if (json_is_true(json_object_get(result, "pages_checked")))
 		printf("Checked %lld files and %lld stored pages (%s).\n",
-		       number_of(result, "files"), number_of(result, "pages"),
-		       cli_size(number_of(result, "plain_bytes")).text);
+		       job_number(result, "files"), job_number(result, "pages"),
+		       cli_size(job_number(result, "plain_bytes")).text);
 	else
 		puts("The contents of files were not checked.");
 	if (count_of(result, "problems"))
