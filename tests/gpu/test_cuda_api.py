@@ -1,5 +1,5 @@
 """gpu/cuda_api.h against the toolkit's cuda.h."""
-import shutil
+import os
 from pathlib import Path
 
 import pytest
@@ -27,16 +27,20 @@ CUDA_FUNCTIONS(SAME_NAME)
 
 @pytest.fixture
 def compile_check(tmp_path):
-    ptxas = shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas"
-    include = Path(ptxas).resolve().parents[1] / "include"
-    if not (include / "cuda.h").exists():
-        pytest.skip("needs cuda.h from the CUDA toolkit, with its ptxas on PATH")
+    # Not found from ptxas: the one on PATH may be a wrapper, far from the toolkit.
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")).resolve()
+
+    def compile_c(source):
+        return run("cc", "-fsyntax-only", "-D_GNU_SOURCE", "-I", tmp_path, "-I", ROOT,
+                   "-I", toolkit / "include", "-xc", "-", input=source, status=None, cwd=tmp_path)
+
+    if compile_c("#include <cuda.h>").returncode:
+        pytest.skip(f"needs cuda.h from the CUDA toolkit, not found in {toolkit}; set CUDA_HOME")
 
     def check(header):
         (tmp_path / "gpu").mkdir()
         (tmp_path / "gpu" / "cuda_api.h").write_text(header)
-        return run("cc", "-fsyntax-only", "-D_GNU_SOURCE", "-I", tmp_path, "-I", ROOT,
-                   "-I", include, "-xc", "-", input=CHECK, status=None, cwd=tmp_path)
+        return compile_c(CHECK)
     return check
 
 
