@@ -34,6 +34,16 @@ static void log_libfuse(enum fuse_log_level level, const char *format,
 	log_line((int)level, "%s", line.text);
 }
 
+/* Once blocked, even a signal that nohup(1) ignores would be delivered. */
+static void add_unless_ignored(sigset_t *set, int number)
+{
+	struct sigaction inherited;
+
+	sigaction(number, NULL, &inherited);
+	if (inherited.sa_handler != SIG_IGN)
+		sigaddset(set, number);
+}
+
 /* Returns a descriptor for the signals that ask it to end. */
 static int prepare_process(void)
 {
@@ -47,8 +57,8 @@ static int prepare_process(void)
 	signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&ending);
 	sigaddset(&ending, SIGTERM);
-	sigaddset(&ending, SIGINT);
-	sigaddset(&ending, SIGHUP);
+	add_unless_ignored(&ending, SIGINT);
+	add_unless_ignored(&ending, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &ending, NULL);
 	return signalfd(-1, &ending, SFD_CLOEXEC);
 }

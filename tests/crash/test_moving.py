@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from crash.faults import CHANGES
-from harness.commands import MIB, run, shell
+from harness.commands import MIB, ignoring, run, shell
 from harness.moving import MOVE, bring_in, reasons, take_out
 from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
 
@@ -26,18 +26,18 @@ def command(store, *args, **options):
     return run("prlimit", "--nofile=32", store.binary, *args, **options)
 
 
-def start_paused(faults, kinds, after, store, *args):
+def start_paused(faults, kinds, after, store, *args, ignored=()):
     faults.pause(kinds, after)
     child = subprocess.Popen([store.binary, *args], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                             text=True)
+                             text=True, **ignoring(*ignored))
     assert os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])
     return child
 
 
-def resume(child):
+def resume(child, status=1):
     child.send_signal(signal.SIGCONT)
     output = child.communicate(timeout=60)
-    assert child.returncode == 1, output
+    assert child.returncode == status, output
     return output
 
 
@@ -92,6 +92,15 @@ def test_ctrl_c_leaves_no_half_file(faulty_store, faults, work):
     assert "run this again" in resume(child)[1] and os.listdir(out) == ["a"]
     take_out(store, out)
     assert_same_tree(out, source)
+
+
+def test_an_import_under_nohup_outlives_a_hangup(source, faulty_store, faults):
+    faults.only = b"source"
+    child = start_paused(faults, ["read"], 0, faulty_store, "import", source, faulty_store.path,
+                         ignored=[signal.SIGHUP])
+    child.send_signal(signal.SIGHUP)
+    resume(child, status=0)
+    assert bring_in(faulty_store, source)["copied_files"] == 0
 
 
 def test_what_changes_after_its_copy_is_left_alone(faulty_store, faults, work):

@@ -5,6 +5,7 @@ PLEATFS names the binary, so that the same tests run on a sanitizer's build.
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -38,6 +39,18 @@ def run(*argv, status=0, timeout=100, **popen):
 def shell(script, *args, **options):
     """Runs a bash script that stops at its first failure. `args` are $1, $2..."""
     return run("bash", "-euo", "pipefail", "-c", script, "bash", *args, **options)
+
+
+def ignoring(*ignored):
+    """Arguments of Popen for a child that ignores just these of SIGINT and SIGHUP.
+
+    Otherwise it ignores what the tests do, under nohup or in the background of a script.
+    """
+    def prepare():
+        for number in signal.SIGINT, signal.SIGHUP:
+            signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
+
+    return {"preexec_fn": prepare}
 
 
 def pleatfs(*args, **options):

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness.calls import fails_with, opened
-from harness.commands import BINARY, MIB, OWNER, PAGE, acting_as, refusal, run, shell, wait_for
+from harness.commands import (BINARY, MIB, OWNER, PAGE, acting_as, ignoring, refusal, run, shell,
+                              wait_for)
 from harness.mounts import mount_at
 from harness.store import Store, holders
 from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
@@ -147,11 +148,20 @@ def test_sigterm_commits_before_it_detaches(store):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_ends_an_idle_mount(store, number):
-    (store.mount().mnt / "f").write_text("kept")
+    (store.mount(**ignoring()).mnt / "f").write_text("kept")
     store.daemon.send_signal(number)
     store.wait()
     assert not store.is_mounted
     assert (store.mount().mnt / "f").read_text() == "kept"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_that_the_caller_ignores_leaves_the_mount(store, number):
+    """As under nohup, or in the background of a script."""
+    store.mount(**ignoring(number)).daemon.send_signal(number)
+    (store.mnt / "f").write_text("kept")
+    assert store.stats()["files"] == 1 and store.is_mounted
+    assert (store.remount().mnt / "f").read_text() == "kept"
 
 
 @pytest.mark.root

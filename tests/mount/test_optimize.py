@@ -11,7 +11,7 @@ import time
 import pytest
 
 from harness.calls import fails_with, opened
-from harness.commands import BINARY, MIB, PAGE, refusal, run, wait_for
+from harness.commands import BINARY, MIB, PAGE, ignoring, refusal, run, wait_for
 from harness.trees import (assert_same_tree, long_prose, make_tree, noise, prose, snapshot,
                            walk)
 
@@ -247,7 +247,7 @@ def test_files_change_meanwhile(mounted):
 
 def start_slowly(store, **popen):
     """Begins an optimize that takes many seconds."""
-    return subprocess.Popen([BINARY, "optimize", "--level=22", store.target], **popen)
+    return subprocess.Popen([BINARY, "optimize", "--level=22", store.target], **ignoring(), **popen)
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "kill the command", "kill the daemon"])
