@@ -6,6 +6,7 @@ base_dep = declare_dependency(
     'io.c',
     'label.c',
     'log.c',
+    'named.c',
     'text.c',
     'thread.c',
     'tree.c',
