@@ -7,6 +7,7 @@ base_dep = declare_dependency(
     'label.c',
     'log.c',
     'named.c',
+    'sharing.c',
     'text.c',
     'thread.c',
     'tree.c',
