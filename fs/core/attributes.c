@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "fs/core/acl.h"
+#include "fs/core/backing.h"
 #include "fs/core/inodes.h"
 #include "fs/core/patch.h"
+#include "fs/core/segments.h"
 #include "fs/core/trim.h"
 
 int files_stat(struct volume *volume, uint64_t ino, struct stat *out)
@@ -13,7 +15,7 @@ int files_stat(struct volume *volume, uint64_t ino, struct stat *out)
 	volume_enter(volume);
 	int err = inode_get(volume, ino, &inode);
 	if (!err)
-		inode_stat(inode, out);
+		inode_stat(volume, inode, out);
 	return volume_leave(volume, err);
 }
 
@@ -42,6 +44,10 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 
 	if (err)
 		return err;
+	/* As on ext4, even the same size gives up the credit past the end. */
+	if (size == (*out)->row.size)
+		backing_revoke(volume, ino, howmany(size, PAGE_BYTES),
+			       FILE_PAGES_MAX);
 	if (size >= (*out)->row.size) {
 		(*out)->row.size = size;
 		return 0;
@@ -105,7 +111,7 @@ int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 		inode_change(volume, inode,
 			     which & SET_SIZE ? STAMP_BOTH : STAMP_CTIME);
 		assign(&inode->row, values, which);
-		inode_stat(inode, out);
+		inode_stat(volume, inode, out);
 	}
 	return volume_leave(volume, err);
 }

@@ -1,4 +1,5 @@
 /* Copies that share stored pages. */
+#include "fs/core/backing.h"
 #include "fs/core/encode.h"
 #include "fs/core/inodes.h"
 #include "fs/core/segments.h"
@@ -77,6 +78,7 @@ static int step(struct volume *volume, struct clone *clone)
 
 	to->row.size = MAX(to->row.size, clone->to_page * PAGE_BYTES + bytes);
 	inode_change(volume, to, STAMP_BOTH);
+	backing_spend(volume, clone->to, clone->to_page * PAGE_BYTES, bytes);
 	clone->from_page += count;
 	clone->to_page += count;
 	clone->bytes -= bytes;
@@ -102,6 +104,9 @@ ssize_t files_clone(struct volume *volume, uint64_t from, uint64_t from_offset,
 	volume_enter(volume);
 	while ((more = step(volume, &clone)) > 0)
 		volume_pause(volume);
+	/* The caller then copies the bytes, and credit covers that. */
+	if (io_is_full(more) && credit_of_file(&volume->credits, to).pages)
+		more = -EOPNOTSUPP;
 	volume_leave(volume, more);
 	if (clone.bytes < size)
 		return (ssize_t)(size - clone.bytes);

@@ -14,9 +14,9 @@
  *   V4  A stored page that no slot maps is dead for ever: a slot may take a
  *       page only from another slot, or from a run of its own epoch.
  *
- * Locks, in order: `reclaim_lock`, the baton (commit.h), `lock`. The last is
- * never held across compression, a pack's I/O or a sync. Unless it says
- * otherwise, every function in a private header needs it held.
+ * Locks, in order: `reclaim_lock`, the baton (commit.h), `backing_lock`,
+ * `lock`. The last is never held across compression, a pack's I/O or a sync.
+ * Unless it says otherwise, every function in a private header needs it held.
  */
 #ifndef FS_CORE_CORE_H
 #define FS_CORE_CORE_H
@@ -26,6 +26,7 @@
 
 #include "base/tree.h"
 #include "fs/core/cache.h"
+#include "fs/core/credit.h"
 #include "fs/core/dirty.h"
 #include "fs/core/files.h"
 #include "fs/store/fetch.h"
@@ -59,7 +60,9 @@ struct volume {
 	struct pack_files pack_files;
 	struct fetcher *fetcher;
 	struct reserve reserve;
-	struct io_room pack_room; /* lets packs draw on the reserve */
+	struct reserve backing;	      /* of the credits */
+	pthread_mutex_t backing_lock; /* for filling and trimming it */
+	struct io_room pack_room;     /* lets packs draw on the reserve */
 	pthread_t threads[ENCODERS_MAX + 2];
 	unsigned thread_count, encoder_count;
 	_Atomic uint64_t errors;
@@ -78,6 +81,9 @@ struct volume {
 	struct cache cache;
 	uint64_t next_missed_ino; /* if inodes are asked for in order */
 	struct tree holds;
+	struct credits credits;
+	uint64_t asked_pages; /* that calls of fallocate(2) are finding space
+				 for */
 	struct dirty_queue spare_pages;
 	uint64_t next_ino, next_cookie, next_run;
 

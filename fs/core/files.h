@@ -125,11 +125,16 @@ ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 		    const void *bytes, size_t size);
 
 /*
- * fallocate(2), with KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. Zeros take no space,
- * so none is set aside. A failure may leave part of the range zeroed.
+ * fallocate(2), with KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. Unless it punches,
+ * it gives the range credit: a write that touches only pages with credit cannot
+ * fail for lack of space. A failure may leave part of the range zeroed.
  */
 int files_allocate(struct volume *volume, uint64_t ino, int mode,
 		   uint64_t offset, uint64_t size);
+
+/* Narrows a range of bytes to its first stretch that has credit, if any has. */
+bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,
+		       uint64_t *end);
 
 /* SEEK_DATA or SEEK_HOLE. Returns the offset, or -ENXIO. */
 int64_t files_seek(struct volume *volume, uint64_t ino, uint64_t offset,

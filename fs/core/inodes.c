@@ -130,11 +130,23 @@ static uint64_t count_shown_pages(const struct meta_inode *row)
 	return is_nearly_whole ? all : MIN(row->pages, all);
 }
 
-void inode_stat(const struct inode *inode, struct stat *out)
+/* As on ext4, what fallocate(2) has set aside counts, even past the end. */
+static uint64_t count_held_pages(struct volume *volume,
+				 const struct meta_inode *row)
+{
+	struct credit_summary credit =
+		credit_of_file(&volume->credits, row->ino);
+
+	return MIN(count_shown_pages(row) + credit.pages,
+		   howmany(MAX(row->size, credit.end_bytes), PAGE_BYTES));
+}
+
+void inode_stat(struct volume *volume, const struct inode *inode,
+		struct stat *out)
 {
 	const struct meta_inode *row = &inode->row;
 	bool is_directory = S_ISDIR(row->mode);
-	uint64_t pages = is_directory ? 1 : count_shown_pages(row);
+	uint64_t pages = is_directory ? 1 : count_held_pages(volume, row);
 
 	*out = (struct stat){
 		.st_ino = row->ino,

@@ -21,7 +21,8 @@ void inode_change(struct volume *volume, struct inode *inode, unsigned stamps);
 void inode_set_xattrs(struct volume *volume, struct inode *inode,
 		      struct blob xattrs);
 
-void inode_stat(const struct inode *inode, struct stat *out);
+void inode_stat(struct volume *volume, const struct inode *inode,
+		struct stat *out);
 
 int inode_hold(struct volume *volume, uint64_t ino);
 bool inode_is_held(struct volume *volume, uint64_t ino);

@@ -51,7 +51,7 @@ int files_lookup(struct volume *volume, uint64_t parent, const char *name,
 	volume_enter(volume);
 	int err = lookup(volume, parent, name, &inode);
 	if (!err)
-		inode_stat(inode, out);
+		inode_stat(volume, inode, out);
 	return volume_leave(volume, err);
 }
 
@@ -166,7 +166,7 @@ int files_make(struct volume *volume, uint64_t parent, const char *name,
 		err = name ? make_named(volume, parent, name, file, &inode)
 			   : make_unnamed(volume, parent, file, &inode);
 	if (!err)
-		inode_stat(inode, out);
+		inode_stat(volume, inode, out);
 	return volume_leave(volume, err);
 }
 
@@ -198,7 +198,7 @@ int files_link(struct volume *volume, uint64_t ino, uint64_t parent,
 		inode->row.nlink++;
 		inode_change(volume, inode, STAMP_CTIME);
 		entry_set(volume, place.directory, place.entry, inode);
-		inode_stat(inode, out);
+		inode_stat(volume, inode, out);
 	}
 	return volume_leave(volume, err);
 }

@@ -1,6 +1,7 @@
 #include "fs/core/space.h"
 
 #include "base/thread.h"
+#include "fs/core/backing.h"
 #include "fs/core/commit.h"
 #include "fs/core/reclaim.h"
 
@@ -91,20 +92,28 @@ int space_admit(struct volume *volume, enum need need)
 	if (volume->store->read_only)
 		return -EROFS;
 	volume->changed_ns = monotonic_ns();
-	if (need == NEED_TO_GROW)
+	if (need != NEED_TO_FREE)
 		volume->written_ns = volume->changed_ns;
 	for (;;) {
 		int err = commit_throttle(volume);
 
-		if (err || volume->reserve.bytes >= wanted_reserve(volume))
+		if (err)
 			return err;
-		err = fill_reserve(volume);
-		if (io_is_full(err) && need == NEED_TO_FREE) {
+		if (volume->reserve.bytes < wanted_reserve(volume))
+			err = fill_reserve(volume);
+		else if (need == NEED_TO_GROW && backing_lack(volume))
+			err = backing_fill(volume, false);
+		else
+			return 0;
+		/* Spent credit has paid for the metadata of its pages. */
+		if (io_is_full(err) && backing_surplus(volume)) {
+			err = backing_trim(volume);
+		} else if (io_is_full(err) && need != NEED_TO_GROW) {
 			err = make_way_to_free(volume);
 			return volume->latched ? -EROFS : err;
-		}
-		if (io_is_full(err))
+		} else if (io_is_full(err)) {
 			err = make_way_to_grow(volume, err, &tries);
+		}
 		if (err)
 			return err;
 	}
@@ -132,6 +141,8 @@ int space_claim(struct volume *volume, uint64_t bytes, enum need need)
 
 		if (err || packs_try_claim(volume->packs, bytes))
 			return err;
+		if (need == NEED_CREDITED)
+			return backing_claim(volume, bytes);
 		volume_leave(volume, 0);
 		err = packs_claim(volume->packs, bytes,
 				  need == NEED_TO_FREE ? &volume->pack_room
@@ -145,15 +156,38 @@ int space_claim(struct volume *volume, uint64_t bytes, enum need need)
 	}
 }
 
+int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
+		       uint64_t size)
+{
+	uint64_t pages = credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
+				     howmany(offset + size, PAGE_BYTES));
+	int tries = 0, err = pages ? space_admit(volume, NEED_TO_GROW) : 0;
+
+	volume->asked_pages += pages;
+	while (!err && pages && (err = backing_fill(volume, true)))
+		if (io_is_full(err))
+			err = make_way_to_grow(volume, err, &tries);
+	volume->asked_pages -= pages;
+	if (!err)
+		err = credit_grant(&volume->credits, ino, offset, size);
+	if (err)
+		backing_trim(volume);
+	return err;
+}
+
 int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes)
 {
+	int err = backing_trim(volume);
 	uint64_t wanted = wanted_reserve(volume);
 
 	volume_leave(volume, 0);
-	int err = reserve_trim(&volume->reserve, wanted + slack_bytes);
+	if (!err)
+		err = reserve_trim(&volume->reserve, wanted + slack_bytes);
 	if (!err)
 		err = reserve_fill(&volume->reserve, wanted);
 	volume_enter(volume);
+	if (!err && backing_lack(volume))
+		err = backing_fill(volume, false);
 	return io_is_full(err) ? 0 : err;
 }
 
@@ -178,15 +212,19 @@ int volume_statfs(struct volume *volume, struct statvfs *out)
 
 	uint64_t held = volume->store->read_only ? RESERVE_BYTES
 						 : volume->reserve.bytes;
-	uint64_t lack = howmany(RESERVE_BYTES - MIN(held, RESERVE_BYTES),
-				MAX(out->f_frsize, 1));
-	out->f_bfree -= MIN(out->f_bfree, lack);
-	out->f_bavail -= MIN(out->f_bavail, lack);
+	uint64_t block_bytes = MAX(out->f_frsize, 1);
+
+	volume_enter(volume);
+	uint64_t surplus = backing_surplus(volume) / block_bytes;
+	uint64_t lack = howmany(RESERVE_BYTES - MIN(held, RESERVE_BYTES) +
+					backing_lack(volume),
+				block_bytes);
+	out->f_bfree += surplus - MIN(out->f_bfree + surplus, lack);
+	out->f_bavail += surplus - MIN(out->f_bavail + surplus, lack);
 	out->f_namemax = NAME_BYTES_MAX;
 
 	/* Inodes are limited only by space, at about this much for each. */
 	out->f_ffree = out->f_favail = out->f_bavail * out->f_frsize / 256;
-	volume_enter(volume);
 	out->f_files = out->f_ffree + volume->counters.of[COUNTER_INODES];
 	return volume_leave(volume, 0);
 }

@@ -1,5 +1,6 @@
 #include "fs/core/trim.h"
 
+#include "fs/core/backing.h"
 #include "fs/core/commit.h"
 #include "fs/core/inodes.h"
 #include "fs/core/segments.h"
@@ -9,6 +10,8 @@ static void set_end(struct volume *volume, struct inode *inode, uint64_t size)
 	inode->row.size = size;
 	inode->row.trimming = true;
 	inode->trimmed_page = 0;
+	backing_revoke(volume, inode->row.ino, howmany(size, PAGE_BYTES),
+		       FILE_PAGES_MAX);
 	inode_change(volume, inode, 0);
 }
 
@@ -18,7 +21,8 @@ static int step(struct volume *volume, struct inode *inode)
 	struct meta_inode *row = &inode->row;
 	bool is_dead = !row->nlink && !inode_is_held(volume, row->ino);
 
-	if (is_dead && S_ISREG(row->mode) && row->size)
+	if (is_dead && S_ISREG(row->mode) &&
+	    (row->size || credit_of_file(&volume->credits, row->ino).pages))
 		set_end(volume, inode, 0);
 	if (row->trimming) {
 		inode->trimmed_page = MAX(inode->trimmed_page,

@@ -68,6 +68,8 @@ static struct volume *allocate(struct store *store, struct codec *codec)
 		.store = store,
 		.codec = codec,
 		.reserve.fd = -1,
+		.backing = { .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1 },
+		.backing_lock = PTHREAD_MUTEX_INITIALIZER,
 		.pack_room = { space_release_for_packs, volume },
 		.reclaim_lock = PTHREAD_MUTEX_INITIALIZER,
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
@@ -121,6 +123,8 @@ static void destroy(struct volume *volume)
 	meta_reader_close(volume->reader);
 	meta_close(volume->meta);
 	reserve_close(&volume->reserve);
+	reserve_close(&volume->backing);
+	credits_clear(&volume->credits);
 	codec_close(volume->codec);
 	if (volume->owns_store)
 		store_close(volume->store);
@@ -328,6 +332,8 @@ int volume_close(struct volume *volume)
 		err = volume_sync(volume);
 		stop_threads(volume);
 		inodes_drop_holds(volume);
+		credits_clear(&volume->credits);
+		reserve_trim(&volume->backing, 0);
 		/* Reclaim may make the room that the commit lacked. */
 		if (error_is_passing(err)) {
 			reclaim_step(volume, RECLAIM_BUSY);

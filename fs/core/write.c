@@ -1,6 +1,7 @@
 /* write(2) and fallocate(2). */
 #include <fcntl.h>
 
+#include "fs/core/backing.h"
 #include "fs/core/inodes.h"
 #include "fs/core/patch.h"
 #include "fs/core/segments.h"
@@ -13,6 +14,10 @@ static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
 
 	patch_init(&patch, ino, offset, size, bytes);
 	volume_enter(volume);
+	if (!credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
+			 offset / PAGE_BYTES + patch.count))
+		patch.need = NEED_CREDITED;
+
 	int err = patch_prepare(volume, &patch);
 	if (!err) {
 		struct meta_inode *row = &patch.inode->row;
@@ -20,6 +25,7 @@ static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
 		row->size = MAX(row->size, offset + size);
 		patch_apply(volume, &patch, row->size);
 		inode_change(volume, patch.inode, STAMP_BOTH);
+		backing_spend(volume, ino, offset, size);
 	}
 	return volume_leave(volume, err);
 }
@@ -42,6 +48,21 @@ ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 		done += piece;
 	}
 	return (ssize_t)done;
+}
+
+bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,
+		       uint64_t *end)
+{
+	uint64_t page = *offset / PAGE_BYTES;
+	uint64_t end_page = howmany(*end, PAGE_BYTES);
+
+	volume_enter(volume);
+	bool found = *offset < *end &&
+		     credit_find(&volume->credits, ino, &page, &end_page);
+	volume_leave(volume, 0);
+	*offset = MAX(*offset, page * PAGE_BYTES);
+	*end = MIN(*end, end_page * PAGE_BYTES);
+	return found;
 }
 
 static int zero_part_of_page(struct volume *volume, uint64_t ino, uint64_t from,
@@ -103,14 +124,17 @@ int files_allocate(struct volume *volume, uint64_t ino, int mode,
 	}
 
 	volume_enter(volume);
-	int err = mode & zeroing
-			  ? zero_range(volume, ino, offset, offset + size)
-			  : 0;
+	int err = inode_get_file(volume, ino, &inode);
+	if (!err && size && !(mode & FALLOC_FL_PUNCH_HOLE))
+		err = space_grant_credit(volume, ino, offset, size);
+	if (!err && mode & zeroing)
+		err = zero_range(volume, ino, offset, offset + size);
 	if (!err)
-		err = trim_get_file(
-			volume, ino,
-			mode & zeroing ? NEED_TO_FREE : NEED_TO_GROW, &inode);
+		err = trim_get_file(volume, ino, NEED_TO_FREE, &inode);
 	if (!err) {
+		if (mode & FALLOC_FL_PUNCH_HOLE)
+			backing_revoke(volume, ino, howmany(offset, PAGE_BYTES),
+				       (offset + size) / PAGE_BYTES);
 		if (!(mode & FALLOC_FL_KEEP_SIZE))
 			inode->row.size = MAX(inode->row.size, offset + size);
 		inode_change(volume, inode, STAMP_BOTH);

@@ -24,6 +24,20 @@ int reserve_open(struct reserve *reserve, int dir_fd)
 	return err;
 }
 
+int reserve_open_unnamed(struct reserve *reserve, int dir_fd)
+{
+	static const char name[] = RESERVE_FILE ".new";
+	int err = 0;
+
+	pthread_mutex_lock(&reserve->lock);
+	if (reserve->fd < 0) {
+		reserve->fd = io_open(dir_fd, name, O_RDWR | O_CREAT | O_TRUNC);
+		err = reserve->fd < 0 ? reserve->fd : io_remove(dir_fd, name);
+	}
+	pthread_mutex_unlock(&reserve->lock);
+	return err;
+}
+
 void reserve_close(struct reserve *reserve)
 {
 	if (reserve->fd >= 0)

@@ -24,6 +24,12 @@ struct reserve {
 };
 
 int reserve_open(struct reserve *reserve, int dir_fd);
+
+/*
+ * For one whose `fd` is -1 at first: gives it a file with no name, unless it
+ * has one already.
+ */
+int reserve_open_unnamed(struct reserve *reserve, int dir_fd);
 void reserve_close(struct reserve *reserve);
 
 /* Grows it to at least `bytes`, or as far towards that as the disk allows. */
