@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from crash.disk import Disk
+from crash.disk import HOST, Disk
 from crash.faults import FAULTY_BINARY, Faults
 from harness.commands import MIB
 
@@ -25,12 +25,12 @@ def faulty_store(faults, new_store):
 @pytest.fixture
 def store_on_disk(work, mount_other, faults, new_store):
     """store_on_disk(SIZE) gives a faulty store with a `.disk`. Mark the test `root`."""
-    def make(size=400 * MIB):
+    def make(size=400 * MIB, host=HOST, **popen):
         (work / "memory").mkdir()
         memory = mount_other("-t", "tmpfs", "tmpfs", work / "memory")
-        disk = Disk(memory / "image", work / "disk", size)
+        disk = Disk(memory / "image", work / "disk", size, host)
         cleanup.callback(disk.unmount)
-        store = new_store(path=disk.top / "store", binary=FAULTY_BINARY).init()
+        store = new_store(path=disk.top / "store", binary=FAULTY_BINARY, **popen).init()
         cleanup.callback(store.close)
         store.disk = disk
         return store

@@ -1,6 +1,6 @@
 """A small disk, on a loop device, that can be filled or lose its power.
 
-It is ext4, unless PLEATFS_HOST is xfs or btrfs.
+It is ext4, unless PLEATFS_HOST or the test asks for xfs or btrfs. A tmpfs can only be filled.
 """
 import contextlib
 import ctypes
@@ -18,20 +18,25 @@ WRITE_AND_WAIT = 7
 
 HOST = os.environ.get("PLEATFS_HOST", "ext4")
 # Left alone, ext4 would make up for a missing sync every five seconds, and at a rename.
-MKFS_FLAGS, MOUNT_OPTIONS, LEAST_BYTES = {
+HOSTS = {  # the flags of mkfs, the options of mount, and the least size
     "ext4": ("-b 4096 -m 0 -N 4096 -E lazy_itable_init=0", "loop,commit=600,noauto_da_alloc", 0),
     "xfs": ("", "loop", 512 * MIB),
     "btrfs": ("", "loop,commit=300", 512 * MIB),
-}[HOST]
+}
 
 
 class Disk:
-    def __init__(self, image, top, size):
+    def __init__(self, image, top, size, host=HOST):
         self.image, self.top = image, top
         top.mkdir()
-        image.touch()
-        os.truncate(image, max(size, LEAST_BYTES))
-        run(f"/sbin/mkfs.{HOST}", "-q", *MKFS_FLAGS.split(), image)
+        if host == "tmpfs":
+            self.options = f"size={size}"
+        else:
+            flags, self.options, least_bytes = HOSTS[host]
+            image.touch()
+            os.truncate(image, max(size, least_bytes))
+            run(f"/sbin/mkfs.{host}", "-q", *flags.split(), image)
+        self.host = host
         self.mount()
         (top / "filler").touch()
         with opened(top / "ballast") as ballast:
@@ -40,7 +45,7 @@ class Disk:
             os.fsync(ballast)
 
     def mount(self):
-        run("mount", "-o", MOUNT_OPTIONS, self.image, self.top)
+        run("mount", "-t", self.host, "-o", self.options, self.image, self.top)
 
     def unmount(self):
         """A process that was just killed may still hold its files."""

@@ -1,3 +1,5 @@
 executable('pleatfs-faulty', 'faults.c', objects: pleatfs.extract_all_objects(recursive: false),
   link_args: ['-Wl,--wrap=fdatasync,--wrap=posix_fallocate64,--wrap=pwrite64'],
   dependencies: cli_deps)
+
+shared_module('hollow', 'hollow.c', name_prefix: '', override_options: ['b_sanitize=none'])
