@@ -58,22 +58,57 @@ int meta_extent_delete(struct meta_db *db, uint64_t ino, uint64_t page)
 			 ino, page));
 }
 
+struct slice {
+	uint64_t index, count;
+};
+
+/*
+ * Adds a run's extents to its masks, from the slice `from` on. It stops at the
+ * second extent of one slice, since a third could add nothing. Then it sets
+ * `from` to the next slice and returns 1.
+ */
+static int add_slices(struct meta_db *db, uint64_t run, struct slice *from,
+		      uint32_t *live, uint32_t *shared)
+{
+	sqlite3_stmt *stmt = DB_QUERY(
+		db,
+		"SELECT run_index, count FROM extent INDEXED BY extent_run"
+		" WHERE run = ?1 AND (run_index, count) >= (?2, ?3)"
+		" ORDER BY run_index, count",
+		run, from->index, from->count);
+	uint32_t last_mask = 0;
+
+	while (*shared != RUN_ALL && db_row(stmt)) {
+		uint64_t index = db_int(stmt, 0), count = db_int(stmt, 1);
+		bool goes_back = index < from->index ||
+				 (index == from->index && count < from->count);
+
+		if (!fits_run(index, count) || goes_back)
+			return db_finish(db, stmt, -EIO);
+
+		uint32_t mask = run_mask(index, count);
+		*shared |= *live & mask;
+		*live |= mask;
+		if (mask == last_mask) {
+			*from = (struct slice){ index, count + 1 };
+			return db_finish(db, stmt, 1);
+		}
+		last_mask = mask;
+	}
+	return db_finish(db, stmt, 0);
+}
+
 int meta_extent_usage(struct meta_db *db, uint64_t run, uint32_t *live_out,
 		      uint32_t *shared_out)
 {
-	sqlite3_stmt *stmt = DB_QUERY(
-		db, "SELECT run_index, count FROM extent WHERE run = ?1", run);
+	struct slice from = { 0, 0 };
 	uint32_t live = 0, shared = 0;
+	int more;
 
-	while (shared != RUN_ALL && db_row(stmt)) {
-		uint64_t index = db_int(stmt, 0), count = db_int(stmt, 1);
-
-		if (!fits_run(index, count))
-			return db_finish(db, stmt, -EIO);
-		shared |= live & run_mask(index, count);
-		live |= run_mask(index, count);
-	}
+	do
+		more = add_slices(db, run, &from, &live, &shared);
+	while (more > 0);
 	*live_out = live;
 	*shared_out = shared;
-	return db_finish(db, stmt, 0);
+	return more;
 }

@@ -1,8 +1,10 @@
 /* Every call of meta/rows.h, and the accounts that they keep. */
 #include <dirent.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "meta/db.h"
 #include "tests/unit/meta_rig.h"
 
 static uint64_t counter(struct rig *rig, enum counter which)
@@ -200,6 +202,63 @@ static void extents_decide_what_is_live(void **state)
 	assert_int_equal(meta_stored_bytes(meta_counters(rig->meta)), 0);
 }
 
+static void usage_is_exact_however_extents_overlap(void **state)
+{
+	struct rig *rig = *state;
+	unsigned seed = 1;
+	uint64_t ino = 2;
+
+	OK(meta_begin(rig->meta));
+	for (uint64_t run = 1; run <= 300; run++) {
+		uint32_t live = 0, shared = 0, got_live, got_shared;
+
+		for (int slices = rand_r(&seed) % 12; slices; slices--) {
+			unsigned index = rand_r(&seed) % 8 * 4;
+			unsigned count =
+				1 + rand_r(&seed) % (RUN_PAGES - index);
+
+			for (int times = rand_r(&seed) % 4; times; times--) {
+				map(rig, ino++, 0, run, index, count);
+				shared |= live & run_mask(index, count);
+				live |= run_mask(index, count);
+			}
+		}
+		OK(meta_extent_usage(rig->db, run, &got_live, &got_shared));
+		assert_int_equal(got_live, live);
+		assert_int_equal(got_shared, shared);
+	}
+}
+
+static int count_step(void *steps)
+{
+	++*(uint64_t *)steps;
+	return 0;
+}
+
+static uint64_t steps_of_usage(struct rig *rig, uint64_t run)
+{
+	uint32_t live, shared;
+	uint64_t steps = 0;
+
+	sqlite3_progress_handler(rig->db->sqlite, 1, count_step, &steps);
+	OK(meta_extent_usage(rig->db, run, &live, &shared));
+	sqlite3_progress_handler(rig->db->sqlite, 0, NULL, NULL);
+	assert_int_equal(shared, 3);
+	return steps;
+}
+
+static void usage_costs_the_same_for_many_sharers(void **state)
+{
+	struct rig *rig = *state;
+
+	OK(meta_begin(rig->meta));
+	for (uint64_t ino = 2; ino < 5000; ino++)
+		map(rig, ino, 0, ino < 20 ? 1 : 2, 0, 1 + ino % 2);
+
+	uint64_t few = steps_of_usage(rig, 1);
+	assert_in_range(steps_of_usage(rig, 2), 1, few);
+}
+
 static void packs_follow_their_runs(void **state)
 {
 	struct rig *rig = *state;
@@ -272,6 +331,8 @@ int main(void)
 		RIG_TEST(inodes_are_counted_while_linked),
 		RIG_TEST(entries_are_listed_by_cookie),
 		RIG_TEST(extents_decide_what_is_live),
+		RIG_TEST(usage_is_exact_however_extents_overlap),
+		RIG_TEST(usage_costs_the_same_for_many_sharers),
 		RIG_TEST(packs_follow_their_runs),
 		RIG_TEST(rows_that_break_the_format_are_refused),
 	};
