@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,6 +108,8 @@ static _Noreturn void run_helper(void)
 	struct helper helper = { 0 };
 	pthread_t thread;
 
+	/* A stopped process would never see its parent's socket close. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_NAME, "pleatfs-gpu");
 	if (recv(GPU_FD_CONTROL, &helper.order, sizeof(helper.order), 0) !=
 		    sizeof(helper.order) ||

@@ -79,8 +79,12 @@ static int plan_descriptors(posix_spawn_file_actions_t *plan, const int *theirs,
 }
 
 /*
- * /proc/self/exe is this build even after an upgrade has replaced the file. A
- * session of its own spares the helper the terminal's Ctrl-C.
+ * /proc/self/exe is this build even after an upgrade has replaced the file.
+ *
+ * A process group of its own spares the helper the terminal's Ctrl-C. It stays
+ * in our session, so our death orphans that group, and the kernel then sends it
+ * SIGHUP and SIGCONT if it is stopped. That ends a helper which was stopped
+ * before it could ask for PR_SET_PDEATHSIG.
  */
 static int spawn(struct gpu_link *link, const int *theirs)
 {
@@ -92,8 +96,8 @@ static int spawn(struct gpu_link *link, const int *theirs)
 	sigemptyset(&none);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setflags(&attributes,
-				 POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP |
+						      POSIX_SPAWN_SETSIGMASK);
 	posix_spawn_file_actions_init(&plan);
 	int err = plan_descriptors(&plan, theirs, fd_end(link));
 	if (!err)

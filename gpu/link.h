@@ -3,7 +3,8 @@
  *
  * Invariants:
  *   L1  No call waits for the helper past its deadline.
- *   L2  The helper inherits no descriptor but its own, and exits with us.
+ *   L2  The helper inherits no descriptor but its own, and exits with us,
+ *       even if it is stopped.
  *   L3  Messages are checked here. A slot's memory is not: the helper can
  *       write it at any moment, so copy from it first and check the copy.
  *
@@ -16,7 +17,10 @@
 
 struct gpu_link;
 
-/* Starts a helper, and does not wait for it. */
+/*
+ * Starts a helper, and does not wait for it. The helper is killed when the
+ * calling thread ends, so that thread must outlive the link.
+ */
 int gpu_link_open(const struct gpu_order *order, struct gpu_link **out,
 		  struct why *why);
 

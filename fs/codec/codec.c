@@ -15,6 +15,7 @@ static_assert((int)GPU_SLOT_PAGES <= CODEC_BATCH_PAGES_MAX, "as promised");
 
 struct codec {
 	enum accel_kind accel;
+	bool serves_mount;
 	struct codec_tuning tuning;
 	struct device *device; /* NULL under ACCEL_CPU */
 	pthread_mutex_t policy_mutex;
@@ -42,6 +43,8 @@ struct codec_tuning codec_default_tuning(const struct codec_options *options)
 		.start_ns =
 			(options->accel == ACCEL_WEBGPU ? 300 : 60) * SECOND_NS,
 		.watchdog_ns = 2 * SECOND_NS,
+		.job_ns = 250 * MS_NS,
+		.read_ns = 2 * SECOND_NS,
 		.idle_ns = 10 * SECOND_NS,
 		.backoff_ns = SECOND_NS,
 		.backoff_max_ns = 600 * SECOND_NS,
@@ -59,6 +62,7 @@ int codec_open_tuned(const struct codec_options *options,
 	if (!codec)
 		return why_set(why, -ENOMEM, "out of memory");
 	codec->accel = options->accel;
+	codec->serves_mount = options->serves_mount;
 	codec->tuning = *tuning;
 	codec->policy.tuning = &codec->tuning;
 	pthread_mutex_init(&codec->policy_mutex, NULL);
@@ -108,11 +112,11 @@ static void run_on_cpu(struct codec *codec, struct batch *batch)
 }
 
 static int run_on_device(struct codec *codec, struct batch *batch,
-			 int64_t patience_ns)
+			 struct device_patience patience)
 {
 	_Atomic uint64_t *pages = codec->pages[batch->direction];
 	enum accel_kind kind;
-	int err = device_run(codec->device, batch, patience_ns, &kind);
+	int err = device_run(codec->device, batch, patience, &kind);
 
 	if (!err) {
 		pages[kind] += batch->count - batch->damaged;
@@ -121,7 +125,8 @@ static int run_on_device(struct codec *codec, struct batch *batch,
 	return err;
 }
 
-static void run_where_it_wins(struct codec *codec, struct batch *batch)
+static void run_where_it_wins(struct codec *codec, struct batch *batch,
+			      int64_t deadline_ns)
 {
 	struct policy *policy = &codec->policy;
 	int64_t start_ns = monotonic_ns();
@@ -131,8 +136,10 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch)
 		policy_choose(policy, batch->direction, batch->count, start_ns);
 	pthread_mutex_unlock(&codec->policy_mutex);
 
-	int err = patience_ns ? run_on_device(codec, batch, patience_ns)
-			      : -EAGAIN;
+	struct device_patience patience = {
+		.deadline_ns = MIN(deadline_ns, start_ns + patience_ns),
+	};
+	int err = patience_ns ? run_on_device(codec, batch, patience) : -EAGAIN;
 	int64_t cpu_start_ns = monotonic_ns();
 	if (err)
 		run_on_cpu(codec, batch);
@@ -148,30 +155,75 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch)
 	pthread_mutex_unlock(&codec->policy_mutex);
 }
 
-/* A read never waits for a start: the helper may be what is reading. */
-static void run_on_named(struct codec *codec, struct batch *batch,
-			 enum codec_urgency urgency)
+/* The pages of `batch` from `first` on. Their output follows its own. */
+static struct batch rest_of(const struct batch *batch, size_t first)
 {
-	bool read = urgency == CODEC_URGENT && batch->direction == GPU_DECODE;
+	struct batch rest = *batch;
 
-	if ((read && batch->count < CODEC_LARGE_READ_PAGES) ||
-	    run_on_device(codec, batch, read ? DEVICE_IF_FREE : DEVICE_PATIENT))
-		run_on_cpu(codec, batch);
+	rest.count -= first;
+	rest.out_bytes = 0;
+	if (batch->direction == GPU_DECODE) {
+		rest.decode += first;
+	} else {
+		rest.encode += first;
+		rest.out += batch->out_bytes;
+	}
+	return rest;
+}
+
+/*
+ * A slow device gets the batch in short jobs. It then does its share before the
+ * deadline, and the watchdog need not allow for a long job. The CPU does the
+ * rest once a job has failed or is late.
+ */
+static void run_on_named(struct codec *codec, struct batch *batch,
+			 struct device_patience patience)
+{
+	for (size_t done = 0; done < batch->count;) {
+		struct batch job = rest_of(batch, done);
+
+		job.count = MIN(job.count, device_job_pages(codec->device));
+		if (run_on_device(codec, &job, patience)) {
+			job = rest_of(batch, done);
+			run_on_cpu(codec, &job);
+		}
+		batch->out_bytes += job.out_bytes;
+		done += job.count;
+	}
 }
 
 static void run(struct codec *codec, struct batch *batch,
-		enum codec_urgency urgency)
+		enum codec_urgency urgency, int64_t deadline_ns)
 {
-	if (codec->accel == ACCEL_CUDA || codec->accel == ACCEL_WEBGPU)
-		run_on_named(codec, batch, urgency);
+	bool is_named =
+		codec->accel == ACCEL_CUDA || codec->accel == ACCEL_WEBGPU;
+	bool is_read =
+		urgency == CODEC_URGENT && batch->direction == GPU_DECODE;
+	/* A read never waits for a start: the helper may be what is reading. */
+	struct device_patience patience = {
+		.deadline_ns =
+			codec->serves_mount ? deadline_ns : DEVICE_NO_DEADLINE,
+		.queues = !is_read,
+	};
+
+	if (is_named && (!is_read || batch->count >= CODEC_LARGE_READ_PAGES))
+		run_on_named(codec, batch, patience);
 	else if (codec->accel == ACCEL_AUTO && urgency == CODEC_BULK)
-		run_where_it_wins(codec, batch);
+		run_where_it_wins(codec, batch, patience.deadline_ns);
 	else
 		run_on_cpu(codec, batch);
 }
 
 size_t codec_encode(struct codec *codec, struct encode_page *pages,
 		    size_t count, enum codec_urgency urgency, uint8_t *out)
+{
+	return codec_encode_by(codec, DEVICE_NO_DEADLINE, pages, count, urgency,
+			       out);
+}
+
+size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
+		       struct encode_page *pages, size_t count,
+		       enum codec_urgency urgency, uint8_t *out)
 {
 	size_t size = 0;
 
@@ -184,7 +236,7 @@ size_t codec_encode(struct codec *codec, struct encode_page *pages,
 			.out = out + size,
 		};
 
-		run(codec, &batch, urgency);
+		run(codec, &batch, urgency, deadline_ns);
 		size += batch.out_bytes;
 	}
 	return size;
@@ -193,6 +245,10 @@ size_t codec_encode(struct codec *codec, struct encode_page *pages,
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 		  enum codec_urgency urgency)
 {
+	int64_t deadline_ns = DEVICE_NO_DEADLINE;
+
+	if (urgency == CODEC_URGENT && count >= CODEC_LARGE_READ_PAGES)
+		deadline_ns = monotonic_ns() + codec->tuning.read_ns;
 	for (size_t first = 0; first < count; first += GPU_SLOT_PAGES) {
 		struct batch batch = {
 			.direction = GPU_DECODE,
@@ -200,7 +256,7 @@ void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 			.decode = pages + first,
 		};
 
-		run(codec, &batch, urgency);
+		run(codec, &batch, urgency, deadline_ns);
 	}
 }
 

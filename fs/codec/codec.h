@@ -5,6 +5,7 @@
  *   C1  A batch always completes. What a device fails, botches or sits on is
  *       redone on the CPU.
  *   C2  Bytes from a device are checked before the call returns.
+ *   C3  On a mount, no call waits for a device past the caller's deadline.
  *
  * Threads: any number may call at once. A call blocks, and CPU work runs on
  * the caller's thread, so the callers are the thread pool.
@@ -27,6 +28,9 @@ struct codec_options {
 	enum accel_kind accel;
 	unsigned device; /* N of cuda:N */
 	enum codec_set codecs;
+	/* Off a mount nothing is promised by a time, so deadlines are ignored.
+	 */
+	bool serves_mount;
 };
 
 /* Pages handled since codec_open(), by enum accel_kind. */
@@ -80,12 +84,20 @@ enum { CODEC_BATCH_PAGES_MAX = 2048 };
 size_t codec_encode(struct codec *codec, struct encode_page *pages,
 		    size_t count, enum codec_urgency urgency, uint8_t *out);
 
+/*
+ * The same, but the CPU takes over whatever a device has not finished when
+ * monotonic_ns() reaches `deadline_ns`.
+ */
+size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
+		       struct encode_page *pages, size_t count,
+		       enum codec_urgency urgency, uint8_t *out);
+
 /* The kernel's usual read-ahead. A smaller read is not worth a round trip. */
 enum { CODEC_LARGE_READ_PAGES = 32 };
 
 /*
  * Decodes and checks each page. A named device gets every CODEC_BULK batch, and
- * large urgent ones while it is running and has room.
+ * large urgent ones while it is running, has room and answers in time.
  */
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 		  enum codec_urgency urgency);

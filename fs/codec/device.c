@@ -10,9 +10,11 @@ enum {
 	WRONG_RESULTS_MAX = 3,
 	/* How much slower than in its self-test a healthy device may be. */
 	SLOWDOWN_MAX = 8,
+	JOB_PAGES_MIN = 8,
 };
 
 #define NEVER INT64_MAX
+#define ABANDONED_POLL_NS (10 * MS_NS)
 
 enum state { STOPPED, STARTING, READY, STOPPING };
 
@@ -36,6 +38,7 @@ struct device {
 	enum accel_kind kind;
 	struct slot slots[GPU_SLOTS_MAX];
 	int64_t page_ns; /* as measured by the self-test */
+	size_t job_pages;
 	int64_t last_use_ns;
 	int64_t start_asked_ns, start_took_ns;
 
@@ -141,6 +144,13 @@ static struct gpu_order make_order(const struct device *device,
 	return order;
 }
 
+static void size_jobs(struct device *device, int64_t page_ns)
+{
+	int64_t pages = device->tuning.job_ns / MAX(page_ns, 1);
+
+	device->job_pages = MIN(MAX(pages, JOB_PAGES_MIN), GPU_SLOT_PAGES);
+}
+
 static int start_helper(struct device *device, enum accel_kind kind,
 			struct why *why)
 {
@@ -164,10 +174,13 @@ static int start_helper(struct device *device, enum accel_kind kind,
 	err = gpu_link_greet(link, deadline_ns, &greeting, why);
 	err = err ?: selftest_run(link, deadline_ns, &page_ns, why);
 	pthread_mutex_lock(&device->mutex);
-	device->page_ns = page_ns;
-	if (err)
+	if (err) {
 		end_helper(device);
-	return err;
+		return err;
+	}
+	device->page_ns = page_ns;
+	size_jobs(device, page_ns);
+	return 0;
 }
 
 static bool is_absence(int err)
@@ -302,6 +315,7 @@ int device_open(const struct codec_options *options,
 		return why_set(why, -ENOMEM, "out of memory");
 	*device = (struct device){ .options = *options,
 				   .tuning = *tuning,
+				   .job_pages = JOB_PAGES_MIN,
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .for_keeper = PTHREAD_COND_INITIALIZER,
 				   .for_callers = PTHREAD_COND_INITIALIZER };
@@ -340,6 +354,23 @@ bool device_is_ready(struct device *device)
 	return ready;
 }
 
+size_t device_job_pages(struct device *device)
+{
+	pthread_mutex_lock(&device->mutex);
+	size_t pages = device->job_pages;
+	pthread_mutex_unlock(&device->mutex);
+	return pages;
+}
+
+/* A job as small as the self-test shows a GPU's latency, and not its rate. */
+static void learn_rate(struct device *device, size_t pages, int64_t took_ns)
+{
+	pthread_mutex_lock(&device->mutex);
+	if (pages >= device->job_pages)
+		size_jobs(device, took_ns / (int64_t)pages);
+	pthread_mutex_unlock(&device->mutex);
+}
+
 /* The batch may share the device with those before it, and with later ones. */
 static int64_t watchdog_for(const struct device *device, size_t count)
 {
@@ -367,34 +398,38 @@ static struct slot *take_free_slot(struct device *device, size_t count)
 	return NULL;
 }
 
-/* Waits for a change that may free a slot. False if none is to be expected. */
-static bool wait_for_device(struct device *device)
+/* Waits for a change that may free a slot. False if none can come in time. */
+static bool wait_for_device(struct device *device, int64_t deadline_ns)
 {
 	int64_t now_ns = monotonic_ns();
 	int64_t start_overdue_ns = device->start_asked_ns +
 				   device->tuning.watchdog_ns +
 				   SLOWDOWN_MAX * device->start_took_ns;
 
-	if (device->state == STOPPED || now_ns < device->retry_ns ||
-	    (device->state == STARTING && now_ns >= start_overdue_ns))
-		return false;
 	if (device->state == STARTING)
-		thread_wait_until(&device->for_callers, &device->mutex,
-				  start_overdue_ns);
-	else
-		pthread_cond_wait(&device->for_callers, &device->mutex);
+		deadline_ns = MIN(deadline_ns, start_overdue_ns);
+	if (device->state == STOPPED || now_ns < device->retry_ns ||
+	    now_ns >= deadline_ns)
+		return false;
+	/* No thread is woken by the late answer to an abandoned batch. */
+	if (first_abandoned_watchdog(device) != NEVER)
+		deadline_ns = MIN(deadline_ns, now_ns + ABANDONED_POLL_NS);
+	thread_wait_until(&device->for_callers, &device->mutex, deadline_ns);
 	return true;
 }
 
-static struct slot *acquire(struct device *device, size_t count, bool patient)
+static struct slot *acquire(struct device *device, size_t count,
+			    struct device_patience patience)
 {
-	struct slot *slot;
+	struct slot *slot = NULL;
 
 	pthread_mutex_lock(&device->mutex);
 	do {
 		start_if_due(device);
-		slot = take_free_slot(device, count);
-	} while (!slot && patient && wait_for_device(device));
+		if (monotonic_ns() < patience.deadline_ns)
+			slot = take_free_slot(device, count);
+	} while (!slot && patience.queues &&
+		 wait_for_device(device, patience.deadline_ns));
 	pthread_mutex_unlock(&device->mutex);
 	return slot;
 }
@@ -412,15 +447,14 @@ static void release(struct device *device, struct slot *slot, bool abandoned,
 		fail(device, err, why);
 	if (abandoned || device->state != READY)
 		pthread_cond_signal(&device->for_keeper);
-	pthread_cond_signal(&device->for_callers);
+	pthread_cond_broadcast(&device->for_callers);
 	pthread_mutex_unlock(&device->mutex);
 }
 
-int device_run(struct device *device, struct batch *batch, int64_t patience_ns,
-	       enum accel_kind *kind_out)
+int device_run(struct device *device, struct batch *batch,
+	       struct device_patience patience, enum accel_kind *kind_out)
 {
-	bool patient = patience_ns == DEVICE_PATIENT;
-	struct slot *slot = acquire(device, batch->count, patient);
+	struct slot *slot = acquire(device, batch->count, patience);
 	struct why why;
 
 	if (!slot)
@@ -428,15 +462,17 @@ int device_run(struct device *device, struct batch *batch, int64_t patience_ns,
 	*kind_out = device->kind;
 
 	unsigned index = slot - device->slots;
-	int64_t deadline_ns = slot->watchdog_ns;
-	if (!patient)
-		deadline_ns = MIN(deadline_ns, monotonic_ns() + patience_ns);
+	bool leaves_early = patience.deadline_ns < slot->watchdog_ns;
+	int64_t deadline_ns = MIN(patience.deadline_ns, slot->watchdog_ns);
 
+	int64_t start_ns = monotonic_ns();
 	struct gpu_slot *memory = gpu_link_slot(device->link, index);
 	struct gpu_job job = batch_stage(batch, memory);
 	int err = gpu_link_submit(device->link, index, &job, &why);
 	err = err ?: gpu_link_await(device->link, index, deadline_ns, &why);
 	err = err ?: batch_collect(batch, memory, &why);
-	release(device, slot, err == -ETIMEDOUT && !patient, err, &why);
+	if (!err)
+		learn_rate(device, batch->count, monotonic_ns() - start_ns);
+	release(device, slot, err == -ETIMEDOUT && leaves_early, err, &why);
 	return err;
 }

@@ -17,10 +17,13 @@
 #include "fs/codec/batch.h"
 #include "fs/codec/tuning.h"
 
-/* Wait for a start, for a slot, and for an answer until the watchdog fires. */
-#define DEVICE_PATIENT INT64_MAX
-/* The same wait for an answer, but none for a start or a slot. */
-#define DEVICE_IF_FREE (INT64_MAX / 2)
+#define DEVICE_NO_DEADLINE INT64_MAX
+
+/* How long a caller will wait. The watchdog may end the wait sooner. */
+struct device_patience {
+	int64_t deadline_ns;
+	bool queues; /* waits for a start and a slot, not only for the answer */
+};
 
 struct device;
 
@@ -35,13 +38,20 @@ void device_close(struct device *device);
 bool device_is_ready(struct device *device);
 
 /*
- * Does `batch` on the device, and tells its kind. Unless DEVICE_PATIENT, waits
- * only for the answer, and for `patience_ns` at most.
+ * How many pages the device should finish in `job_ns` of the tuning, at the
+ * rate that it last showed, up to a full slot.
+ */
+size_t device_job_pages(struct device *device);
+
+/*
+ * Does `batch` on the device, and tells its kind. A batch that is given up at
+ * the caller's deadline is no failure of the device, unless the watchdog fires
+ * later.
  *
  * -EAGAIN if the batch was not tried, which also asks for a start if one is
  * due. After any error the caller does the batch itself.
  */
-int device_run(struct device *device, struct batch *batch, int64_t patience_ns,
-	       enum accel_kind *kind_out);
+int device_run(struct device *device, struct batch *batch,
+	       struct device_patience patience, enum accel_kind *kind_out);
 
 #endif

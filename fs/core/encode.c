@@ -15,8 +15,15 @@ enum {
 
 #define RETRY_NS (200 * MS_NS)
 
+/*
+ * A change must be durable within five seconds. A device has this long from an
+ * epoch's first change, which leaves the rest for the CPU and the disk.
+ */
+#define DEVICE_DEADLINE_NS (3 * SECOND_NS)
+
 struct batch {
 	struct epoch *epoch;
+	int64_t deadline_ns;
 	size_t count;
 	size_t stored; /* how many of the pages are in runs by now */
 	struct dirty_page *pages[CODEC_BATCH_PAGES_MAX];
@@ -32,6 +39,7 @@ static size_t batch_pages(struct volume *volume)
 static void take(struct batch *batch, struct epoch *epoch, size_t count)
 {
 	batch->epoch = epoch;
+	batch->deadline_ns = epoch->begun_ns + DEVICE_DEADLINE_NS;
 	batch->count = MIN(count, epoch->queued_pages);
 	batch->stored = 0;
 	for (size_t i = 0; i < batch->count; i++) {
@@ -92,7 +100,8 @@ static int store(struct volume *volume, struct batch *batch,
 						.info = batch->pages[i]->info };
 
 	uint8_t *encoded = (uint8_t *)(jobs + count);
-	codec_encode(volume->codec, jobs, count, urgency, encoded);
+	codec_encode_by(volume->codec, batch->deadline_ns, jobs, count, urgency,
+			encoded);
 	int err = append_runs(volume, batch, jobs, encoded);
 	free(jobs);
 	return err;

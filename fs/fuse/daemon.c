@@ -183,6 +183,9 @@ static int serve(struct daemon *daemon, const char *store_path,
 				   !(options->flags & MOUNT_ALLOW_NETWORK) },
 		.codec = options->codec,
 	};
+
+	volume.codec.serves_mount = true;
+
 	int err = volume_open(store_path, &volume, &daemon->server.volume, why);
 
 	if (err)

@@ -104,6 +104,7 @@ struct codec_tuning calm_tuning(enum accel_kind accel)
 	tuning.slots = 2;
 	tuning.start_ns = tuning.watchdog_ns = tuning.idle_ns =
 		3600 * SECOND_NS;
+	tuning.job_ns = tuning.read_ns = 3600 * SECOND_NS;
 	tuning.backoff_ns = tuning.backoff_max_ns = 3600 * SECOND_NS;
 	tuning.warm_up_pages = 0;
 	return tuning;

@@ -110,6 +110,76 @@ static void a_large_read_uses_a_named_device_until_it_hangs(void **state)
 	codec_close(codec);
 }
 
+static struct codec *open_for_mount(const struct codec_tuning *tuning)
+{
+	struct codec_options options = { .accel = ACCEL_CUDA,
+					 .serves_mount = true };
+	struct codec *codec = NULL;
+	struct why why;
+
+	assert_int_equal(codec_open_tuned(&options, tuning, &codec, &why), 0);
+	return codec;
+}
+
+static void encode_soon(struct codec *codec)
+{
+	uint64_t before = counts_of(codec).encoded[ACCEL_CPU];
+
+	codec_encode_by(codec, monotonic_ns() + 20 * MS_NS, work.pages, PAGES,
+			CODEC_URGENT, work.encoded);
+	assert_int_equal(counts_of(codec).encoded[ACCEL_CPU], before + PAGES);
+}
+
+/* The watchdog is an hour away, so only deadlines let these calls return. */
+static void a_deadline_ends_the_wait_for_an_answer_or_a_slot(void **state)
+{
+	struct codec_tuning tuning = calm_tuning(ACCEL_CUDA);
+
+	(void)state;
+	tuning.read_ns = 20 * MS_NS;
+	struct codec *codec = open_for_mount(&tuning);
+	work_encode(&work, codec, CODEC_BULK);
+	stage->cue = ACT_HANG;
+	assert_int_equal(work_decode(&work, codec, CODEC_URGENT), 0);
+	for (unsigned i = 0; i <= tuning.slots; i++)
+		encode_soon(codec);
+
+	/* Lateness is no fault, so the same helper goes on. */
+	stage->cue = ACT_HONEST;
+	encode_until_device_does(codec);
+	assert_int_equal(stage->starts, 1);
+	codec_close(codec);
+}
+
+static void a_deadline_ends_the_wait_for_a_start(void **state)
+{
+	struct codec_tuning tuning = calm_tuning(ACCEL_CUDA);
+
+	(void)state;
+	tuning.idle_ns = 20 * MS_NS;
+	struct codec *codec = open_for_mount(&tuning);
+	WAIT_UNTIL(helper_is_gone());
+	stage->cue = ACT_HANG_AT_START;
+	encode_soon(codec);
+	codec_close(codec);
+}
+
+static void a_slow_device_gets_a_batch_in_short_jobs(void **state)
+{
+	struct codec_tuning tuning = calm_tuning(ACCEL_CUDA);
+
+	(void)state;
+	tuning.job_ns = 1;
+	struct codec *codec = must_open(ACCEL_CUDA, &tuning);
+	stage->jobs = 0;
+	work_encode(&work, codec, CODEC_BULK);
+	assert_in_range(stage->jobs, 2, PAGES);
+	assert_int_equal(work_decode(&work, codec, CODEC_BULK), 0);
+	assert_int_equal(counts_of(codec).encoded[ACCEL_CUDA], PAGES);
+	assert_int_equal(counts_of(codec).decoded[ACCEL_CUDA], PAGES);
+	codec_close(codec);
+}
+
 static const char *const complaints[ACT_COUNT] = {
 	[ACT_HANG] = "stopped answering",
 	[ACT_DIE] = "died",
@@ -416,6 +486,9 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		TEST(named_device_gets_all_but_small_reads),
 		TEST(a_large_read_uses_a_named_device_until_it_hangs),
+		TEST(a_deadline_ends_the_wait_for_an_answer_or_a_slot),
+		TEST(a_deadline_ends_the_wait_for_a_start),
+		TEST(a_slow_device_gets_a_batch_in_short_jobs),
 		TEST(every_misdeed_is_redone_on_the_cpu),
 		TEST(damage_is_not_blamed_on_the_device),
 		TEST(failing_the_self_test_refuses_the_device),

@@ -1,11 +1,13 @@
 """A simulated GPU or none, the helper process, and files that give every kernel work."""
 import contextlib
 import os
+import signal
+import time
 from pathlib import Path
 
-from harness.commands import BUILD, PAGE
+from harness.commands import BUILD, MIB, PAGE, wait_for
 from harness.store import holders
-from harness.trees import noise
+from harness.trees import noise, prose
 
 SIMULATOR = BUILD / "tests" / "gpusim"
 
@@ -33,6 +35,25 @@ def gpu_helpers(store):
             if name.endswith("(pleatfs-gpu") and int(fields.split()[1]) in daemons:
                 found.append(process)
     return found
+
+
+def is_running(process):
+    with contextlib.suppress(OSError):
+        return (process / "stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    return False
+
+
+@contextlib.contextmanager
+def stopped_helper(store):
+    [helper] = gpu_helpers(store)
+    handle = os.pidfd_open(int(helper.name))
+    signal.pidfd_send_signal(handle, signal.SIGSTOP)
+    try:
+        yield helper
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        os.close(handle)
 
 
 def complaints(log):
@@ -80,12 +101,29 @@ def check_on_cpu(store, files):
 def check_that_the_cpu_reads(accel, store, **popen):
     """The device encodes every page of real files, with each codec."""
     files = real_files()
-    save(store.mount(f"accel={accel}", **popen).mnt, files)
+    store.mount(f"accel={accel}", **popen)
+    # A software device is slow, and the CPU would take over a large commit at its deadline.
+    for name, data in files.items():
+        with open(store.mnt / name, "wb", buffering=0) as file:
+            for at in range(0, len(data), 8 * PAGE):
+                file.write(data[at:at + 8 * PAGE])
+                os.fsync(file.fileno())
     stats = store.stats()
     assert stats["encoded_by"][accel] >= pages_of(files) and stats["encoded_by"]["cpu"] == 0
     assert all(stats["pages"][codec] for codec in ("lz4", "rze", "numeric", "raw"))
     assert not complaints(store.log)
     check_on_cpu(store, files)
+
+
+def check_that_a_stall_stops_no_commit(accel, store, **popen):
+    """What is older than the promised five seconds survives a kill, and the helper does not."""
+    files = {"file": prose(MIB) * 6}
+    with stopped_helper(store.mount(f"accel={accel}", **popen)) as helper:
+        (store.mnt / "file").write_bytes(files["file"])
+        time.sleep(6)
+        store.kill()
+        assert_holds(store.mount("accel=cpu").mnt, files)
+        wait_for(lambda: not is_running(helper), "the helper's end", seconds=10)
 
 
 def check_that_it_reads_the_cpu(accel, store, **popen):

@@ -1,5 +1,4 @@
 """Stores whose pages go through the PTX kernels, which tests/gpusim executes."""
-import contextlib
 import errno
 import json
 import os
@@ -8,19 +7,13 @@ import signal
 import pytest
 
 from harness.commands import BINARY, MIB, PAGE, pleatfs, refusal, wait_for
-from harness.gpu import (SIMULATOR, assert_holds, check_on_cpu, check_that_it_reads_the_cpu,
-                         check_that_the_cpu_reads, complaints, gpu_helpers, save, simulated,
-                         without_gpu)
+from harness.gpu import (SIMULATOR, assert_holds, check_on_cpu, check_that_a_stall_stops_no_commit,
+                         check_that_it_reads_the_cpu, check_that_the_cpu_reads, complaints,
+                         gpu_helpers, is_running, save, simulated, stopped_helper, without_gpu)
 from harness.trees import noise, prose
 
 BLOCK_PAGES = 4
 BATCH_PAGES = 1024
-
-
-def is_running(process):
-    with contextlib.suppress(OSError):
-        return (process / "stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
-    return False
 
 
 def launches(log):
@@ -136,6 +129,16 @@ def test_the_helper_dies_with_the_daemon(store):
     wait_for(lambda: not is_running(helper), "the helper's end")
 
 
+def test_a_stopped_helper_dies_with_the_daemon(store):
+    with stopped_helper(store.mount("accel=cuda", env=simulated())) as helper:
+        store.kill()
+        wait_for(lambda: not is_running(helper), "the helper's end", seconds=10)
+
+
+def test_a_stopped_helper_stops_no_commit(store):
+    check_that_a_stall_stops_no_commit("cuda", store, env=simulated())
+
+
 def test_a_stopped_helper_holds_up_neither_a_small_read_nor_unmount(store):
     files = {"file": prose(3 * PAGE)}
     save(store.mount("accel=cpu").mnt, files)
@@ -157,8 +160,12 @@ def test_an_idle_mount_lets_go_and_survives_an_upgrade(store, public_binary):
     wait_for(lambda: not gpu_helpers(store), "the GPU's release")
 
     files = {"file": prose(3 * PAGE)}
-    save(store.mnt, files)
-    assert store.stats()["encoded_by"] == {"cpu": 0, "cuda": 3, "webgpu": 0}
+
+    def back_on_the_gpu():
+        save(store.mnt, files)
+        return store.stats()["encoded_by"]["cuda"]
+    wait_for(back_on_the_gpu, "a restart")
+    assert not complaints(store.log)
     check_on_cpu(store, files)
 
 

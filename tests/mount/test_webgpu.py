@@ -6,8 +6,9 @@ import signal
 import pytest
 
 from harness.commands import PAGE, pleatfs, refusal
-from harness.gpu import (check_on_cpu, check_that_it_reads_the_cpu, check_that_the_cpu_reads,
-                         complaints, gpu_helpers, real_files, save)
+from harness.gpu import (check_on_cpu, check_that_a_stall_stops_no_commit,
+                         check_that_it_reads_the_cpu, check_that_the_cpu_reads, complaints,
+                         gpu_helpers, real_files, save)
 from harness.trees import prose
 
 # The first use of lavapipe compiles the shaders.
@@ -52,6 +53,11 @@ def test_the_cpu_takes_over_from_a_dead_helper(store):
     [line] = complaints(store.log)
     assert "webgpu" in line and "died" in line
     check_on_cpu(store, files)
+
+
+@pytest.mark.long
+def test_a_stopped_helper_stops_no_commit(store):
+    check_that_a_stall_stops_no_commit("webgpu", store)
 
 
 def test_a_missing_adapter_is_named(store):
