@@ -66,6 +66,23 @@ int job_run(const struct job_kind *kind, struct job *job)
 			       : "");
 }
 
+static void wait_for_thaw(void)
+{
+	nanosleep(&(struct timespec){ .tv_nsec = 50 * MS_NS }, NULL);
+}
+
+int job_freeze(struct job *job, struct volume_view *out)
+{
+	while (!job->progress.stop) {
+		int err = volume_view_open(job->volume, true, out);
+
+		if (err != -EBUSY)
+			return err;
+		wait_for_thaw();
+	}
+	return -EINTR;
+}
+
 int job_reclaim(struct job *job)
 {
 	while (!job->progress.stop) {
@@ -73,7 +90,7 @@ int job_reclaim(struct job *job)
 
 		if (more != -EBUSY)
 			return more;
-		nanosleep(&(struct timespec){ .tv_nsec = 50 * MS_NS }, NULL);
+		wait_for_thaw();
 	}
 	return -EINTR;
 }

@@ -67,7 +67,13 @@ int job_admit(const struct job_kind *kind, struct job *job);
 /* Afterwards `result` is set, or else `why` is. */
 int job_run(const struct job_kind *kind, struct job *job);
 
-/* volume_reclaim(), which waits out a snapshot and heeds `stop`. */
+/*
+ * Opens a frozen view. If another job's view is holding up a checkpoint, it
+ * first waits for that one to close, and heeds `stop`.
+ */
+int job_freeze(struct job *job, struct volume_view *out);
+
+/* volume_reclaim(), which waits out a frozen view and heeds `stop`. */
 int job_reclaim(struct job *job);
 
 /* A path or a name for a result: see text_escape(). NULL without memory. */

@@ -34,16 +34,16 @@ static int glance_at(struct volume *volume, struct glance *out)
 	return 0;
 }
 
-static int check_structures(struct volume *volume, struct check check)
+static int check_structures(struct job *job, struct check check)
 {
 	struct glance glance;
 	struct volume_view view;
-	int err = glance_at(volume, &glance);
+	int err = glance_at(job->volume, &glance);
 
 	if (!err)
 		err = verify_superblock(&check, glance.bad_slots);
 	if (!err)
-		err = volume_view_open(volume, true, &view);
+		err = job_freeze(job, &view);
 	if (err)
 		return err != -EIO
 			       ? err
@@ -52,7 +52,7 @@ static int check_structures(struct volume *volume, struct check check)
 					 "the database is damaged or missing");
 	check.db = view.db;
 	err = verify_metadata(&check, glance.copy_is_current);
-	volume_view_close(volume, &view);
+	volume_view_close(job->volume, &view);
 	return err;
 }
 
@@ -82,15 +82,15 @@ static bool can_mend(const struct check *check)
 	       findings_have_problems(check->findings);
 }
 
-static int repair(struct volume *volume, struct check *check)
+static int repair(struct job *job, struct check *check)
 {
-	int err = volume_with_meta(volume, mend, check);
+	int err = volume_with_meta(job->volume, mend, check);
 
 	if (err == -EROFS)
 		return 0;
 	if (!err)
 		err = findings_mark_repaired(check->findings);
-	return err ? err : check_structures(volume, *check);
+	return err ? err : check_structures(job, *check);
 }
 
 static int check_contents(struct volume *volume, struct check check,
@@ -118,10 +118,10 @@ static int check_volume(struct job *job, struct check *check,
 	/* A volume that cannot commit is still worth checking as it stands. */
 	volume_sync(job->volume);
 
-	int err = check_structures(job->volume, *check);
+	int err = check_structures(job, *check);
 	if (!err && json_is_true(json_object_get(job->request, "repair")) &&
 	    can_mend(check))
-		err = repair(job->volume, check);
+		err = repair(job, check);
 	volume_count_errors(job->volume,
 			    json_array_size(check->findings->problems));
 	if (err || check->findings->counts[PART_DATABASE] ||

@@ -135,6 +135,14 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 	return volume_latch(volume, err, "a checkpoint");
 }
 
+int commit_checkpoint_if_due(struct volume *volume)
+{
+	if (volume->store->read_only ||
+	    meta_wal_bytes(volume->meta) < CHECKPOINT_WAL_BYTES)
+		return 0;
+	return commit_checkpoint(volume, CHECKPOINT_BUSY);
+}
+
 static int swap(struct volume *volume)
 {
 	struct epoch *closing = volume->open;
@@ -241,8 +249,8 @@ static int commit_once(struct volume *volume)
 	    !commit_checkpoint(volume, CHECKPOINT_BUSY))
 		err = commit_closing(volume);
 	volume->commit_err = volume_latch(volume, err, "a commit");
-	if (!err && meta_wal_bytes(volume->meta) >= CHECKPOINT_WAL_BYTES)
-		commit_checkpoint(volume, CHECKPOINT_BUSY);
+	if (!err)
+		commit_checkpoint_if_due(volume);
 	return err;
 }
 

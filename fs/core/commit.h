@@ -38,4 +38,7 @@ void commit_drop_baton(struct volume *volume);
 /* Needs the baton. -EBUSY while a view is frozen. */
 int commit_checkpoint(struct volume *volume, enum meta_checkpoint how);
 
+/* The same, but only if the WAL has grown enough to call for one. */
+int commit_checkpoint_if_due(struct volume *volume);
+
 #endif

@@ -96,6 +96,7 @@ struct volume {
 	int64_t changed_ns; /* when any change was last admitted */
 	int64_t written_ns; /* and one that needs more space */
 	int64_t pack_deleted_ns;
+	LIST_HEAD(, pack_pins) pins;
 	unsigned frozen_views, baton_waiters;
 	int encode_err,
 		commit_err; /* of the last try, which will be repeated */

@@ -15,6 +15,7 @@ core_dep = declare_dependency(
     'move.c',
     'names.c',
     'patch.c',
+    'pins.c',
     'read.c',
     'reclaim.c',
     'record.c',

@@ -18,7 +18,11 @@ int volume_view_open(struct volume *volume, bool frozen,
 	/* With the baton, no checkpoint is under way. */
 	volume_enter(volume);
 	commit_take_baton(volume);
-	err = meta_reader_freeze(out->db);
+	/* Views that overlap or follow closely must not starve checkpoints. */
+	if (commit_checkpoint_if_due(volume) && volume->frozen_views)
+		err = -EBUSY;
+	else
+		err = meta_reader_freeze(out->db);
 	out->frozen = !err;
 	volume->frozen_views += out->frozen;
 	commit_drop_baton(volume);

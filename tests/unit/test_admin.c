@@ -240,6 +240,33 @@ static void test_a_bitset_gives_its_words_in_order(void **state)
 	bitset_clear(&set);
 }
 
+/* Each view opens before the last one closes, as with many jobs at once. */
+static void frozen_views_cannot_starve_checkpoints(void **state)
+{
+	static char value[60 * KIB];
+	struct bench *bench = *state;
+	struct volume *volume = bench->volume;
+	struct volume_view held, next;
+
+	OK(volume_view_open(volume, true, &held));
+	for (int round = 0; round < 300; round++) {
+		memset(value, round, sizeof(value));
+		OK(files_xattr_set(volume, ROOT_INO, "user.a", value,
+				   sizeof(value), 0));
+		OK(volume_sync(volume));
+
+		int err = volume_view_open(volume, true, &next);
+		volume_view_close(volume, &held);
+		if (err == -EBUSY)
+			err = volume_view_open(volume, true, &next);
+		OK(err);
+		held = next;
+	}
+	assert_in_range(io_disk_bytes(volume_store(volume)->dir_fd, WAL_FILE),
+			1, 10 * MIB);
+	volume_view_close(volume, &held);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -248,6 +275,7 @@ int main(void)
 		VOLUME_TEST(test_a_swap_yields_to_a_change_of_either_file),
 		VOLUME_TEST(test_paths_of_links_orphans_and_the_cut_off),
 		cmocka_unit_test(test_a_bitset_gives_its_words_in_order),
+		VOLUME_TEST(frozen_views_cannot_starve_checkpoints),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
