@@ -40,8 +40,10 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 	struct patch patch;
 	int err = size > FILE_BYTES_MAX
 			  ? -EFBIG
-			  : trim_get_file(volume, ino, NEED_TO_FREE, out);
+			  : trim_get_file(volume, ino, NEED_TO_SHRINK, out);
 
+	if (!err && size > (*out)->row.size)
+		err = trim_get_file(volume, ino, NEED_TO_ALTER, out);
 	if (err)
 		return err;
 	/* As on ext4, even the same size gives up the credit past the end. */
@@ -55,6 +57,8 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 
 	/* The last page's checksum covers the zeros past the end. */
 	patch_init(&patch, ino, size, roundup(size, PAGE_BYTES) - size, NULL);
+	if (!patch.count)
+		patch.need = NEED_TO_SHRINK;
 	err = patch_prepare(volume, &patch);
 	if (err)
 		return err;
@@ -102,8 +106,12 @@ int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 	if (which & SET_SIZE) {
 		err = resize(volume, ino, values->st_size, &inode);
 	} else {
-		/* On a full disk, a chmod may be what lets rm work. */
-		err = space_admit(volume, NEED_TO_FREE);
+		/* A row grows with its numbers, but a mode keeps its size. */
+		const unsigned numbers =
+			SET_UID | SET_GID | SET_ATIME | SET_MTIME;
+
+		err = space_admit(volume, which & numbers ? NEED_TO_ALTER
+							  : NEED_TO_SHRINK);
 		if (!err)
 			err = inode_get(volume, ino, &inode);
 	}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "fs/core/budget.h"
 #include "fs/core/encode.h"
 #include "fs/core/record.h"
 #include "fs/core/runs.h"
@@ -132,6 +133,8 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 	volume_enter(volume);
 
 	volume->database_bytes = bytes;
+	if (!err)
+		volume->wal_bytes = 0;
 	return volume_latch(volume, err, "a checkpoint");
 }
 
@@ -198,6 +201,8 @@ static void finish(struct volume *volume, const struct touched_runs *touched)
 		run_forget(volume, touched->ids[i]);
 	volume->committed_epoch = epoch->number;
 	volume->closing = NULL;
+	volume->wal_bytes = meta_wal_bytes(volume->meta);
+	volume->commit_bytes = budget_metadata_bytes(volume);
 	note_counters(volume);
 	pthread_cond_broadcast(&volume->progress);
 
@@ -277,6 +282,12 @@ int commit_all(struct volume *volume)
 			      volume->open->number - !volume->open->begun_ns);
 }
 
+bool commit_has_changes(const struct volume *volume)
+{
+	return volume->open->objects ||
+	       (volume->closing && volume->closing->objects);
+}
+
 int commit_force(struct volume *volume)
 {
 	begin(volume, volume->open);
@@ -323,6 +334,11 @@ int volume_sync(struct volume *volume)
 {
 	volume_enter(volume);
 	int err = commit_all(volume);
+	/* Only the mark that the store is in use is waiting, and can wait. */
+	if (io_is_full(err) && !commit_has_changes(volume))
+		err = 0;
+	if (io_is_full(err))
+		space_log_lack(volume);
 	volume_leave(volume, 0);
 	return err;
 }

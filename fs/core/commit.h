@@ -19,6 +19,9 @@ void epoch_init(struct epoch *epoch, uint64_t number);
 void commit_count(struct volume *volume, struct epoch *epoch, uint32_t bytes);
 void commit_count_freed(struct volume *volume);
 
+/* Whether anything that was admitted is yet to be committed. */
+bool commit_has_changes(const struct volume *volume);
+
 /* The rest may drop the lock. */
 
 /* Waits until the open epoch is small enough to take a change. */

@@ -42,6 +42,8 @@ struct epoch {
 	struct cached_list moves;   /* new places for old ones */
 	uint64_t objects, bytes;    /* in memory, of all but the copies */
 	uint64_t written_pages, freed_pages;
+	uint64_t new_extents, run_groups; /* counted by budget.h */
+	uint64_t last_left_group, last_taken_group;
 	uint64_t pack_bytes; /* appended for its runs and moves */
 	struct dirty_queue queue;
 	size_t queued_pages;
@@ -66,6 +68,8 @@ struct volume {
 	pthread_t threads[ENCODERS_MAX + 2];
 	unsigned thread_count, encoder_count;
 	_Atomic uint64_t errors;
+	_Atomic uint64_t
+		commit_bytes; /* of the reserve, that epochs count on */
 	atomic_uint lock_waiters;
 
 	pthread_mutex_t reclaim_lock;
@@ -96,6 +100,8 @@ struct volume {
 	int64_t changed_ns; /* when any change was last admitted */
 	int64_t written_ns; /* and one that needs more space */
 	int64_t pack_deleted_ns;
+	uint64_t wal_bytes; /* committed since the last checkpoint */
+	int64_t reserve_tended_ns, lack_logged_ns;
 	LIST_HEAD(, pack_pins) pins;
 	unsigned frozen_views, baton_waiters;
 	int encode_err,

@@ -225,7 +225,8 @@ static void reap(struct volume *volume, uint64_t ino)
 {
 	struct inode *inode;
 
-	if (space_admit(volume, NEED_TO_FREE) || inode_get(volume, ino, &inode))
+	if (space_admit(volume, NEED_TO_SWEEP) ||
+	    inode_get(volume, ino, &inode))
 		volume->sweep_wanted = true;
 	else
 		trim_begin(volume, inode);

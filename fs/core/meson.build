@@ -3,6 +3,7 @@ core_dep = declare_dependency(
     'acl.c',
     'attributes.c',
     'backing.c',
+    'budget.c',
     'cache.c',
     'clone.c',
     'commit.c',

@@ -230,7 +230,7 @@ static int remove_name(struct volume *volume, uint64_t parent, const char *text,
 	struct name name;
 
 	volume_enter(volume);
-	int err = space_admit(volume, NEED_TO_FREE);
+	int err = space_admit(volume, NEED_TO_DELETE);
 	if (!err)
 		err = name_stage(volume, parent, text, &name);
 	if (!err)

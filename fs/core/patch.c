@@ -24,7 +24,7 @@ void patch_init(struct patch *patch, uint64_t ino, uint64_t offset, size_t size,
 	patch->offset = offset;
 	patch->size = size;
 	patch->bytes = bytes;
-	patch->need = bytes ? NEED_TO_GROW : NEED_TO_FREE;
+	patch->need = bytes ? NEED_TO_GROW : NEED_TO_ALTER;
 	patch->count =
 		size ? howmany(offset % PAGE_BYTES + size, PAGE_BYTES) : 0;
 	patch->fetched[0] = patch->fetched[1] = SLOT_HOLE;

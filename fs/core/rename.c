@@ -70,6 +70,6 @@ int files_rename(struct volume *volume, const struct rename *rename)
 	volume_enter(volume);
 	int err = space_admit(volume, rename->flags & RENAME_WHITEOUT
 					      ? NEED_TO_GROW
-					      : NEED_TO_FREE);
+					      : NEED_TO_ALTER);
 	return volume_leave(volume, err ? err : move(volume, rename));
 }

@@ -84,7 +84,7 @@ int rewrite_share(struct volume *volume, struct page_swap *swaps, size_t count)
 	volume_enter(volume);
 	for (size_t i = 0; !err && i < count; i++) {
 		struct holder witness;
-		int holds = space_admit(volume, NEED_TO_FREE);
+		int holds = space_admit(volume, NEED_TO_ALTER);
 
 		if (!holds)
 			holds = find_holder(volume, swaps[i].witness,

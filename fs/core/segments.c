@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
+#include "fs/core/budget.h"
 #include "fs/core/commit.h"
 #include "fs/core/inodes.h"
-
-enum { CLEAR_STEP_SEGMENTS = 16 };
 
 static bool may_have_rows(const struct inode *inode, uint64_t first_page)
 {
@@ -91,6 +90,7 @@ void segment_set(struct volume *volume, struct inode *inode,
 		return;
 	cache_change(volume, &segment->cached);
 	inode_change(volume, inode, 0);
+	budget_count_slot(volume->open, segment, page % SEGMENT_PAGES, slot);
 	inode->row.pages += (slot != SLOT_HOLE) - (old != SLOT_HOLE);
 	*at = slot;
 	if (slot_dirty(old))
@@ -104,7 +104,10 @@ void segment_set(struct volume *volume, struct inode *inode,
 int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 		   uint64_t end_page)
 {
-	for (int step = 0; step < CLEAR_STEP_SEGMENTS; step++) {
+	uint64_t most_groups =
+		volume->open->run_groups + BUDGET_STEP_RUN_GROUPS;
+
+	for (int step = 0; step < BUDGET_STEP_SEGMENTS; step++) {
 		struct segment *segment;
 		int err = segment_skip_empty(volume, inode, page, end_page);
 
@@ -115,8 +118,11 @@ int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 			return err;
 
 		uint64_t end = MIN(segment_end(*page), end_page);
-		for (; *page < end; ++*page)
+		for (; *page < end; ++*page) {
+			if (volume->open->run_groups >= most_groups)
+				return 1;
 			segment_set(volume, inode, segment, *page, SLOT_HOLE);
+		}
 	}
 	return 1;
 }

@@ -1,79 +1,99 @@
 #include "fs/core/space.h"
 
+#include <inttypes.h>
+#include <limits.h>
+
+#include "base/text.h"
 #include "base/thread.h"
 #include "fs/core/backing.h"
+#include "fs/core/budget.h"
 #include "fs/core/commit.h"
 #include "fs/core/reclaim.h"
 
-/* Of RESERVE_BYTES, what is there for a small epoch and its checkpoint. */
-#define META_RESERVE_BYTES (4 * MIB)
+/* With less reserve than this, not even a small deletion is sure to commit. */
+#define LEAST_RESERVE_BYTES (256 * KIB)
 #define FILL_STEP_BYTES (2 * MIB)
 #define THROTTLE_NS (10 * MS_NS) /* for each RUN_BYTES of a write */
 #define LATE_SPACE_NS SECOND_NS
+#define TEND_NS SECOND_NS
+#define LOG_NS (60 * SECOND_NS)
 
-enum {
-	/* An object may dirty a few database pages of its own. */
-	OBJECT_WORST_BYTES = 16 * KIB,
-	PAGE_ROWS_BYTES = 128,
-	STEP_OBJECTS = 32, /* the most that one admitted change touches */
+/* What one call has tried so far to get past a lack of space. */
+struct attempt {
+	bool has_reclaimed, has_shed;
 };
-
-/* What committing all that waits may add to the WAL, database and copy. */
-static uint64_t commit_cost(const struct volume *volume)
-{
-	const struct epoch *epochs[] = { volume->open, volume->closing };
-	uint64_t objects = STEP_OBJECTS, new_rows = MIB;
-
-	for (size_t i = 0; i < ARRAY_COUNT(epochs) && epochs[i]; i++) {
-		objects += epochs[i]->objects;
-		new_rows += 3 * epochs[i]->bytes +
-			    PAGE_ROWS_BYTES * epochs[i]->unencoded_pages;
-	}
-	return new_rows +
-	       MIN(objects * OBJECT_WORST_BYTES, 2 * volume->database_bytes);
-}
 
 static uint64_t wanted_reserve(const struct volume *volume)
 {
-	return RESERVE_BYTES - META_RESERVE_BYTES +
-	       MAX(commit_cost(volume), (uint64_t)META_RESERVE_BYTES);
+	return budget_needed_bytes(volume, NEED_TO_GROW);
+}
+
+static bool is_covered(const struct volume *volume, enum need need)
+{
+	return volume->reserve.bytes >= budget_needed_bytes(volume, need);
 }
 
 static int fill_reserve(struct volume *volume)
 {
-	uint64_t wanted = wanted_reserve(volume);
-	uint64_t generous = wanted > RESERVE_BYTES
-				    ? roundup(wanted, FILL_STEP_BYTES)
-				    : wanted;
+	uint64_t generous = roundup(wanted_reserve(volume), FILL_STEP_BYTES);
 
 	volume_leave(volume, 0);
 	int err = reserve_fill(&volume->reserve, generous);
 	volume_enter(volume);
-	return io_is_full(err) && volume->reserve.bytes >= wanted ? 0 : err;
+	return err;
 }
 
-/* On a full disk, changes that free space go in epochs that surely fit. */
-static int make_way_to_free(struct volume *volume)
+/*
+ * Takes new blocks if a snapshot of the host has pinned the old ones, and takes
+ * back what was given up, before something else fills the disk.
+ */
+static int tend_reserve(struct volume *volume)
 {
-	if (2 * commit_cost(volume) <= volume->reserve.bytes ||
-	    (!volume->closing && volume->open->objects < STEP_OBJECTS))
-		return 0;
+	volume->reserve_tended_ns = monotonic_ns();
+	volume_leave(volume, 0);
+	int err =
+		reserve_drop_if_shared(&volume->reserve, volume->store->dir_fd);
+	if (!err)
+		err = reserve_fill(&volume->reserve, RESERVE_BYTES);
+	volume_enter(volume);
+	return io_is_full(err) ? 0 : err;
+}
 
-	int err = commit_all(volume);
-	if (err)
-		return err;
+static int checkpoint(struct volume *volume)
+{
 	commit_take_baton(volume);
-	err = commit_checkpoint(volume, CHECKPOINT_BUSY);
+	int err = commit_checkpoint(volume, CHECKPOINT_BUSY);
 	commit_drop_baton(volume);
 	return error_is_passing(err) ? 0 : err;
 }
 
-/* Tries to get past `err`, a lack of space. `tries` starts at 0. */
-static int make_way_to_grow(struct volume *volume, int err, int *tries)
+/* Returns to the host what is held for speed, and the metadata's copy. */
+static int shed(struct volume *volume, struct attempt *attempt)
+{
+	attempt->has_shed = true;
+	commit_take_baton(volume);
+	int err = volume->latched ? -EROFS : 0;
+	volume_leave(volume, 0);
+	if (!err)
+		err = packs_trim(volume->packs);
+	volume_enter(volume);
+	if (!err)
+		err = commit_checkpoint(volume, CHECKPOINT_TIDY);
+	commit_drop_baton(volume);
+	err = volume_latch(volume, err, "returning space");
+	return error_is_passing(err) ? 0 : err;
+}
+
+/* Tries to get past `err`, a lack of space. Returns 0 to have another go. */
+static int make_way_by_reclaim(struct volume *volume, int err,
+			       struct attempt *attempt)
 {
 	volume_leave(volume, 0);
 	int more = reclaim_step(volume, RECLAIM_DISK_FULL);
 	volume_enter(volume);
+	if (more > 0)
+		return 0;
+
 	/* A host may free a deleted pack's blocks in the background. */
 	if ((!more || io_is_full(more)) &&
 	    monotonic_ns() < volume->pack_deleted_ns + LATE_SPACE_NS) {
@@ -81,42 +101,129 @@ static int make_way_to_grow(struct volume *volume, int err, int *tries)
 				  monotonic_ns() + THROTTLE_NS);
 		return 0;
 	}
-	/* The step that finds nothing more still returns spare space. */
-	return more > 0 || (!more && !(*tries)++) ? 0 : err;
+	/* A step that gets no further still commits and returns spare space. */
+	if (!attempt->has_reclaimed) {
+		attempt->has_reclaimed = true;
+		return 0;
+	}
+	if (!attempt->has_shed && volume->reserve.bytes < BUDGET_MOVE_BYTES)
+		return shed(volume, attempt);
+	return err;
+}
+
+/* Below its floor, deleting goes on with one step to each checkpoint. */
+static bool may_step_alone(const struct volume *volume, enum need need)
+{
+	return (need == NEED_TO_DELETE || need == NEED_TO_SWEEP) &&
+	       !volume->closing && !commit_has_changes(volume) &&
+	       !volume->wal_bytes &&
+	       volume->reserve.bytes >= LEAST_RESERVE_BYTES;
+}
+
+/* The same, for a change that the reserve is too small for. */
+static int make_way(struct volume *volume, enum need need, int err,
+		    struct attempt *attempt)
+{
+	/* Spent credit has paid for the metadata of its pages. */
+	if (backing_surplus(volume))
+		return backing_trim(volume);
+	if (need == NEED_TO_GROW || need == NEED_TO_ALTER)
+		return make_way_by_reclaim(volume, err, attempt);
+
+	/* What waits no longer counts against the reserve once it is stored. */
+	bool had_changes = commit_has_changes(volume);
+	int commit_err = commit_all(volume);
+	if (commit_err && !io_is_full(commit_err))
+		return commit_err;
+	if (!commit_err && had_changes)
+		return checkpoint(volume);
+	if (!attempt->has_shed)
+		return shed(volume, attempt);
+	if (need == NEED_TO_FREE || need == NEED_TO_SWEEP)
+		return err;
+	return make_way_by_reclaim(volume, err, attempt);
+}
+
+/* Returns 1 if the change is admitted, and 0 to have another go. */
+static int try_to_admit(struct volume *volume, enum need need,
+			struct attempt *attempt)
+{
+	int err = commit_throttle(volume);
+
+	if (err)
+		return err;
+	if (!is_covered(volume, need)) {
+		err = fill_reserve(volume);
+		if (io_is_full(err) && is_covered(volume, need))
+			return 0;
+	} else if (need == NEED_TO_GROW && backing_lack(volume)) {
+		err = backing_fill(volume, false);
+	} else {
+		return 1;
+	}
+	if (!io_is_full(err))
+		return err;
+	if (attempt->has_shed && may_step_alone(volume, need))
+		return 1;
+	return make_way(volume, need, err, attempt);
 }
 
 int space_admit(struct volume *volume, enum need need)
 {
-	int tries = 0;
+	struct attempt attempt = { 0 };
+	int result = 0;
 
-	if (volume->store->read_only)
+	if (volume->store->read_only || volume->latched)
 		return -EROFS;
 	volume->changed_ns = monotonic_ns();
-	if (need != NEED_TO_FREE)
+	if (need == NEED_TO_GROW || need == NEED_CREDITED)
 		volume->written_ns = volume->changed_ns;
-	for (;;) {
-		int err = commit_throttle(volume);
+	if (volume->changed_ns - volume->reserve_tended_ns > TEND_NS)
+		result = tend_reserve(volume);
+	while (!result)
+		result = try_to_admit(volume, need, &attempt);
+	volume->commit_bytes = budget_metadata_bytes(volume);
+	if (io_is_full(result) && need != NEED_TO_FREE)
+		space_log_lack(volume);
+	return volume->latched ? -EROFS : MIN(result, 0);
+}
 
-		if (err)
-			return err;
-		if (volume->reserve.bytes < wanted_reserve(volume))
-			err = fill_reserve(volume);
-		else if (need == NEED_TO_GROW && backing_lack(volume))
-			err = backing_fill(volume, false);
-		else
-			return 0;
-		/* Spent credit has paid for the metadata of its pages. */
-		if (io_is_full(err) && backing_surplus(volume)) {
-			err = backing_trim(volume);
-		} else if (io_is_full(err) && need != NEED_TO_GROW) {
-			err = make_way_to_free(volume);
-			return volume->latched ? -EROFS : err;
-		} else if (io_is_full(err)) {
-			err = make_way_to_grow(volume, err, &tries);
-		}
-		if (err)
-			return err;
-	}
+uint64_t space_room_for_move(const struct volume *volume)
+{
+	uint64_t held = volume->reserve.bytes;
+
+	return held - MIN(held, budget_needed_bytes(volume, NEED_TO_FREE));
+}
+
+uint64_t space_lacking_bytes(const struct volume *volume)
+{
+	uint64_t held = volume->reserve.bytes;
+
+	if (volume->store->read_only ||
+	    (held >= BUDGET_DELETE_BYTES && !io_is_full(volume->commit_err)))
+		return 0;
+
+	/* If a snapshot of the host pins the database, it is written anew. */
+	uint64_t bytes = wanted_reserve(volume) + volume->database_bytes;
+	return roundup(bytes - MIN(bytes, held), MIB);
+}
+
+void space_log_lack(struct volume *volume)
+{
+	char path[TEXT_ESCAPED_BYTES(PATH_MAX)];
+	uint64_t bytes = space_lacking_bytes(volume);
+	int64_t now = monotonic_ns();
+
+	if (!bytes ||
+	    (volume->lack_logged_ns && now - volume->lack_logged_ns < LOG_NS))
+		return;
+	volume->lack_logged_ns = now;
+	log_line(LOG_ERR,
+		 "the disk is full and the reserve is used up; free %" PRIu64
+		 " bytes (%" PRIu64 " MiB) on the disk that holds %s, by"
+		 " deleting other files or snapshots there",
+		 bytes, (uint64_t)(bytes / MIB),
+		 text_escape(path, sizeof(path), volume->store->path));
 }
 
 /* Writers that outrun reclaim would make the store grow without bound. */
@@ -129,28 +236,39 @@ static void wait_for_reclaim(struct volume *volume, uint64_t bytes)
 		thread_wait_until(&volume->progress, &volume->lock, deadline);
 }
 
+/* Preallocates more of a pack. The reserve comes first, and is not starved. */
+static int grow_packs(struct volume *volume, uint64_t bytes, enum need need)
+{
+	if (need == NEED_CREDITED)
+		return backing_claim(volume, bytes);
+
+	int err = need == NEED_TO_GROW ? tend_reserve(volume) : 0;
+	if (!err && need == NEED_TO_GROW)
+		err = space_admit(volume, need);
+	if (err)
+		return err;
+	volume_leave(volume, 0);
+	err = packs_claim(volume->packs, bytes,
+			  need == NEED_TO_GROW ? NULL : &volume->pack_room);
+	volume_enter(volume);
+	return err;
+}
+
 int space_claim(struct volume *volume, uint64_t bytes, enum need need)
 {
-	int tries = 0;
+	struct attempt attempt = { 0 };
 
 	if (need == NEED_TO_GROW && reclaim_is_behind(volume))
 		wait_for_reclaim(volume, bytes);
 	for (;;) {
-		/* The reserve comes first, so that packs never starve it. */
 		int err = space_admit(volume, need);
 
 		if (err || packs_try_claim(volume->packs, bytes))
 			return err;
-		if (need == NEED_CREDITED)
-			return backing_claim(volume, bytes);
-		volume_leave(volume, 0);
-		err = packs_claim(volume->packs, bytes,
-				  need == NEED_TO_FREE ? &volume->pack_room
-						       : NULL);
-		volume_enter(volume);
+		err = grow_packs(volume, bytes, need);
 		if (!io_is_full(err) || need == NEED_TO_FREE)
 			return err;
-		err = make_way_to_grow(volume, err, &tries);
+		err = make_way_by_reclaim(volume, err, &attempt);
 		if (err)
 			return err;
 	}
@@ -161,12 +279,15 @@ int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
 {
 	uint64_t pages = credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
 				     howmany(offset + size, PAGE_BYTES));
-	int tries = 0, err = pages ? space_admit(volume, NEED_TO_GROW) : 0;
+	struct attempt attempt = { 0 };
+	int err = pages ? tend_reserve(volume) : 0;
 
+	if (!err && pages)
+		err = space_admit(volume, NEED_TO_GROW);
 	volume->asked_pages += pages;
 	while (!err && pages && (err = backing_fill(volume, true)))
 		if (io_is_full(err))
-			err = make_way_to_grow(volume, err, &tries);
+			err = make_way_by_reclaim(volume, err, &attempt);
 	volume->asked_pages -= pages;
 	if (!err)
 		err = credit_grant(&volume->credits, ino, offset, size);
@@ -181,6 +302,9 @@ int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes)
 	uint64_t wanted = wanted_reserve(volume);
 
 	volume_leave(volume, 0);
+	if (!err)
+		err = reserve_drop_if_shared(&volume->reserve,
+					     volume->store->dir_fd);
 	if (!err)
 		err = reserve_trim(&volume->reserve, wanted + slack_bytes);
 	if (!err)
@@ -202,7 +326,8 @@ bool space_release_for_packs(void *arg)
 {
 	struct volume *volume = arg;
 
-	return reserve_release(&volume->reserve, META_RESERVE_BYTES);
+	return reserve_release(&volume->reserve,
+			       BUDGET_DELETE_BYTES + volume->commit_bytes);
 }
 
 int volume_statfs(struct volume *volume, struct statvfs *out)

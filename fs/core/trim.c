@@ -77,8 +77,11 @@ static int sweep_next(struct volume *volume)
 {
 	struct inode *inode;
 	uint64_t ino;
-	int result = space_admit(volume, NEED_TO_FREE);
+	int result = space_admit(volume, NEED_TO_SWEEP);
 
+	/* The rest of reclaim may make the room. */
+	if (io_is_full(result))
+		return 0;
 	if (!result)
 		result = meta_orphan_next(volume->reader, volume->swept_ino,
 					  &ino);

@@ -85,7 +85,7 @@ static int zero_pages(struct volume *volume, uint64_t ino, uint64_t page,
 {
 	for (;;) {
 		struct inode *inode;
-		int more = trim_get_file(volume, ino, NEED_TO_FREE, &inode);
+		int more = trim_get_file(volume, ino, NEED_TO_ALTER, &inode);
 
 		if (!more)
 			more = segments_clear(volume, inode, &page, end_page);
@@ -130,7 +130,7 @@ int files_allocate(struct volume *volume, uint64_t ino, int mode,
 	if (!err && mode & zeroing)
 		err = zero_range(volume, ino, offset, offset + size);
 	if (!err)
-		err = trim_get_file(volume, ino, NEED_TO_FREE, &inode);
+		err = trim_get_file(volume, ino, NEED_TO_SHRINK, &inode);
 	if (!err) {
 		if (mode & FALLOC_FL_PUNCH_HOLE)
 			backing_revoke(volume, ino, howmany(offset, PAGE_BYTES),

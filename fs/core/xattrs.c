@@ -98,7 +98,7 @@ static int change(struct volume *volume, uint64_t ino, const char *name,
 {
 	struct inode *inode;
 	struct blob next;
-	int err = space_admit(volume, value ? NEED_TO_GROW : NEED_TO_FREE);
+	int err = space_admit(volume, value ? NEED_TO_GROW : NEED_TO_SHRINK);
 
 	if (!err)
 		err = inode_get(volume, ino, &inode);

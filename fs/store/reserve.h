@@ -1,6 +1,7 @@
 /*
  * The reserve: a preallocated file that holds nothing. It is given back to the
  * host, a little at a time, when a commit or a move finds the disk full.
+ * Where fallocate(2) reserves nothing, as on ZFS, it is written with noise.
  * Any thread may call.
  */
 #ifndef FS_STORE_RESERVE_H
@@ -14,13 +15,14 @@
 #include "base/format.h"
 #include "base/util.h"
 
-/* At rest: one pack's move, a small epoch, and its checkpoint. */
+/* At rest. fs/core/budget.h says what each part is for. */
 #define RESERVE_BYTES (PACK_BYTES + 8 * MIB)
 
 struct reserve {
 	pthread_mutex_t lock;
 	int fd;
 	_Atomic uint64_t bytes; /* may be read without the lock */
+	atomic_bool is_written; /* since the host reserves nothing */
 };
 
 int reserve_open(struct reserve *reserve, int dir_fd);
@@ -37,6 +39,12 @@ int reserve_fill(struct reserve *reserve, uint64_t bytes);
 
 /* Shrinks it to at most `bytes`. */
 int reserve_trim(struct reserve *reserve, uint64_t bytes);
+
+/*
+ * Empties the store's reserve if a snapshot or a reflink on the host shares its
+ * blocks, since giving those up would free nothing.
+ */
+int reserve_drop_if_shared(struct reserve *reserve, int dir_fd);
 
 /* Gives up one step, unless no more than `floor_bytes` are left. */
 bool reserve_release(struct reserve *reserve, uint64_t floor_bytes);
