@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { WRITE_TRIES = 20, WRITE_PAUSE_US = 1000 };
+
 __attribute__((weak)) int io_fault(enum io_op op, int fd)
 {
 	(void)op;
@@ -56,7 +58,7 @@ int io_read(int fd, void *bytes, size_t size, uint64_t offset)
 	return err;
 }
 
-int io_write(int fd, const void *bytes, size_t size, uint64_t offset)
+static int try_write(int fd, const void *bytes, size_t size, uint64_t offset)
 {
 	int err = io_fault(IO_WRITE, fd);
 
@@ -70,6 +72,22 @@ int io_write(int fd, const void *bytes, size_t size, uint64_t offset)
 		done += put;
 	}
 	return err;
+}
+
+int io_write(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+	/*
+	 * A full btrfs may say EAGAIN to a write into preallocated blocks, and
+	 * take the same write a moment later.
+	 */
+	for (int tries = 0; tries < WRITE_TRIES; tries++) {
+		int err = try_write(fd, bytes, size, offset);
+
+		if (err != -EAGAIN)
+			return err;
+		usleep(WRITE_PAUSE_US);
+	}
+	return -ENOSPC;
 }
 
 int io_write_with_room(int fd, const void *bytes, size_t size, uint64_t offset,
