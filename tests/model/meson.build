@@ -1,0 +1,4 @@
+executable('model-worker',
+  'appends.c', 'choices.c', 'engines.c', 'handles.c', 'ledger.c', 'main.c', 'mappings.c',
+  'mixes.c', 'shapes.c', 'transfers.c', 'worker.c',
+  dependencies: [cc.find_library('aio'), dependency('liburing')])
