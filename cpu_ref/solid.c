@@ -6,6 +6,10 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "base/format.h"
+
+enum { WEIGH_LEVEL = 1 };
+
 /* Each is made at its first use: most threads only ever decode. */
 struct contexts {
 	ZSTD_CCtx *encoder;
@@ -48,17 +52,24 @@ static struct contexts *thread_contexts(void)
 	return contexts;
 }
 
-int solid_encode(const void *plain, size_t plain_bytes, int level, void *out,
-		 size_t capacity, size_t *size_out)
+static ZSTD_CCtx *thread_encoder(void)
 {
 	struct contexts *contexts = thread_contexts();
 
 	if (contexts && !contexts->encoder)
 		contexts->encoder = ZSTD_createCCtx();
-	if (!contexts || !contexts->encoder)
+	return contexts ? contexts->encoder : NULL;
+}
+
+int solid_encode(const void *plain, size_t plain_bytes, int level, void *out,
+		 size_t capacity, size_t *size_out)
+{
+	ZSTD_CCtx *encoder = thread_encoder();
+
+	if (!encoder)
 		return -ENOMEM;
 
-	size_t size = ZSTD_compressCCtx(contexts->encoder, out, capacity, plain,
+	size_t size = ZSTD_compressCCtx(encoder, out, capacity, plain,
 					plain_bytes, level);
 	switch (ZSTD_getErrorCode(size)) {
 	case ZSTD_error_no_error:
@@ -71,6 +82,36 @@ int solid_encode(const void *plain, size_t plain_bytes, int level, void *out,
 	default:
 		return -EINVAL;
 	}
+}
+
+/*
+ * Ending a zstd block after each page shows what that page takes. It would make
+ * the real frame larger, so this is a separate pass, at a fast level.
+ */
+int solid_weigh(const void *plain, const uint32_t *sizes, size_t count,
+		uint32_t *weights_out)
+{
+	ZSTD_CCtx *encoder = thread_encoder();
+	ZSTD_inBuffer in = { .src = plain };
+	uint8_t block[2 * PAGE_BYTES];
+	size_t plain_bytes = 0;
+
+	if (!encoder)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		plain_bytes += sizes[i];
+	ZSTD_CCtx_reset(encoder, ZSTD_reset_session_and_parameters);
+	ZSTD_CCtx_setParameter(encoder, ZSTD_c_compressionLevel, WEIGH_LEVEL);
+	ZSTD_CCtx_setPledgedSrcSize(encoder, plain_bytes);
+	for (size_t i = 0; i < count; i++) {
+		ZSTD_outBuffer out = { .dst = block, .size = sizeof(block) };
+
+		in.size += sizes[i];
+		if (ZSTD_compressStream2(encoder, &out, &in, ZSTD_e_flush))
+			return -ENOMEM;
+		weights_out[i] = out.pos;
+	}
+	return 0;
 }
 
 int solid_decode(const void *frame, size_t frame_bytes, void *plain,
