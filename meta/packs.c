@@ -47,18 +47,6 @@ int meta_pack_list_dead(struct meta_db *db, uint64_t after_id,
 		    out, capacity);
 }
 
-int meta_pack_list_wasteful(struct meta_db *db, struct meta_pack *out,
-			    int capacity)
-{
-	return list(db,
-		    DB_QUERY(db,
-			     "SELECT * FROM pack"
-			     " WHERE live_bytes > 0 AND live_bytes < bytes"
-			     " ORDER BY 1.0 * live_bytes / bytes LIMIT ?1",
-			     capacity),
-		    out, capacity);
-}
-
 int meta_pack_grow(struct meta_db *db, uint64_t id, uint32_t bytes)
 {
 	struct meta_pack pack = { 0 };

@@ -190,9 +190,6 @@ int meta_pack_list(struct meta_db *db, uint64_t after_id, struct meta_pack *out,
 /* Those with no live bytes. */
 int meta_pack_list_dead(struct meta_db *db, uint64_t after_id,
 			struct meta_pack *out, int capacity);
-/* Those with both live and dead bytes, the most wasteful first. */
-int meta_pack_list_wasteful(struct meta_db *db, struct meta_pack *out,
-			    int capacity);
 /* Makes sure that the pack has a row, of at least `bytes`. */
 int meta_pack_grow(struct meta_db *db, uint64_t id, uint32_t bytes);
 int meta_pack_add_live(struct meta_db *db, uint64_t id, int64_t bytes);

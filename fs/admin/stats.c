@@ -79,6 +79,17 @@ static json_t *describe_store(struct job *job,
 		number(status->reserve_bytes));
 }
 
+/* Nothing if the table of packs is damaged: the other figures still matter. */
+static json_t *describe_links(struct job *job)
+{
+	struct linked_space linked;
+
+	if (volume_get_linked_space(job->volume, &linked))
+		return json_object();
+	return json_pack("{sI sI}", "linked_bytes", number(linked.bytes),
+			 "linked_dead_bytes", number(linked.dead_bytes));
+}
+
 static json_t *describe_mount(struct job *job,
 			      const struct volume_status *status)
 {
@@ -159,7 +170,8 @@ static json_t *describe(struct job *job, const struct usage_scan *scan,
 		return merge(result, json_pack("{sI}", "unreadable",
 					       number(scan->unreadable)));
 	if (whole)
-		result = merge(result, describe_store(job, &status));
+		result = merge(merge(result, describe_store(job, &status)),
+			       describe_links(job));
 	if (job->mounted)
 		result = merge(result, describe_mount(job, &status));
 	return result;

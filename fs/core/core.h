@@ -29,6 +29,7 @@
 #include "fs/core/credit.h"
 #include "fs/core/dirty.h"
 #include "fs/core/files.h"
+#include "fs/core/waste.h"
 #include "fs/store/fetch.h"
 #include "fs/store/packs.h"
 #include "fs/store/reserve.h"
@@ -50,7 +51,7 @@ struct epoch {
 	size_t unencoded_pages; /* queued, or with an encoder */
 };
 
-enum { ENCODERS_MAX = 16, STUCK_PACKS_MAX = 64 };
+enum { ENCODERS_MAX = 16 };
 
 struct volume {
 	/* Fixed while the volume is open, or with locks of their own. */
@@ -73,8 +74,7 @@ struct volume {
 	atomic_uint lock_waiters;
 
 	pthread_mutex_t reclaim_lock;
-	uint64_t stuck_packs[STUCK_PACKS_MAX]; /* too damaged to move */
-	unsigned stuck_count;
+	struct waste waste;
 	bool sweeping;
 	uint64_t swept_ino;
 

@@ -11,6 +11,13 @@ struct buffers {
 	uint8_t plain[RUN_BYTES], bytes[RUN_BYTES];
 };
 
+struct move {
+	uint64_t pack, claimed_bytes;
+	bool may_use_reserve;
+	struct meta_run row;
+	struct buffers buffers;
+};
+
 static bool is_live(const struct meta_run *run, unsigned index)
 {
 	return run->live >> index & 1;
@@ -22,14 +29,15 @@ static int compact(struct volume *volume, struct meta_run *run, uint8_t *bytes)
 	struct pack_file *file = pack_files_pin(&volume->pack_files, run->pack);
 	unsigned count = RUN_PAGES - __builtin_clz(run->live);
 	size_t from = 0, to = 0;
-	int err = file ? io_read(file->fd, bytes,
-				 meta_run_bytes(run, run_mask(0, count)),
-				 run->offset)
-		       : -EIO;
 
+	if (!file)
+		return error_is_passing(-errno) ? -errno : -EIO;
+
+	int err = io_read(file->fd, bytes,
+			  meta_run_bytes(run, run_mask(0, count)), run->offset);
 	pack_file_unpin(file);
 	if (err)
-		return -EIO;
+		return error_is_passing(err) ? err : -EIO;
 	for (unsigned i = 0; i < run->count; i++) {
 		size_t size = run->pages[i].encoded_bytes;
 
@@ -60,84 +68,150 @@ static void make_raw(struct meta_run *run)
 static int reframe(struct volume *volume, struct meta_run *run,
 		   struct buffers *buffers)
 {
-	size_t size = 0;
-	int level = 1;
+	int level = run->pages[__builtin_ctz(run->live)].param;
+	int err = run_read_plain(volume, run, run->live, buffers->plain);
 
-	for (unsigned i = 0; i < run->count; i++) {
-		struct page_place place = { .plain = buffers->plain + size };
-
-		if (!is_live(run, i))
-			continue;
-		fetch_locate(volume->fetcher, run, i, &place);
-
-		int err = fetch_pages(volume->fetcher, &place, 1, CODEC_URGENT);
-		if (err)
-			return err;
-		size += run->pages[i].plain_bytes;
-		level = run->pages[i].param;
-	}
+	if (err)
+		return err;
 	for (unsigned i = 0; i < run->count; i++)
 		if (!is_live(run, i))
 			run->pages[i] = (struct page_info){ 0 };
 
-	int err = solid_run_encode(run, buffers->plain, level, buffers->bytes);
+	err = solid_run_encode(run, buffers->plain, level, buffers->bytes);
 	if (err != -ENOSPC)
 		return err;
 	make_raw(run);
-	memcpy(buffers->bytes, buffers->plain, size);
+	memcpy(buffers->bytes, buffers->plain, meta_run_bytes(run, RUN_ALL));
 	return 0;
 }
 
-static int move_run(struct volume *volume, struct meta_run *row,
-		    struct buffers *buffers)
+/* Loads the run after `move->row`, without its dead pages. 0 at the end. */
+static int load_next(struct volume *volume, struct move *move)
 {
+	struct meta_run *row = &move->row;
+	int err =
+		meta_run_next_in_pack(volume->reader, move->pack, row->id, row);
+
+	if (err)
+		return err == -ENOENT ? 0 : err;
+	if (!row->live)
+		return -EIO;
+
 	bool needs_frame =
 		row->kind == RUN_SOLID &&
 		meta_run_bytes(row, row->live) < meta_run_bytes(row, RUN_ALL);
+	volume_leave(volume, 0);
+	err = needs_frame ? reframe(volume, row, &move->buffers)
+			  : compact(volume, row, move->buffers.bytes);
+	volume_enter(volume);
+	return err ? err : 1;
+}
+
+/* Raises the move's claim to `bytes`. */
+static int claim(struct volume *volume, struct move *move, uint64_t bytes)
+{
+	uint64_t lack = bytes - MIN(bytes, move->claimed_bytes);
+	int err = space_admit(volume, NEED_TO_FREE);
+
+	if (err || !lack)
+		return err;
+	if (move->may_use_reserve) {
+		err = space_claim(volume, lack, NEED_TO_FREE);
+	} else {
+		volume_leave(volume, 0);
+		err = packs_claim(volume->packs, lack, NULL);
+		volume_enter(volume);
+	}
+	if (!err)
+		move->claimed_bytes += lack;
+	return err;
+}
+
+/*
+ * A move that stops half-way frees nothing, and what it has written is lost to
+ * the reserve. So this reads the whole pack first, and claims its exact size.
+ */
+static int claim_from_reserve(struct volume *volume, struct move *move,
+			      uint64_t live_bytes)
+{
+	uint64_t bytes = 0;
+	int more = claim(volume, move, live_bytes);
+
+	if (more)
+		return more;
+	while ((more = load_next(volume, move)) > 0)
+		bytes += meta_run_bytes(&move->row, RUN_ALL);
+	move->row.id = 0;
+	return more ? more : claim(volume, move, bytes);
+}
+
+static int store_run(struct volume *volume, struct move *move)
+{
+	uint32_t size = meta_run_bytes(&move->row, RUN_ALL);
+	int err = claim(volume, move, size);
 	struct run *run;
 
-	if (!row->live)
-		return -EIO;
-	volume_leave(volume, 0);
-	int err = needs_frame ? reframe(volume, row, buffers)
-			      : compact(volume, row, buffers->bytes);
-	volume_enter(volume);
-
-	uint32_t size = meta_run_bytes(row, RUN_ALL);
-	if (!err)
-		err = space_claim(volume, size, NEED_TO_FREE);
 	if (err)
 		return err;
 	volume_leave(volume, 0);
-	err = run_append(volume, row, buffers->bytes, &run);
+	err = run_append(volume, &move->row, move->buffers.bytes, &run);
 	packs_unclaim(volume->packs, size);
+	move->claimed_bytes -= size;
 	volume_enter(volume);
 	if (!err)
-		run_add_move(volume, run, row->pack);
+		run_add_move(volume, run, move->pack);
 	return volume_latch(volume, err, "writing a pack");
 }
 
-int move_pack(struct volume *volume, uint64_t id)
+static int move_runs(struct volume *volume, struct move *move)
 {
-	struct buffers *buffers = malloc(sizeof(*buffers));
-	struct meta_run row = { 0 };
-	int err = buffers ? 0 : -ENOMEM;
-	bool moved = false;
+	int more;
 
-	while (!err) {
-		err = meta_run_next_in_pack(volume->reader, id, row.id, &row);
-		if (!err)
-			err = move_run(volume, &row, buffers);
-		moved |= !err;
+	while ((more = load_next(volume, move)) > 0) {
+		int err = store_run(volume, move);
+
+		if (err)
+			return err;
 	}
-	free(buffers);
-	if (err != -ENOENT)
-		return err;
+	if (more || move->row.id)
+		return more;
 
 	/* Live bytes with no run are a wrong account, for repair to mend. */
 	struct meta_pack pack;
-	return !moved && !meta_pack_get(volume->reader, id, &pack) &&
+	return !meta_pack_get(volume->reader, move->pack, &pack) &&
 			       pack.live_bytes
 		       ? -EIO
 		       : 0;
+}
+
+/* A claim that cannot succeed would give up the reserve for nothing. */
+static bool may_fit(struct volume *volume, uint64_t bytes, bool frees_space)
+{
+	uint64_t room = waste_host_space(volume).free_bytes +
+			packs_spare_bytes(volume->packs);
+
+	return bytes <= room + (frees_space ? space_room_for_move(volume) : 0);
+}
+
+int move_pack(struct volume *volume, const struct meta_pack *pack,
+	      bool frees_space)
+{
+	if (!may_fit(volume, pack->live_bytes, frees_space))
+		return -ENOSPC;
+
+	struct move *move = calloc(1, sizeof(*move));
+	if (!move)
+		return -ENOMEM;
+	move->pack = pack->id;
+
+	int err = claim(volume, move, pack->live_bytes);
+	/* Solid runs may turn out to need more than their live shares. */
+	move->may_use_reserve = frees_space;
+	if (io_is_full(err) && frees_space)
+		err = claim_from_reserve(volume, move, pack->live_bytes);
+	if (!err)
+		err = move_runs(volume, move);
+	packs_unclaim(volume->packs, move->claimed_bytes);
+	free(move);
+	return err;
 }

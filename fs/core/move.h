@@ -6,7 +6,11 @@
 /*
  * Copies the live pages of a sealed pack to the open one. The next commit
  * leaves it dead. -EIO if some of it cannot be read. Drops the lock.
+ *
+ * The room is claimed before anything is written. It may come from the reserve
+ * only if deleting the pack `frees_space`.
  */
-int move_pack(struct volume *volume, uint64_t id);
+int move_pack(struct volume *volume, const struct meta_pack *pack,
+	      bool frees_space);
 
 #endif

@@ -1,27 +1,38 @@
 #include "fs/core/reclaim.h"
 
-#include "base/thread.h"
 #include "fs/core/commit.h"
 #include "fs/core/move.h"
+#include "fs/core/pins.h"
+#include "fs/core/reweigh.h"
 #include "fs/core/trim.h"
 
-#define IDLE_NS (5 * SECOND_NS)
+#define BUSY_SURVEY_NS (5 * SECOND_NS)
 #define BEHIND_BYTES (8 * MIB)
 #define SHRINK_STEP_BYTES (2 * MIB)
 #define BUSY_RESERVE_SLACK_BYTES (16 * MIB)
 
-enum { LIST_PACKS = 2 * STUCK_PACKS_MAX };
+enum { LIST_PACKS = 128 };
 
 static const struct tolerance {
 	unsigned store_percent; /* of the live bytes, that may be dead */
 	uint32_t store_bytes;	/* and so much more */
-	unsigned pack_percent;	/* a pack less dead than this is not moved */
+	struct waste_rules rules;
 } tolerances[] = {
-	[RECLAIM_BUSY] = { 33, 4 * MIB, 20 },
-	[RECLAIM_IDLE] = { 10, 1 * MIB, 8 },
-	[RECLAIM_DISK_FULL] = { 0, 256 * KIB, 3 },
-	[RECLAIM_THOROUGH] = { 0, 0, 1 },
+	[RECLAIM_BUSY] = { 33, 4 * MIB, { .pack_percent = 20 } },
+	[RECLAIM_IDLE] = { 10, 1 * MIB, { .pack_percent = 8 } },
+	[RECLAIM_DISK_FULL] = { 0, 256 * KIB, { .pack_percent = 3 } },
+	[RECLAIM_THOROUGH] = { 0, 0, { .pack_percent = 1 } },
+	[RECLAIM_EVEN_LINKED] = { 0,
+				  0,
+				  { .pack_percent = 1, .ignore_links = true } },
 };
+
+/* The dead bytes that reclaim can return, as of the last survey. */
+static uint64_t loose_bytes(const struct volume *volume)
+{
+	return volume->dead_bytes -
+	       MIN(volume->dead_bytes, volume->waste.held_bytes);
+}
 
 /* About how many bytes will be dead once the epochs have committed. */
 static uint64_t dying_bytes(const struct volume *volume, uint64_t live_bytes)
@@ -43,34 +54,69 @@ bool reclaim_is_behind(const struct volume *volume)
 		return false;
 
 	uint64_t live = meta_stored_bytes(&volume->counters);
-	if (volume->dead_bytes > live / 2 + BEHIND_BYTES)
+	if (loose_bytes(volume) > live / 2 + BEHIND_BYTES)
 		return is_reclaiming;
-	return volume->dead_bytes + dying_bytes(volume, live) >
+	return loose_bytes(volume) + dying_bytes(volume, live) >
 	       live / 3 * 2 + BEHIND_BYTES;
+}
+
+static uint64_t tolerated_bytes(const struct volume *volume,
+				enum reclaim_level level)
+{
+	const struct tolerance *tolerance = &tolerances[level];
+
+	return meta_stored_bytes(&volume->counters) / 100 *
+		       tolerance->store_percent +
+	       tolerance->store_bytes;
 }
 
 static bool is_too_wasteful(const struct volume *volume,
 			    enum reclaim_level level)
 {
-	const struct tolerance *tolerance = &tolerances[level];
+	uint64_t bytes = tolerances[level].rules.ignore_links
+				 ? volume->dead_bytes
+				 : loose_bytes(volume);
 
-	return volume->dead_bytes > meta_stored_bytes(&volume->counters) / 100 *
-						    tolerance->store_percent +
-					    tolerance->store_bytes;
+	return bytes > tolerated_bytes(volume, level);
+}
+
+/* Leaves the plan empty if the store's waste is tolerable. */
+static int make_plan(struct volume *volume, enum reclaim_level level,
+		     struct waste_plan *plan)
+{
+	/* Only a survey shows that held bytes have come loose. */
+	bool trusts_survey =
+		level == RECLAIM_BUSY &&
+		monotonic_ns() < volume->waste.surveyed_ns + BUSY_SURVEY_NS;
+	bool needs_survey =
+		trusts_survey
+			? is_too_wasteful(volume, level)
+			: volume->dead_bytes > tolerated_bytes(volume, level);
+	int err = needs_survey
+			  ? waste_survey(volume, &tolerances[level].rules, plan)
+			  : 0;
+
+	if (err || !needs_survey || !is_too_wasteful(volume, level))
+		*plan = (struct waste_plan){ 0 };
+	return err;
 }
 
 /* Lists the packs that can go, and says if an active one is dead as well. */
 static int list_dead(struct volume *volume, struct meta_pack *packs,
 		     bool *is_active_dead)
 {
-	int listed = meta_pack_list_dead(volume->reader, 0, packs, LIST_PACKS);
-	int count = 0;
+	int listed = LIST_PACKS, count = 0;
 
-	for (int i = 0; i < listed; i++) {
-		if (packs_is_active(volume->packs, packs[i].id))
-			*is_active_dead = true;
-		else
-			packs[count++] = packs[i];
+	for (uint64_t after_id = 0; !count && listed == LIST_PACKS;) {
+		listed = meta_pack_list_dead(volume->reader, after_id, packs,
+					     LIST_PACKS);
+		for (int i = 0; i < listed; i++) {
+			after_id = packs[i].id;
+			if (packs_is_active(volume->packs, after_id))
+				*is_active_dead = true;
+			else if (!pack_is_pinned(volume, after_id))
+				packs[count++] = packs[i];
+		}
 	}
 	return listed < 0 ? listed : count;
 }
@@ -124,59 +170,69 @@ static int delete_dead(struct volume *volume, bool *is_active_dead)
 		return err ? err : count;
 
 	err = delete_files(volume, packs, count);
+	/* On a full disk, the reserve is to get the blocks before anyone else.
+	 */
+	if (!err)
+		err = space_adjust_reserve(volume, BUSY_RESERVE_SLACK_BYTES);
 	if (!err)
 		err = delete_rows(volume, packs, count);
+	for (int i = 0; !err && i < count; i++)
+		waste_forget(&volume->waste, packs[i].id);
 	return err ? volume_latch(volume, err, "deleting a pack") : 1;
 }
 
-static bool is_stuck(const struct volume *volume, uint64_t id)
+/* Returns 1 if it moved the pack. */
+static int move_if_still_worth_it(struct volume *volume,
+				  const struct meta_pack *pack,
+				  const struct waste_rules *rules)
 {
-	for (size_t i = 0; i < STUCK_PACKS_MAX; i++)
-		if (volume->stuck_packs[i] == id)
-			return true;
-	return false;
-}
+	struct pack_note *note = waste_note(&volume->waste, pack->id);
 
-static bool is_worth_moving(const struct meta_pack *pack,
-			    enum reclaim_level level)
-{
-	return 100ULL * (pack->bytes - pack->live_bytes) >=
-	       (uint64_t)pack->bytes * tolerances[level].pack_percent;
+	if (!note)
+		return -ENOMEM;
+	/* A snapshot may have been taken since the survey. */
+	waste_probe(volume, note);
+	if (!waste_is_worth_moving(volume, pack, note, rules))
+		return 0;
+
+	bool frees_space = waste_is_worth_moving(volume, pack, note,
+						 &(struct waste_rules){ 0 });
+	int err = move_pack(volume, pack, frees_space);
+	if (err != -EIO || volume->latched)
+		return err ? err : 1;
+	volume->errors++;
+	note->is_stuck = true;
+	return 0;
 }
 
 /* Empties the most wasteful packs, as far as fits in one new one. */
 static int move_wasteful(struct volume *volume, enum reclaim_level level,
-			 bool *is_active_wasteful)
+			 bool *should_seal)
 {
-	struct meta_pack packs[LIST_PACKS];
-	int count = meta_pack_list_wasteful(volume->reader, packs, LIST_PACKS);
+	struct waste_plan plan;
 	uint64_t moved_bytes = 0;
+	int err = make_plan(volume, level, &plan);
 
-	for (int i = 0; i < count && is_worth_moving(&packs[i], level); i++) {
-		if (packs_is_active(volume->packs, packs[i].id)) {
-			*is_active_wasteful = true;
-			continue;
-		}
-		if (is_stuck(volume, packs[i].id))
-			continue;
-		if (moved_bytes + packs[i].live_bytes > PACK_BYTES)
+	*should_seal |= plan.should_seal;
+	for (int i = 0; i < plan.count; i++) {
+		const struct meta_pack *pack = &plan.packs[i];
+
+		if (moved_bytes + pack->live_bytes > PACK_BYTES)
 			break;
 
-		int err = move_pack(volume, packs[i].id);
-		if (err == -EIO && !volume->latched) {
-			volume->errors++;
-			volume->stuck_packs[volume->stuck_count++ %
-					    STUCK_PACKS_MAX] = packs[i].id;
-		} else if (err) {
-			return err;
-		} else {
-			moved_bytes += packs[i].live_bytes;
-		}
+		int moved = move_if_still_worth_it(volume, pack,
+						   &tolerances[level].rules);
+		/* A smaller pack may fit, and deleting it makes room. */
+		if (io_is_full(moved))
+			err = moved;
+		else if (moved < 0)
+			return moved;
+		else if (moved)
+			moved_bytes += pack->live_bytes;
 	}
 	if (!moved_bytes)
-		return MIN(count, 0);
-
-	int err = commit_all(volume);
+		return err;
+	err = commit_all(volume);
 	return err ? err : 1;
 }
 
@@ -195,11 +251,13 @@ static int return_pack_space(struct volume *volume, enum reclaim_level level)
 	bool should_seal = false;
 	int more = delete_dead(volume, &should_seal);
 
-	if (more || !is_too_wasteful(volume, level))
-		return more;
-	more = move_wasteful(volume, level, &should_seal);
+	if (!more && level != RECLAIM_BUSY)
+		more = reweigh_step(volume);
+	if (!more)
+		more = move_wasteful(volume, level, &should_seal);
 	/* While writes go on, the open pack will soon be sealed anyway. */
-	if (more || !should_seal || level == RECLAIM_BUSY)
+	if ((more && !io_is_full(more)) || !should_seal ||
+	    level == RECLAIM_BUSY || !is_too_wasteful(volume, level))
 		return more;
 
 	int err = seal_packs(volume);
@@ -210,12 +268,12 @@ static int return_pack_space(struct volume *volume, enum reclaim_level level)
 }
 
 /* Without the lock, with the baton. Returns 1 if it dropped any pages. */
-static int shrink_database(struct meta *meta, uint64_t tolerated_bytes)
+static int shrink_database(struct meta *meta, uint64_t slack_bytes)
 {
 	uint64_t free_bytes;
 	int err = meta_free_bytes(meta, &free_bytes);
 
-	if (err || free_bytes <= tolerated_bytes)
+	if (err || free_bytes <= slack_bytes)
 		return err;
 	err = meta_begin(meta);
 	if (!err)
@@ -257,9 +315,15 @@ static int step(struct volume *volume, enum reclaim_level level)
 	int more = trim_sweep(volume);
 	if (!more && level != RECLAIM_BUSY)
 		more = commit_all(volume);
-	if (!more)
-		more = return_pack_space(volume, level);
-	return more ? more : return_other_space(volume, level);
+	if (more)
+		return more;
+	more = return_pack_space(volume, level);
+	if (more && !io_is_full(more))
+		return more;
+
+	/* This also gives the reserve back what a failed move had claimed. */
+	int other = return_other_space(volume, level);
+	return other ? other : more;
 }
 
 int reclaim_step(struct volume *volume, enum reclaim_level level)
@@ -274,61 +338,26 @@ int reclaim_step(struct volume *volume, enum reclaim_level level)
 	return more;
 }
 
-static int work(struct volume *volume, enum reclaim_level level)
+bool reclaim_would_move(struct volume *volume, enum reclaim_level level)
 {
-	int more = 1;
+	struct waste_plan plan;
 
-	volume->reclaiming = true;
-	while (more > 0 && !volume->stopping) {
-		/* Idle work gives way once writers are back. */
-		if (level == RECLAIM_IDLE &&
-		    volume->written_ns > monotonic_ns() - IDLE_NS)
-			break;
-		volume->reclaim_wanted = false;
-		volume_leave(volume, 0);
-		more = reclaim_step(volume, level);
-		volume_enter(volume);
-	}
-	volume->reclaiming = false;
-	pthread_cond_broadcast(&volume->progress);
-	return more;
-}
-
-void *reclaim_thread(void *arg)
-{
-	struct volume *volume = arg;
-	int64_t tried_ns = 0;
-
+	pthread_mutex_lock(&volume->reclaim_lock);
 	volume_enter(volume);
-	while (!volume->stopping) {
-		int64_t due = MAX(volume->changed_ns, tried_ns) + IDLE_NS;
-
-		if (volume->reclaim_wanted) {
-			work(volume, RECLAIM_BUSY);
-		} else if (!volume->untidy) {
-			pthread_cond_wait(&volume->wake_reclaimer,
-					  &volume->lock);
-		} else if (monotonic_ns() < due) {
-			thread_wait_until(&volume->wake_reclaimer,
-					  &volume->lock, due);
-		} else {
-			int64_t changed_ns = volume->changed_ns;
-			int more = work(volume, RECLAIM_IDLE);
-
-			volume->untidy =
-				more > 0 || more == -EBUSY ||
-				(!more && volume->changed_ns != changed_ns);
-			tried_ns = monotonic_ns();
-			dirty_free_spares(volume);
-		}
-	}
+	make_plan(volume, level, &plan);
 	volume_leave(volume, 0);
-	return NULL;
+	pthread_mutex_unlock(&volume->reclaim_lock);
+	return plan.count || plan.should_seal;
 }
 
 int volume_reclaim(struct volume *volume)
 {
 	return reclaim_step(volume, RECLAIM_THOROUGH);
+}
+
+int volume_reclaim_linked(struct volume *volume)
+{
+	return reclaim_step(volume, RECLAIM_EVEN_LINKED);
 }
 
 int volume_seal_packs(struct volume *volume)

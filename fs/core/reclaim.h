@@ -13,13 +13,17 @@ enum reclaim_level {
 	RECLAIM_IDLE,
 	RECLAIM_DISK_FULL,
 	RECLAIM_THOROUGH,
+	RECLAIM_EVEN_LINKED, /* which may take more space than it returns */
 };
-
-/* The thread that reclaims in the background, for a volume. */
-void *reclaim_thread(void *volume);
 
 /* Without the lock. Returns 1 after a bounded step with more to do. */
 int reclaim_step(struct volume *volume, enum reclaim_level level);
+
+/*
+ * Without the lock. Looks at the host anew, and says whether a step would now
+ * move a pack.
+ */
+bool reclaim_would_move(struct volume *volume, enum reclaim_level level);
 
 /* Whether writers should give way to work on much dead or dying space. */
 bool reclaim_is_behind(const struct volume *volume);

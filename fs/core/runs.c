@@ -49,6 +49,23 @@ int run_locate(struct volume *volume, struct page_ref ref,
 	return 0;
 }
 
+int run_read_plain(struct volume *volume, const struct meta_run *run,
+		   uint32_t mask, uint8_t *plain)
+{
+	struct page_place place = { 0 };
+	int err = 0;
+
+	for (unsigned i = 0; !err && i < run->count; i++) {
+		if (!(mask >> i & 1) || run->pages[i].codec == CODEC_ZERO)
+			continue;
+		place.plain = plain;
+		fetch_locate(volume->fetcher, run, i, &place);
+		err = fetch_pages(volume->fetcher, &place, 1, CODEC_URGENT);
+		plain += run->pages[i].plain_bytes;
+	}
+	return err;
+}
+
 int run_append(struct volume *volume, const struct meta_run *row,
 	       const void *bytes, struct run **out)
 {
@@ -82,12 +99,29 @@ void run_add(struct volume *volume, struct run *run, struct epoch *epoch)
 	bind_to_epoch(volume, run, epoch);
 }
 
-void run_add_move(struct volume *volume, struct run *run, uint64_t from_pack)
+static void add_move(struct volume *volume, struct run *run, uint64_t from_pack)
 {
 	run->from_pack = from_pack;
 	TAILQ_INSERT_TAIL(&volume->open->moves, &run->cached, link);
 	commit_count(volume, volume->open, run->cached.bytes);
+}
+
+void run_add_move(struct volume *volume, struct run *run, uint64_t from_pack)
+{
+	add_move(volume, run, from_pack);
 	bind_to_epoch(volume, run, volume->open);
+}
+
+/* This is a move to the place where the run is already. */
+int run_change_shares(struct volume *volume, const struct meta_run *row)
+{
+	struct run *run = allocate();
+
+	if (!run)
+		return -ENOMEM;
+	run->row = *row;
+	add_move(volume, run, row->pack);
+	return 0;
 }
 
 void run_discard(struct volume *volume, struct run *run)

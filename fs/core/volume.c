@@ -8,6 +8,7 @@
 #include "fs/core/encode.h"
 #include "fs/core/inodes.h"
 #include "fs/core/reclaim.h"
+#include "fs/core/reclaimer.h"
 #include "fs/core/space.h"
 #include "fs/store/lock.h"
 
@@ -116,6 +117,7 @@ static void destroy(struct volume *volume)
 	discard_epoch(volume, volume->open);
 	inodes_drop_holds(volume);
 	cache_clear(&volume->cache);
+	waste_clear(&volume->waste);
 	dirty_free_spares(volume);
 	fetcher_close(volume->fetcher);
 	pack_files_destroy(&volume->pack_files);
@@ -213,6 +215,8 @@ static int start_writing(struct volume *volume)
 	volume->next_run = counters[COUNTER_NEXT_RUN] + gap;
 	volume->encoder_count =
 		MAX(MIN(thread_cpu_count(), (unsigned)ENCODERS_MAX), 2U);
+	volume->waste.solid_pages_at_open =
+		counters[COUNTER_PAGES + CODEC_ZSTD];
 	volume->sweep_wanted = volume->reclaim_wanted = true;
 	volume->changed_ns = monotonic_ns();
 
@@ -229,7 +233,7 @@ static int start_writing(struct volume *volume)
 	if (!err)
 		err = start_thread(volume, "commit", commit_thread);
 	if (!err)
-		err = start_thread(volume, "reclaim", reclaim_thread);
+		err = start_thread(volume, "reclaim", reclaimer_thread);
 	for (unsigned i = 0; !err && i < volume->encoder_count; i++)
 		err = start_thread(volume, "encode", encode_thread);
 	return err;

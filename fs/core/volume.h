@@ -113,4 +113,16 @@ int volume_seal_packs(struct volume *volume);
  */
 int volume_reclaim(struct volume *volume);
 
+/* The same, and it also rewrites packs that are linked elsewhere. */
+int volume_reclaim_linked(struct volume *volume);
+
+/* What a hard link, a reflink or a snapshot of the host holds too. */
+struct linked_space {
+	uint64_t bytes;	     /* of the packs */
+	uint64_t dead_bytes; /* which therefore stay where they are */
+};
+
+/* Asks the host about every pack. */
+int volume_get_linked_space(struct volume *volume, struct linked_space *out);
+
 #endif

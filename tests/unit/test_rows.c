@@ -275,9 +275,9 @@ static void packs_follow_their_runs(void **state)
 		OK(meta_run_put(rig->db, NULL, &run));
 	}
 	assert_int_equal(counter(rig, COUNTER_PACK_BYTES), 9600);
-	assert_int_equal(meta_pack_list_wasteful(rig->db, packs, 2), 2);
-	assert_int_equal(packs[0].id, 3);
-	assert_int_equal(packs[1].id, 2);
+	assert_int_equal(meta_pack_list(rig->db, 1, packs, 4), 2);
+	assert_int_equal(packs[0].live_bytes, 1000);
+	assert_int_equal(packs[1].live_bytes, 500);
 
 	OK(meta_run_next(rig->db, 2, &old));
 	run = old;
