@@ -97,3 +97,7 @@ class Disk:
                 except OSError as error:
                     assert error.errno == errno.ENOSPC
         return path
+
+    def snapshot(self):
+        """Pins every block that a btrfs disk has in use, as snapper does."""
+        run("btrfs", "subvolume", "snapshot", "-r", self.top, self.top / "pinned")
