@@ -16,6 +16,8 @@ enum {
 	WRITEBACK_BYTES = 2 * MIB,
 	/* More ids than a crash can leave without files between two with. */
 	RECOVERY_GAP = 64,
+	/* What the host writes again, whole, when one byte of it changes. */
+	BLOCK_BYTES = 4096,
 };
 
 struct pack {
@@ -23,9 +25,12 @@ struct pack {
 	uint64_t id;
 	int fd;
 	uint32_t allocated, used;
+	uint32_t fence;		   /* P1: nothing is written before it again */
 	uint32_t written_back;	   /* up to here the host was asked to write */
 	uint32_t synced, recorded; /* `used`, at the last sync and commit */
 	unsigned appending;
+	unsigned writing; /* runs on their way, after the synced ones */
+	unsigned awaited; /* and those that a sync is waiting for */
 	uint64_t last_epoch;
 	bool sealed, dirty;
 };
@@ -35,6 +40,7 @@ TAILQ_HEAD(pack_list, pack);
 struct packs {
 	pthread_mutex_t resize_lock; /* taken first; held across I/O */
 	pthread_mutex_t lock;
+	pthread_cond_t written; /* a pack has no more awaited runs */
 	int dir_fd;
 	bool dir_dirty;
 	uint64_t next_id;
@@ -50,6 +56,12 @@ struct pack_name pack_name(uint64_t id)
 	return name;
 }
 
+/* Cutting a file within a block also makes the host write that block. */
+static uint64_t whole_blocks(uint64_t bytes)
+{
+	return roundup(bytes, (uint64_t)BLOCK_BYTES);
+}
+
 int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
 {
 	struct packs *packs = malloc(sizeof(*packs));
@@ -58,6 +70,7 @@ int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
 		return -ENOMEM;
 	*packs = (struct packs){ .resize_lock = PTHREAD_MUTEX_INITIALIZER,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .written = PTHREAD_COND_INITIALIZER,
 				 .dir_fd = dir_fd,
 				 .next_id = next_id };
 	TAILQ_INIT(&packs->active);
@@ -97,10 +110,12 @@ static int recover_pack(int dir_fd, struct meta_db *db, uint64_t id)
 	int fd = io_open(dir_fd, pack_name(id).text, O_RDWR);
 	if (fd < 0)
 		return fd;
+
+	off_t kept = (off_t)whole_blocks(row.bytes);
 	err = fstat(fd, &status) ? -errno : 0;
 	/* The rest of a pack with another name may be another store's data. */
-	if (!err && status.st_size > row.bytes && status.st_nlink == 1)
-		err = io_truncate(fd, row.bytes);
+	if (!err && status.st_size > kept && status.st_nlink == 1)
+		err = io_truncate(fd, kept);
 	if (!err)
 		err = io_sync(fd);
 	close(fd);
@@ -117,28 +132,37 @@ int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
 		return -EUCLEAN;
 	for (uint64_t id = open_id; !err && id < *next_id + RECOVERY_GAP;
 	     id++) {
-		if (faccessat(dir_fd, pack_name(id).text, F_OK, 0))
+		if (faccessat(dir_fd, pack_name(id).text, F_OK, 0)) {
+			err = errno == ENOMEM ? -ENOMEM : 0;
 			continue;
+		}
 		*next_id = MAX(*next_id, id + 1);
 		err = recover_pack(dir_fd, db, id);
 	}
 	return err ? err : io_sync(dir_fd);
 }
 
-/* A run that does not fit goes to the next pack: the last bytes are unsure. */
+/*
+ * A run that does not fit goes to the next pack, so the last bytes are unsure.
+ * Room and claims are in whole blocks, which pays for the gap after a sync.
+ */
 static uint64_t room_from(const struct pack *pack)
 {
 	uint64_t room = 0;
 
-	for (; pack; pack = TAILQ_NEXT(pack, link))
-		if (!pack->sealed && pack->allocated - pack->used > RUN_BYTES)
-			room += pack->allocated - pack->used - RUN_BYTES;
+	for (; pack; pack = TAILQ_NEXT(pack, link)) {
+		uint64_t unsure = whole_blocks(pack->used) + RUN_BYTES;
+
+		if (!pack->sealed && pack->allocated > unsure)
+			room += pack->allocated - unsure;
+	}
 	return room;
 }
 
 /* Claims `bytes` and returns 0, or returns how many are lacking. */
 static uint64_t claim_or_lack(struct packs *packs, uint64_t bytes)
 {
+	bytes = whole_blocks(bytes);
 	pthread_mutex_lock(&packs->lock);
 	uint64_t room = room_from(TAILQ_FIRST(&packs->active));
 	uint64_t lack =
@@ -157,7 +181,7 @@ bool packs_try_claim(struct packs *packs, uint64_t bytes)
 void packs_unclaim(struct packs *packs, uint64_t bytes)
 {
 	pthread_mutex_lock(&packs->lock);
-	packs->claimed -= bytes;
+	packs->claimed -= whole_blocks(bytes);
 	pthread_mutex_unlock(&packs->lock);
 }
 
@@ -249,6 +273,11 @@ static void seal(struct pack *pack)
 	pack->sealed = pack->dirty = true;
 }
 
+static uint32_t next_offset(const struct pack *pack)
+{
+	return MAX(pack->used, pack->fence);
+}
+
 /* P3: a claim means that there is such a pack. */
 static struct pack *pack_with_room(struct packs *packs, uint32_t size)
 {
@@ -257,7 +286,7 @@ static struct pack *pack_with_room(struct packs *packs, uint32_t size)
 	TAILQ_FOREACH (pack, &packs->active, link) {
 		if (pack->sealed)
 			continue;
-		if (pack->allocated - pack->used >= size)
+		if (pack->allocated - next_offset(pack) >= size)
 			break;
 		if (TAILQ_NEXT(pack, link))
 			seal(pack);
@@ -274,9 +303,11 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 	struct pack *pack = pack_with_room(packs, size);
 	if (pack) {
 		run->pack = pack->id;
-		run->offset = pack->used;
-		pack->used += size;
+		run->offset = next_offset(pack);
+		pack->used = run->offset + size;
+		pack->dirty = true;
 		pack->appending++;
+		pack->writing++;
 	}
 	pthread_mutex_unlock(&packs->lock);
 	if (!pack)
@@ -289,8 +320,11 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 	pthread_mutex_lock(&packs->lock);
 	uint32_t from = pack->written_back;
 	pack->written_back = MAX(from, done);
-	pack->dirty = true;
 	pack->appending -= err != 0;
+	if (run->offset >= pack->fence)
+		pack->writing--;
+	else if (!--pack->awaited)
+		pthread_cond_signal(&packs->written);
 	pthread_mutex_unlock(&packs->lock);
 	if (err || done <= from)
 		return err;
@@ -332,12 +366,18 @@ bool packs_is_active(struct packs *packs, uint64_t id)
 /* Drops the lock meanwhile. Only this thread frees packs, so `pack` lasts. */
 static int sync_pack(struct packs *packs, struct pack *pack)
 {
-	uint32_t used = pack->used;
-	bool cut = pack->sealed && pack->allocated > used;
+	uint32_t used = pack->used, fence = whole_blocks(used);
+	bool cut = pack->sealed && pack->allocated > fence;
 
 	pack->dirty = false;
+	pack->fence = fence;
+	/* A run still on its way may share a block with one to be committed. */
+	pack->awaited = pack->writing;
+	pack->writing = 0;
+	while (pack->awaited)
+		pthread_cond_wait(&packs->written, &packs->lock);
 	pthread_mutex_unlock(&packs->lock);
-	int err = cut ? io_truncate(pack->fd, used) : 0;
+	int err = cut ? io_truncate(pack->fd, fence) : 0;
 	if (!err)
 		err = io_sync(pack->fd);
 	pthread_mutex_lock(&packs->lock);
@@ -347,7 +387,7 @@ static int sync_pack(struct packs *packs, struct pack *pack)
 	else
 		pack->synced = used;
 	if (!err && cut)
-		pack->allocated = used;
+		pack->allocated = fence;
 	return err;
 }
 
@@ -448,11 +488,13 @@ int packs_trim(struct packs *packs)
 	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next;
 	     pack && !packs->claimed && !err; pack = next) {
 		next = TAILQ_NEXT(pack, link);
-		if (pack->sealed || pack->allocated == pack->used)
+
+		uint32_t kept = whole_blocks(pack->used);
+		if (pack->sealed || pack->allocated == kept)
 			continue;
-		if (pack->used) {
-			err = io_truncate(pack->fd, pack->used);
-			pack->allocated = pack->used;
+		if (kept) {
+			err = io_truncate(pack->fd, kept);
+			pack->allocated = kept;
 		} else {
 			err = io_remove(packs->dir_fd,
 					pack_name(pack->id).text);

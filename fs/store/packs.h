@@ -3,7 +3,9 @@
  * and knows nothing of them: meta/ records where each lies.
  *
  * Invariants:
- *   P1  A byte is written once. A crash can damage only unsynced bytes.
+ *   P1  A 4 KiB block that holds synced bytes is never written again, nor cut
+ *       in two. So a power cut, even one that leaves garbage in the sector
+ *       being written, can damage only unsynced bytes.
  *   P2  A row that points at a run commits only after a packs_sync() that
  *       began after the run was appended.
  *   P3  Claimed bytes are preallocated, so appending them finds space.
@@ -34,13 +36,16 @@ int packs_open(int dir_fd, uint64_t next_id, struct packs **out);
 void packs_close(struct packs *packs);
 
 /*
- * After a crash: cuts each pack from `open_id` on to its committed length,
+ * After a crash: cuts each pack from `open_id` on to its committed blocks,
  * removes those with no row, and raises `*next_id` past them all.
  */
 int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
 		  uint64_t *next_id);
 
-/* Sets `bytes` of preallocated space aside if there are any. Never waits. */
+/*
+ * Sets `bytes` of preallocated space aside if there are any. Never waits.
+ * Here and below, each amount is rounded up to a multiple of 4096.
+ */
 bool packs_try_claim(struct packs *packs, uint64_t bytes);
 
 /* The same, preallocating more if need be. `room` may be NULL. */
@@ -58,6 +63,7 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 /* Says which epoch will commit an appended run, if any does. */
 void packs_release(struct packs *packs, uint64_t id, uint64_t epoch);
 
+/* The next run then starts in a new block. */
 int packs_sync(struct packs *packs);
 
 /* In a transaction: stores the lengths that the last sync saw, and the ids. */

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "tests/crash/sectors.h"
 
 struct faults {
 	_Atomic int64_t calls[IO_REMOVE + 1];
@@ -80,7 +81,12 @@ int __wrap_fdatasync(int fd)
 {
 	if (*faults->unsynced && path_contains(fd, faults->unsynced))
 		return 0;
-	return __real_fdatasync(fd);
+
+	uint64_t mark = sectors_mark();
+	int result = __real_fdatasync(fd);
+	if (!result)
+		sectors_note_sync(fd, mark);
+	return result;
 }
 
 int __wrap_posix_fallocate64(int fd, off_t offset, off_t size)
@@ -94,6 +100,8 @@ ssize_t __wrap_pwrite64(int fd, const void *bytes, size_t size, off_t offset)
 {
 	ssize_t put = __real_pwrite64(fd, bytes, size, offset);
 
+	if (put > 0)
+		sectors_note_write(fd, offset, put);
 	if (put < 0 && errno == ENOSPC && faults->as_quota)
 		errno = EDQUOT;
 	return put;

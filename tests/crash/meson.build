@@ -1,5 +1,7 @@
-executable('pleatfs-faulty', 'faults.c', objects: pleatfs.extract_all_objects(recursive: false),
-  link_args: ['-Wl,--wrap=fdatasync,--wrap=posix_fallocate64,--wrap=pwrite64'],
+executable('pleatfs-faulty', 'faults.c', 'sectors.c',
+  objects: pleatfs.extract_all_objects(recursive: false),
+  link_args: ['-Wl,--wrap=fdatasync,--wrap=posix_fallocate64,--wrap=pwrite64',
+    '-Wl,--wrap=ftruncate64'],
   dependencies: cli_deps)
 
 shared_module('hollow', 'hollow.c', name_prefix: '', override_options: ['b_sanitize=none'])

@@ -3,6 +3,7 @@
 PLEATFS_CUTS=1000 makes it a longer soak, and PLEATFS_FIRST_SEED another one.
 """
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -16,6 +17,7 @@ import pytest
 from crash.accounts import check_empties, check_sum
 from crash.damage import sync
 from crash.faults import CHANGES
+from crash.sectors import Sectors
 from crash.workload import Workload, check_is_among, read_tree
 from harness.calls import opened
 from harness.commands import MIB, PAGE, wait_for
@@ -29,14 +31,28 @@ SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLEATFS_CUTS", 40)) /
 PROMISED_SECONDS = 5
 
 
+@pytest.fixture
+def store_on_disk(store_on_disk, work, monkeypatch):
+    """Here a store also has `.sectors`, which knows what it has not synced."""
+    def make(*size):
+        monkeypatch.setenv("PLEATFS_SECTORS", str(work / "sectors"))
+        sectors = Sectors(work / "sectors")
+        store = store_on_disk(*size)
+        store.sectors = sectors
+        return store
+
+    return make
+
+
 def kill(store):
     store.abort()
     store.wait(status=None)
 
 
 def cut_power(store, rng=None, workload=None):
-    """With `rng`, some of what was not synced has reached the disk all the same."""
+    """With `rng`, some of what was not synced has reached the disk all the same, or is torn."""
     kill(store)
+    in_flight = store.sectors.in_flight(store.disk.top, rng or random.Random(0))
     if rng and rng.random() < 0.6:
         store.disk.write_back_some(rng)
     store.disk.cut_power()
@@ -44,6 +60,17 @@ def cut_power(store, rng=None, workload=None):
         workload.let_go()
     store.detach()
     store.disk.restart()
+    if rng and rng.random() < 0.8:
+        store.sectors.land(store.disk.top, in_flight, rng)
+
+
+def check_sound_but_for_a_torn_slot(store):
+    """A slot of the superblock that was being written stays bad until the next mount."""
+    done = store.command("verify", "--json", store.path, status=None)
+    report = json.loads(done.stdout)
+    assert report["damaged"] == []
+    assert done.returncode == len(report["problems"]) <= 1, report
+    assert all("one of the superblock's two slots" in str(text) for text in report["problems"])
 
 
 class Job:
@@ -110,6 +137,8 @@ class Trial:
         """The cut comes at a chosen call of the daemon's, at a chosen time, or in the unmount."""
         self.faults.fired = 0
         self.work(self.rng.randrange(60))
+        if self.rng.random() < 0.1 and not self.is_tight:
+            self.remount()
         how = self.rng.choice(["call", "call", "call", "time", "unmount"])
         if how == "call":
             self.plan_death(syncs=30)
@@ -131,6 +160,13 @@ class Trial:
             self.crash()
         else:
             self.cut()
+
+    def remount(self):
+        for job in filter(None, [self.optimize, self.snapshot]):
+            job.process.wait(60)
+        self.workload.let_go()
+        self.store.remount()
+        self.workload.synced = len(self.workload.moments) - 1
 
     def crash(self):
         """The host keeps what was not synced for now, and the next mount finds it."""
@@ -179,7 +215,7 @@ class Trial:
     def recover(self):
         store = self.store
         if self.rng.random() < 0.3:
-            assert store.verify()["damaged"] == []
+            check_sound_but_for_a_torn_slot(store)
         if self.rng.random() < 0.2:
             self.cut_during_mount()
         if self.snapshot:
@@ -199,6 +235,36 @@ def test_a_cut_leaves_one_moment_no_older_than_the_last_sync(store_on_disk, faul
         trial.work_until_cut()
         trial.recover()
     check_empties(trial.store)
+
+
+@pytest.mark.parametrize("how", ["append", "seal", "recover"])
+def test_a_torn_sector_of_a_pack_holds_nothing_that_was_synced(store_on_disk, faults, how):
+    """Appending to a pack rewrites its last block, and so would cutting it to size."""
+    store, rng, synced = store_on_disk(), random.Random(1), {}
+    for number in range(6):
+        store.mount()
+        synced[str(number)] = noise(100, number)
+        (store.mnt / str(number)).write_bytes(synced[str(number)])
+        sync(store.mnt)
+        if how == "recover":
+            store.kill()
+        faults.only = b"/packs/"
+        faults.die(["sync"], 0)
+        if how == "append":
+            (store.mnt / "doomed").write_bytes(noise(100))
+            with pytest.raises(OSError):
+                sync(store.mnt)
+        elif how == "seal":
+            store.command("unmount", store.mnt, status=None)
+        else:
+            store.command("mount", store.path, store.mnt, status=None)
+        assert faults.fired
+        cut_power(store, rng)
+        faults.stop()
+        store.mount()
+        assert {path.name: path.read_bytes() for path in store.mnt.iterdir()} == synced
+        store.unmount()
+    assert store.sectors.torn["packs"] or how != "append"
 
 
 @pytest.mark.parametrize("unsynced", [b"/packs/", b"meta.db-wal"])

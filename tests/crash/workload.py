@@ -96,7 +96,8 @@ class Workload:
 
     WEIGHTS = {"create": 6, "append": 10, "overwrite": 14, "bulk": 3, "truncate": 5, "punch": 3,
                "clone": 7, "replace": 5, "rename": 5, "link": 2, "unlink": 3, "orphan": 2,
-               "folder": 3, "symlink": 1, "chmod": 1, "note": 1, "read": 4, "sync": 3}
+               "folder": 3, "symlink": 1, "chmod": 1, "note": 1, "read": 4, "sync": 3,
+               "allocate": 3}
 
     def __init__(self, top, seed, sync_share=0.12):
         self.top, self.rng, self.sync_share = top, random.Random(seed), sync_share
@@ -237,6 +238,16 @@ class Workload:
             zeros = bytes(len(self.tree[name].content[offset:offset + size]))
             self._expect_patch("punch", name, offset, zeros)
             calls.fallocate(file, calls.PUNCH_HOLE | calls.KEEP_SIZE, offset, size)
+
+    def allocate(self):
+        name = self._file()
+        offset, size = self._place(name), 1 + self.rng.randrange(40 * PAGE)
+        content = self.tree[name].content.ljust(offset + size, b"\0")
+        with opened(self.top / name) as file:
+            self._expect(f"fallocate {name} {offset}+{size}",
+                         with_node(self.tree, name, content=content))
+            calls.fallocate(file, 0, offset, size)
+            self._maybe_sync(file)
 
     def clone(self):
         source, target = self._file(), self._file()

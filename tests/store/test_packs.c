@@ -114,7 +114,7 @@ static uint64_t crash_and_recover(void)
 
 static void claimed_bytes_need_no_more_space(void **state)
 {
-	uint64_t seed = 1, left = 40 * MIB;
+	uint64_t seed = 1, left = 36 * MIB;
 	struct meta_run last = { .pack = 1 };
 
 	(void)state;
@@ -130,7 +130,7 @@ static void claimed_bytes_need_no_more_space(void **state)
 		assert_true(run.offset + size <= file_bytes(run.pack));
 		assert_true(file_bytes(run.pack) <= PACK_BYTES);
 		check_holds(&run);
-		left -= size;
+		left -= roundup(size, PAGE_BYTES);
 		last = run;
 	}
 	assert_int_equal(last.pack, 3);
@@ -154,6 +154,70 @@ static void a_sync_covers_the_bytes_and_a_new_name(void **state)
 	assert_int_equal(packs_sync(packs), -EIO);
 }
 
+static void a_synced_block_is_left_alone(void **state)
+{
+	(void)state;
+	assert_int_equal(append(100, 1).offset, 0);
+	assert_int_equal(append(100, 1).offset, 100);
+	commit(1);
+	commit(2);
+	assert_int_equal(row_bytes(1), 200);
+	assert_int_equal(append(PAGE_BYTES, 3).offset, PAGE_BYTES);
+	commit(3);
+	assert_int_equal(append(1, 4).offset, 2 * PAGE_BYTES);
+}
+
+static void claims_pay_for_the_gaps(void **state)
+{
+	int claims = 0;
+
+	(void)state;
+	scratch_fail(IO_ALLOCATE, 1, -ENOSPC);
+	assert_int_equal(packs_claim(packs, 2 * RUN_BYTES, NULL), 0);
+	packs_unclaim(packs, 2 * RUN_BYTES);
+	while (packs_try_claim(packs, 1000))
+		claims++;
+	assert_true(claims > RUN_PAGES);
+	while (claims--) {
+		append_claimed(1000, 1);
+		assert_int_equal(packs_sync(packs), 0);
+	}
+}
+
+static pthread_t syncer;
+
+static void *sync_packs(void *unused)
+{
+	assert_int_equal(packs_sync(packs), 0);
+	return unused;
+}
+
+/* Called from within a write, which a full disk has just refused. */
+static bool start_a_sync(void *syncs)
+{
+	scratch.calls[IO_SYNC] = 0;
+	pthread_create(&syncer, NULL, sync_packs, NULL);
+	usleep(100000);
+	*(int *)syncs = scratch.calls[IO_SYNC];
+	return true;
+}
+
+static void a_sync_waits_for_a_run_that_shares_its_block(void **state)
+{
+	struct meta_run run = run_of(1);
+	int early_syncs = -1;
+	const struct io_room room = { start_a_sync, &early_syncs };
+
+	(void)state;
+	append(100, 1);
+	assert_int_equal(packs_claim(packs, 1, NULL), 0);
+	scratch_fail(IO_WRITE, 1, -ENOSPC);
+	assert_int_equal(packs_append(packs, &run, "x", &room), 0);
+	pthread_join(syncer, NULL);
+	assert_int_equal(run.offset, 100);
+	assert_int_equal(early_syncs, 0);
+}
+
 static void a_pack_is_active_until_its_last_run_commits(void **state)
 {
 	(void)state;
@@ -164,7 +228,7 @@ static void a_pack_is_active_until_its_last_run_commits(void **state)
 	assert_true(packs_is_active(packs, 1));
 	commit(2);
 	assert_false(packs_is_active(packs, 1));
-	assert_int_equal(file_bytes(1), 1500);
+	assert_int_equal(file_bytes(1), PAGE_BYTES);
 	assert_int_equal(row_bytes(1), 1500);
 	assert_int_equal(packs_spare_bytes(packs), 0);
 	assert_int_equal(append(1, 3).pack, 2);
@@ -217,9 +281,9 @@ static void trimming_returns_only_what_is_unclaimed(void **state)
 			 PACK_BYTES - 1000 + file_bytes(2));
 	packs_unclaim(packs, 20 * MIB);
 	assert_int_equal(packs_trim(packs), 0);
-	assert_int_equal(file_bytes(1), 1000);
+	assert_int_equal(file_bytes(1), PAGE_BYTES);
 	assert_int_equal(file_bytes(2), -1);
-	assert_int_equal(append(1, 2).offset, 1000);
+	assert_int_equal(append(1, 2).offset, PAGE_BYTES);
 }
 
 static void recovery_keeps_just_what_was_committed(void **state)
@@ -231,7 +295,7 @@ static void recovery_keeps_just_what_was_committed(void **state)
 	while (append(RUN_BYTES, 2).pack < 3)
 		continue;
 	assert_true(crash_and_recover() > 3);
-	assert_int_equal(file_bytes(1), 1000);
+	assert_int_equal(file_bytes(1), PAGE_BYTES);
 	assert_int_equal(file_bytes(2), -1);
 	assert_int_equal(file_bytes(3), -1);
 	check_holds(&kept);
@@ -253,7 +317,7 @@ static void a_linked_pack_is_never_changed(void **state)
 				pack_name(next_id).text, 0),
 			 0);
 	assert_int_equal(append(7, 1).pack, next_id);
-	assert_int_equal(scratch_size("other"), 1500);
+	assert_int_equal(scratch_size("other"), 2 * PAGE_BYTES);
 }
 
 enum { WRITERS = 3, RUNS_EACH = 300 };
@@ -276,6 +340,7 @@ static void writers_and_a_committer_lose_nothing(void **state)
 	static struct meta_run runs[WRITERS][RUNS_EACH];
 	pthread_t threads[WRITERS];
 	uint64_t written = 0;
+	int round = 0;
 
 	(void)state;
 	writers_left = WRITERS;
@@ -283,7 +348,7 @@ static void writers_and_a_committer_lose_nothing(void **state)
 		runs[i]->id = i;
 		pthread_create(&threads[i], NULL, write_runs, runs[i]);
 	}
-	for (int round = 0; writers_left; round++) {
+	for (; writers_left; round++) {
 		if (round % 3 == 2)
 			assert_int_equal(packs_seal(packs, NULL), 0);
 		assert_int_equal(packs_trim(packs), 0);
@@ -298,7 +363,8 @@ static void writers_and_a_committer_lose_nothing(void **state)
 			check_holds(&runs[i][j]);
 			written += meta_run_bytes(&runs[i][j], RUN_ALL);
 		}
-	assert_int_equal(meta_counters(meta)->of[COUNTER_PACK_BYTES], written);
+	assert_in_range(meta_counters(meta)->of[COUNTER_PACK_BYTES], written,
+			written + (uint64_t)round * PAGE_BYTES);
 }
 
 static void the_reserve_is_real_and_goes_in_steps(void **state)
@@ -333,6 +399,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(claimed_bytes_need_no_more_space),
 		TEST(a_sync_covers_the_bytes_and_a_new_name),
+		TEST(a_synced_block_is_left_alone),
+		TEST(claims_pay_for_the_gaps),
+		TEST(a_sync_waits_for_a_run_that_shares_its_block),
 		TEST(a_pack_is_active_until_its_last_run_commits),
 		TEST(sealing_keeps_claims_good),
 		TEST(a_full_disk_refuses_a_claim_and_leaves_nothing),
