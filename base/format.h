@@ -29,6 +29,7 @@ enum {
 /* The files of a store. */
 #define SUPERBLOCK_FILE "superblock"
 #define SUPERBLOCK_DRAFT_FILE "superblock.new"
+#define SUPERBLOCK_FIRST_FILE "superblock.first"
 #define LOCK_FILE "lock"
 #define RESERVE_FILE "reserve"
 #define DATABASE_FILE "meta.db"

@@ -3,6 +3,7 @@ base_dep = declare_dependency(
   link_with: static_library('base',
     'array.c',
     'crc.c',
+    'host.c',
     'io.c',
     'label.c',
     'log.c',
