@@ -16,12 +16,13 @@ class Result(NamedTuple):
 
 def meson_results(path: Path) -> Iterator[Result]:
     for test in map(json.loads, path.read_text().splitlines()):
+        name = f"{test['name']} ({path.stem})"
         if test["result"] == "SKIP":
             said = (test.get("stdout", "") + test.get("stderr", "")).strip()
-            yield Result(test["name"], "skipped", said.rpartition("\n")[2])
+            yield Result(name, "skipped", said.rpartition("\n")[2])
         else:
             passed = test["result"] in ("OK", "EXPECTEDFAIL")
-            yield Result(test["name"], "passed" if passed else "failed")
+            yield Result(name, "passed" if passed else "failed")
 
 
 def pytest_results(path: Path) -> Iterator[Result]:
