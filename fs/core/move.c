@@ -12,7 +12,9 @@ struct buffers {
 };
 
 struct move {
-	uint64_t pack, claimed_bytes;
+	uint64_t pack;
+	uint64_t left_bytes;	/* to write, as far as is known */
+	uint64_t claimed_bytes; /* in whole blocks, as packs.h counts them */
 	bool may_use_reserve;
 	struct meta_run row;
 	struct buffers buffers;
@@ -107,12 +109,14 @@ static int load_next(struct volume *volume, struct move *move)
 	return err ? err : 1;
 }
 
-/* Raises the move's claim to `bytes`. */
+/* Makes the move's claim cover `bytes` that are left to write. */
 static int claim(struct volume *volume, struct move *move, uint64_t bytes)
 {
-	uint64_t lack = bytes - MIN(bytes, move->claimed_bytes);
+	uint64_t wanted = roundup(bytes, PAGE_BYTES);
+	uint64_t lack = wanted - MIN(wanted, move->claimed_bytes);
 	int err = space_admit(volume, NEED_TO_FREE);
 
+	move->left_bytes = bytes;
 	if (err || !lack)
 		return err;
 	if (move->may_use_reserve) {
@@ -148,7 +152,7 @@ static int claim_from_reserve(struct volume *volume, struct move *move,
 static int store_run(struct volume *volume, struct move *move)
 {
 	uint32_t size = meta_run_bytes(&move->row, RUN_ALL);
-	int err = claim(volume, move, size);
+	int err = claim(volume, move, MAX(move->left_bytes, size));
 	struct run *run;
 
 	if (err)
@@ -156,7 +160,8 @@ static int store_run(struct volume *volume, struct move *move)
 	volume_leave(volume, 0);
 	err = run_append(volume, &move->row, move->buffers.bytes, &run);
 	packs_unclaim(volume->packs, size);
-	move->claimed_bytes -= size;
+	move->claimed_bytes -= roundup(size, PAGE_BYTES);
+	move->left_bytes -= size;
 	volume_enter(volume);
 	if (!err)
 		run_add_move(volume, run, move->pack);

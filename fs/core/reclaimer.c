@@ -19,7 +19,7 @@
 
 struct reclaimer {
 	struct volume *volume;
-	int64_t looked_ns;
+	int64_t looked_ns, tidied_ns;
 	/* After a lack of room, another try waits until this much is free. */
 	uint64_t awaited_free_bytes;
 	uint64_t logged_bytes;
@@ -92,13 +92,21 @@ static bool would_move(struct volume *volume, enum reclaim_level level)
 	return result;
 }
 
-static int tidy(struct volume *volume)
+static int64_t idle_ns(const struct reclaimer *reclaimer)
 {
+	return MAX(reclaimer->volume->changed_ns, reclaimer->tidied_ns) +
+	       IDLE_NS;
+}
+
+static int tidy(struct reclaimer *reclaimer)
+{
+	struct volume *volume = reclaimer->volume;
 	int64_t changed_ns = volume->changed_ns;
 	int more = work(volume, RECLAIM_IDLE, 0);
 
 	volume->untidy = more > 0 || more == -EBUSY ||
 			 (!more && volume->changed_ns != changed_ns);
+	reclaimer->tidied_ns = monotonic_ns();
 	dirty_free_spares(volume);
 	return more;
 }
@@ -109,14 +117,14 @@ static void look(struct reclaimer *reclaimer)
 	struct volume *volume = reclaimer->volume;
 	struct host_space host = waste_host_space(volume);
 	uint64_t wanted = wanted_by_host(volume, host);
-	bool is_idle = monotonic_ns() >= volume->changed_ns + IDLE_NS;
+	bool is_idle = monotonic_ns() >= idle_ns(reclaimer);
 	bool may_move = host.free_bytes >= reclaimer->awaited_free_bytes;
 	int more = 0;
 
 	if (!volume->untidy && may_move && volume->waste.held_bytes)
 		volume->untidy = would_move(volume, RECLAIM_IDLE);
 	if (volume->untidy && is_idle) {
-		more = tidy(volume);
+		more = tidy(reclaimer);
 		may_move = true;
 	}
 	/* That is not put off for writers, who may never pause. */
@@ -137,15 +145,13 @@ static void look(struct reclaimer *reclaimer)
 static int64_t due_ns(const struct reclaimer *reclaimer)
 {
 	const struct volume *volume = reclaimer->volume;
-	int64_t idle_ns =
-		MAX(volume->changed_ns, reclaimer->looked_ns) + IDLE_NS;
 	int64_t watch_ns = reclaimer->looked_ns +
 			   MAX(IDLE_NS, (int64_t)volume->waste.note_count *
 						WATCH_NS_PER_PACK);
 
 	if (volume->dead_bytes < WATCHED_BYTES_MIN || volume->latched)
-		return volume->untidy ? idle_ns : 0;
-	return volume->untidy ? MIN(idle_ns, watch_ns) : watch_ns;
+		return volume->untidy ? idle_ns(reclaimer) : 0;
+	return volume->untidy ? MIN(idle_ns(reclaimer), watch_ns) : watch_ns;
 }
 
 void *reclaimer_thread(void *arg)
