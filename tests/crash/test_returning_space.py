@@ -136,5 +136,6 @@ def test_a_nearly_full_host_gets_it_back_though_a_writer_never_pauses(store_on_d
     store = store_on_disk(140 * MIB).mount()
     write_files(store, 90)
     delete_every(15, store, 90)
+    wait_for(lambda: store.stats()["stored_bytes"] == 84 * MIB, "the files to go")
     wait_for(append_and_look, "the space to return", seconds=30)
     check_the_rest(15, store, 90)

@@ -5,9 +5,9 @@ import sqlite3
 import pytest
 
 from crash.accounts import check_sum
-from crash.damage import edit_tables, sync
+from crash.damage import edit_tables
 from golden.reader import SOLID, TABLE_ENTRY
-from harness.commands import KIB, MIB, wait_for
+from harness.commands import KIB, MIB, PAGE, wait_for
 from harness.trees import noise
 
 PAIRS, BLOB_BYTES = 3000, 8 * KIB
@@ -30,9 +30,14 @@ def write_pairs(store, pairs):
 
 
 def delete_all(store, pattern):
+    def count_pages():
+        return sum(store.stats()["pages"].values())
+
+    left = count_pages()
     for path in list(store.mnt.glob(pattern)):
+        left -= -(-path.stat().st_size // PAGE)
         path.unlink()
-    sync(store.mnt)
+    wait_for(lambda: count_pages() == left, "their pages to die")
 
 
 def even_shares(table):
