@@ -29,6 +29,7 @@ int bitset_add(struct bitset *set, uint64_t number)
 		if (!chunk)
 			return -ENOMEM;
 		tree_add(&set->chunks, &chunk->node, 0, word / CHUNK_WORDS);
+		set->bytes += sizeof(*chunk);
 	}
 
 	bool is_new = !(chunk->words[word % CHUNK_WORDS] & bit);
@@ -60,10 +61,30 @@ uint32_t bitset_next_word(struct bitset *set, uint64_t *word)
 	}
 }
 
+void bitset_absorb(struct bitset *set, struct bitset *from)
+{
+	for (struct tree_node *node; (node = tree_any(&from->chunks));) {
+		struct chunk *own =
+			chunk_of(tree_find(&set->chunks, 0, node->minor));
+
+		tree_remove(&from->chunks, node);
+		if (!own) {
+			tree_add(&set->chunks, node, 0, node->minor);
+			set->bytes += sizeof(*own);
+			continue;
+		}
+		for (size_t i = 0; i < CHUNK_WORDS; i++)
+			own->words[i] |= chunk_of(node)->words[i];
+		free(chunk_of(node));
+	}
+	from->bytes = 0;
+}
+
 void bitset_clear(struct bitset *set)
 {
 	for (struct tree_node *node; (node = tree_any(&set->chunks));) {
 		tree_remove(&set->chunks, node);
 		free(chunk_of(node));
 	}
+	set->bytes = 0;
 }

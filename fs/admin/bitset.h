@@ -3,12 +3,14 @@
 #define FS_ADMIN_BITSET_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/tree.h"
 
 /* Empty when zeroed. */
 struct bitset {
 	struct tree chunks;
+	size_t bytes; /* of memory */
 };
 
 /* 1 if it is new, 0 if it was there, or -ENOMEM. */
@@ -20,6 +22,9 @@ bool bitset_has(struct bitset *set, uint64_t number);
  * first that is not empty and returns its bits, or 0 if there is none.
  */
 uint32_t bitset_next_word(struct bitset *set, uint64_t *word);
+
+/* Adds the members of `from`, and leaves that empty. */
+void bitset_absorb(struct bitset *set, struct bitset *from);
 
 void bitset_clear(struct bitset *set);
 

@@ -6,51 +6,24 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct descent_level {
+struct level {
 	uint64_t ino, cookie;
-	size_t path_bytes; /* with the slash that follows */
 };
-
-static int grow(struct descent *descent)
-{
-	size_t capacity = 2 * descent->level_capacity + 8;
-	struct descent_level *levels =
-		reallocarray(descent->levels, capacity, sizeof(*levels));
-
-	if (!levels)
-		return -ENOMEM;
-	descent->levels = levels;
-
-	char *path = reallocarray(descent->path, capacity, NAME_BYTES_MAX + 1);
-	if (!path)
-		return -ENOMEM;
-	descent->path = path;
-	descent->level_capacity = capacity;
-	return 0;
-}
 
 static int enter_directory(struct descent *descent)
 {
-	size_t path_bytes = strlen(descent->path);
+	struct level level = { .ino = descent->inode.ino };
 
-	if (descent->level_count == descent->level_capacity && grow(descent))
-		return -ENOMEM;
-	if (path_bytes)
-		descent->path[path_bytes++] = '/';
-	descent->levels[descent->level_count++] =
-		(struct descent_level){ .ino = descent->inode.ino,
-					.path_bytes = path_bytes };
-	return 0;
+	if (descent->levels.count == DESCENT_DEPTH_MAX)
+		return 0;
+	return array_add(&descent->levels, &level, sizeof(level));
 }
 
 static int visit_top(struct descent *descent)
 {
-	int err = grow(descent);
+	int err = meta_inode_get(descent->db, descent->top, &descent->inode);
 
-	if (err)
-		return err;
-	descent->path[0] = '\0';
-	err = meta_inode_get(descent->db, descent->top, &descent->inode);
+	descent->has_begun = true;
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	return 1;
@@ -76,27 +49,27 @@ static int visit_entry(struct descent *descent, const struct meta_dirent *entry)
 
 int descent_next(struct descent *descent)
 {
-	if (!descent->path)
+	if (!descent->has_begun)
 		return visit_top(descent);
 	if (S_ISDIR(descent->inode.mode) && !descent->prune &&
 	    enter_directory(descent))
 		return -ENOMEM;
 	descent->prune = false;
 
-	while (descent->level_count) {
-		struct descent_level *level =
-			&descent->levels[descent->level_count - 1];
+	while (descent->levels.count) {
+		struct level *level = (struct level *)descent->levels.items +
+				      descent->levels.count - 1;
 		struct meta_dirent entry;
 		int found = meta_dirent_list(descent->db, level->ino,
 					     level->cookie, &entry, 1);
 
 		if (!found)
-			descent->level_count--;
+			descent->levels.count--;
 		if (found > 0) {
 			level->cookie = entry.cookie;
-			memcpy(descent->path + level->path_bytes, entry.name,
+			memcpy(descent->name, entry.name,
 			       strlen(entry.name) + 1);
-			descent->depth = descent->level_count;
+			descent->depth = descent->levels.count;
 			found = visit_entry(descent, &entry);
 		}
 		if (found)
@@ -109,7 +82,6 @@ int descent_next(struct descent *descent)
 void descent_end(struct descent *descent)
 {
 	meta_inode_release(&descent->inode);
-	free(descent->levels);
-	free(descent->path);
+	free(descent->levels.items);
 	*descent = (struct descent){ .db = descent->db, .top = descent->top };
 }

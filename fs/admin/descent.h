@@ -6,23 +6,25 @@
 #ifndef FS_ADMIN_DESCENT_H
 #define FS_ADMIN_DESCENT_H
 
+#include "base/array.h"
 #include "meta/rows.h"
 
-struct descent_level;
+/* What is in a directory this deep is passed over, which bounds the memory. */
+enum { DESCENT_DEPTH_MAX = 100000 };
 
 /* Starts zeroed but for `db` and `top`. */
 struct descent {
 	struct meta_db *db;
 	uint64_t top;
 
-	/* Where it is. The top has a depth of 0 and an empty path. */
+	/* Where it is. The top has a depth of 0 and an empty name. */
 	struct meta_inode inode;
 	size_t depth;
-	char *path; /* "a/b" */
+	char name[NAME_BYTES_MAX + 1];
 	bool prune; /* set it to pass over what is in this directory */
 
-	struct descent_level *levels;
-	size_t level_count, level_capacity;
+	bool has_begun;
+	struct array levels;
 };
 
 /* 1 if it has moved on, and 0 at the end. -ESTALE if the top is gone. */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/tree.h"
 #include "base/util.h"
 #include "meta/search.h"
@@ -108,17 +109,6 @@ static struct place *get_place(struct search *search, uint64_t ino)
 	return place;
 }
 
-/* Frees `path`, and returns `name/path`. NULL if either lacks memory. */
-static char *prepend(const char *name, char *path)
-{
-	char *longer = NULL;
-
-	if (path && asprintf(&longer, "%s/%s", name, path) < 0)
-		longer = NULL;
-	free(path);
-	return longer;
-}
-
 struct stand_in {
 	char text[32];
 };
@@ -131,25 +121,52 @@ static struct stand_in stand_in(uint64_t ino)
 	return name;
 }
 
+/* Joins `top` and the names, which are given from the last to the first. */
+static char *join(const char *top, const struct array *names)
+{
+	const char *const *items = names->items;
+	size_t size = strlen(top) + 1;
+
+	for (size_t i = 0; i < names->count; i++)
+		size += 1 + strlen(items[i]);
+
+	char *path = malloc(size);
+	if (!path)
+		return NULL;
+
+	char *end = stpcpy(path, top);
+	for (size_t i = names->count; i > 0; i--)
+		end = stpcpy(stpcpy(end, "/"), items[i - 1]);
+	return path;
+}
+
 static char *path_of(struct search *search, const struct meta_dirent *entry)
 {
-	char *path = strdup(entry->name);
+	struct array names = { 0 };
+	const char *name = entry->name;
+	uint64_t ino = entry->parent;
+	char *path = NULL;
 
 	search->climbs++;
-	for (uint64_t ino = entry->parent; ino != ROOT_INO;) {
-		struct place *place = get_place(search, ino);
-
-		if (!place) {
-			free(path);
-			return NULL;
+	while (!array_add(&names, &name, sizeof(name))) {
+		if (ino == ROOT_INO) {
+			path = join("", &names);
+			break;
 		}
-		if (!place->parent || place->climb == search->climbs)
-			return prepend(stand_in(ino).text, path);
+
+		struct place *place = get_place(search, ino);
+		if (!place)
+			break;
+		if (!place->parent || place->climb == search->climbs) {
+			path = join(stand_in(ino).text, &names);
+			break;
+		}
 		place->climb = search->climbs;
-		path = prepend(place->name, path);
+		name = place->name;
 		ino = place->parent;
 	}
-	return prepend("", path);
+	free(names.items);
+	return path;
 }
 
 int paths_compare_inos(const void *left, const void *right)

@@ -1,29 +1,8 @@
 #include "fs/admin/selection.h"
 
-#include <fnmatch.h>
-#include <string.h>
 #include <sys/stat.h>
 
-static bool matches(const char *pattern, const char *path)
-{
-	if (pattern[0] == '/')
-		return !fnmatch(pattern + 1, path, 0);
-	for (;; path++) {
-		if (!fnmatch(pattern, path, 0))
-			return true;
-		path = strchr(path, '/');
-		if (!path)
-			return false;
-	}
-}
-
-static bool is_excluded(const struct selection_rules *rules, const char *path)
-{
-	for (size_t i = 0; *path && i < rules->exclude_count; i++)
-		if (matches(rules->excludes[i], path))
-			return true;
-	return false;
-}
+#include "fs/admin/globs.h"
 
 static int add_file(struct selection *selection, const struct meta_inode *inode,
 		    bool spare)
@@ -52,22 +31,28 @@ int selection_make(struct selection *selection,
 	struct descent at = { .db = selection->db, .top = job->ino };
 	time_t newest = time(NULL) - rules->older_than_s;
 	size_t excluded_depth = SIZE_MAX;
+	struct globs globs = { 0 };
 	int err = 0;
 
+	for (size_t i = 0; !err && i < rules->exclude_count; i++)
+		err = globs_add(&globs, rules->excludes[i]);
 	/* Excluded directories too: what shares a page with them must know. */
 	while (!err && (err = descent_next(&at)) > 0) {
 		bool is_recent =
 			rules->older_than_s && at.inode.mtime.tv_sec >= newest;
+		int matches = 0;
 
-		if (at.depth <= excluded_depth)
-			excluded_depth = is_excluded(rules, at.path) ? at.depth
-								     : SIZE_MAX;
-		err = job->progress.stop ? -EINTR : 0;
+		if (at.depth && at.depth <= excluded_depth) {
+			matches = globs_match(&globs, at.depth, at.name);
+			excluded_depth = matches ? at.depth : SIZE_MAX;
+		}
+		err = job->progress.stop ? -EINTR : MIN(matches, 0);
 		if (!err && S_ISREG(at.inode.mode))
 			err = add_file(selection, &at.inode,
 				       is_recent || excluded_depth != SIZE_MAX);
 	}
 	descent_end(&at);
+	globs_release(&globs);
 	return err;
 }
 

@@ -8,11 +8,7 @@
 #include "fs/admin/page_map.h"
 
 struct selection_rules {
-	/*
-	 * Patterns for fnmatch(). One that starts with '/' must match the whole
-	 * path from the target; any other, its last components.
-	 */
-	char **excludes;
+	char **excludes; /* as in globs.h, for paths from the target */
 	size_t exclude_count;
 	int64_t older_than_s; /* by mtime; 0 for any age */
 };

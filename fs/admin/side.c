@@ -34,7 +34,11 @@ uint64_t node_next_data(const struct node *node, uint64_t offset)
 
 static struct node *current_dir(struct side *side)
 {
-	return side->dir.ops ? &side->dir : &side->top;
+	if (side->dir.ops)
+		return &side->dir;
+	return side->landing_count
+		       ? &side->landings[side->landing_count - 1].dir
+		       : &side->top;
 }
 
 /* Only a directory's owner may do this, and for others it is no failure. */
@@ -47,10 +51,33 @@ static void restore_times(struct side *side)
 	side->dir_changed = false;
 }
 
-static void return_to_top(struct side *side)
+/* Whether the first `known` bytes of `here` name `path` or a parent of it. */
+static bool leads_to(const char *here, size_t known, const char *path,
+		     size_t size)
+{
+	return known <= size && !memcmp(path, here, known) &&
+	       (known == size || path[known] == '/');
+}
+
+/* Goes up to the last landing on the way to `path`. Gives its path's size. */
+static size_t climb(struct side *side, const char *path, size_t size)
 {
 	restore_times(side);
 	node_close(&side->dir);
+	side->dir_levels = 0;
+	for (; side->landing_count; side->landing_count--) {
+		struct landing *last = &side->landings[side->landing_count - 1];
+
+		if (leads_to(side->dir_path, last->path_bytes, path, size))
+			return last->path_bytes;
+		node_close(&last->dir);
+	}
+	return 0;
+}
+
+static void return_to_top(struct side *side)
+{
+	climb(side, "", 0);
 	free(side->dir_path);
 	side->dir_path = NULL;
 }
@@ -64,9 +91,24 @@ void side_close(struct side *side)
 	free(side);
 }
 
-static int descend(struct side *side, const char *names, const char *end)
+static void step_into(struct side *side, const struct node *child,
+		      size_t path_bytes)
 {
-	while (names < end) {
+	node_close(&side->dir);
+	if (++side->dir_levels < LANDING_LEVELS ||
+	    side->landing_count == LANDINGS_MAX) {
+		side->dir = *child;
+		return;
+	}
+	side->landings[side->landing_count++] =
+		(struct landing){ *child, path_bytes };
+	side->dir_levels = 0;
+}
+
+/* Follows `dir_path`, from the end of its first `known` bytes. */
+static int descend(struct side *side, size_t known)
+{
+	for (const char *names = side->dir_path + known; *names;) {
 		char name[NAME_BYTES_MAX + 1];
 		size_t size = strcspn(++names, "/");
 		const struct node *dir = current_dir(side);
@@ -79,9 +121,8 @@ static int descend(struct side *side, const char *names, const char *end)
 		err = dir->ops->open(dir, name, S_IFDIR, &child);
 		if (err)
 			return err;
-		node_close(&side->dir);
-		side->dir = child;
 		names += size;
+		step_into(side, &child, names - side->dir_path);
 	}
 	return 0;
 }
@@ -92,20 +133,16 @@ static int enter(struct side *side, const char *path, size_t size)
 	const char *here = side->dir_path ?: "";
 	size_t known = strlen(here);
 
-	if (known > size || memcmp(path, here, known) != 0 ||
-	    (known < size && path[known] != '/')) {
-		return_to_top(side);
-		known = 0;
-	}
-	if (known == size)
+	if (!leads_to(here, known, path, size))
+		known = climb(side, path, size);
+	else if (known == size)
 		return 0;
 
 	restore_times(side);
 	free(side->dir_path);
 	side->dir_path = strndup(path, size);
 
-	int err = side->dir_path ? descend(side, path + known, path + size)
-				 : -ENOMEM;
+	int err = side->dir_path ? descend(side, known) : -ENOMEM;
 	if (err)
 		return_to_top(side);
 	return err;

@@ -90,9 +90,23 @@ struct side_ops {
 	size_t (*chunk_pages)(struct side *side);
 };
 
+/*
+ * On the way to a deep directory, every so many are kept open. A walk that
+ * comes back up goes down again from the nearest, and not from the top.
+ */
+enum { LANDING_LEVELS = 64, LANDINGS_MAX = 32 };
+
+struct landing {
+	struct node dir;
+	size_t path_bytes;
+};
+
 struct side {
 	struct node top;
-	struct node dir; /* where the last path led, unless that was the top */
+	struct landing landings[LANDINGS_MAX];
+	size_t landing_count;
+	struct node dir;   /* where the last path led, unless to one of those */
+	size_t dir_levels; /* below the last landing, or else the top */
 	char *dir_path;
 	bool dir_changed;
 	struct stat dir_before;

@@ -1,21 +1,16 @@
 /*
- * The stats job. Request: `depth`. Result: docs/stats.md.
+ * The stats job. Request: `depth`, and `lines` to get the directories in the
+ * form of fs/admin/listing.h. Result: docs/stats.md.
  *
  * Other users get sums of what they may read and nothing else: not the store's
  * figures, nor whether a page is shared, which tells of somebody else's file.
  */
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/array.h"
+#include "fs/admin/listing.h"
 #include "fs/admin/usage.h"
 
-enum { DIRECTORIES_MAX = 100000 };
-
-struct listing {
-	struct job *job;
-	struct array rows; /* of json_t * */
-};
+/* Of the daemon's memory. The first is enough for a terabyte that is shared. */
+#define REMEMBERED_BYTES_MAX (64 * MIB)
+#define ROWS_BYTES_MAX (16 * MIB)
 
 static json_int_t number(uint64_t value)
 {
@@ -103,54 +98,6 @@ static json_t *describe_mount(struct job *job,
 			 by_device(status->codec.decoded));
 }
 
-static int list_directory(void *arg, const char *path,
-			  const struct meta_counters *sums)
-{
-	struct listing *listing = arg;
-
-	if (listing->rows.count == DIRECTORIES_MAX)
-		return why_set(&listing->job->why, -E2BIG,
-			       "that would list over %d directories; choose a"
-			       " smaller --depth or a subdirectory",
-			       DIRECTORIES_MAX);
-
-	json_t *row = merge(json_pack("{so}", "path", job_text(path)),
-			    describe_sums(listing->job, sums));
-	int err = row ? array_add(&listing->rows, &row, sizeof(json_t *))
-		      : -ENOMEM;
-	if (err)
-		json_decref(row);
-	return err;
-}
-
-static int largest_first(const void *left, const void *right)
-{
-	const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
-	json_int_t a_bytes = job_number(a, "stored_bytes");
-	json_int_t b_bytes = job_number(b, "stored_bytes");
-
-	if (a_bytes != b_bytes)
-		return a_bytes > b_bytes ? -1 : 1;
-	return strcmp(job_string(a, "path"), job_string(b, "path"));
-}
-
-/* Takes the rows. */
-static json_t *sort_rows(struct array *rows)
-{
-	json_t *sorted = json_array(), **items = rows->items;
-	int failed = 0;
-
-	if (items)
-		qsort(items, rows->count, sizeof(json_t *), largest_first);
-	for (size_t i = 0; items && i < rows->count; i++)
-		failed |= json_array_append_new(sorted, items[i]);
-	free(items);
-	if (!failed)
-		return sorted;
-	json_decref(sorted);
-	return NULL;
-}
-
 static json_t *describe(struct job *job, const struct usage_scan *scan,
 			bool whole)
 {
@@ -191,19 +138,25 @@ static int run(struct job *job)
 		volume_sync(job->volume);
 
 	struct listing listing = { .job = job };
-	struct usage_scan scan = { .depth = depth,
-				   .visit = list_directory,
-				   .arg = &listing };
+	struct usage_scan scan = {
+		.depth = depth,
+		.remembered_bytes_max =
+			job->mounted ? REMEMBERED_BYTES_MAX : SIZE_MAX,
+		.visit = listing_add,
+		.arg = &listing,
+	};
 	int err = whole && !depth ? 0 : usage_scan(job, &scan);
-	json_t *directories = sort_rows(&listing.rows);
+	json_t *lines = listing_finish(&listing);
 
 	if (!err)
 		job->result = describe(job, &scan, whole);
 	if (!err && json_object_get(job->request, "depth"))
 		job->result =
-			merge(job->result,
-			      json_pack("{sO}", "directories", directories));
-	json_decref(directories);
+			merge(job->result, json_pack("{sO}", "lines", lines));
+	json_decref(lines);
+	/* The command of an earlier release cannot make the rows itself. */
+	if (!err && !json_is_true(json_object_get(job->request, "lines")))
+		err = listing_expand(job->result, ROWS_BYTES_MAX, &job->why);
 	return err;
 }
 

@@ -1,6 +1,5 @@
 #include "fs/admin/usage.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,11 +8,17 @@
 #include "fs/admin/descent.h"
 #include "fs/admin/page_map.h"
 
-/* A directory that is being summed. Only what can recur is remembered. */
+/* What can be met more than once. */
+enum recurring { LINKED_INODES, SHARED_PAGES, RECURRING_COUNT };
+
+/*
+ * A directory that is being summed. What a tally has met, those above it have
+ * met too, so it is noted only in the deepest and handed up when that closes.
+ */
 struct tally {
-	char *path;
+	char name[NAME_BYTES_MAX + 1];
 	struct meta_counters sums;
-	struct bitset linked_inos, shared_pages;
+	struct bitset met[RECURRING_COUNT];
 };
 
 struct scanner {
@@ -24,39 +29,58 @@ struct scanner {
 	size_t open;
 };
 
-/* How many of the open tallies, from the top down, have had this file. */
+/* Notes `number`, and says how many tallies, from the top down, had met it. */
+static int meet(struct scanner *scanner, enum recurring kind, uint64_t number)
+{
+	struct tally *tallies = scanner->tallies;
+	size_t met = scanner->open - 1, bytes = 0;
+	int is_new = bitset_add(&tallies[met].met[kind], number);
+
+	if (is_new <= 0)
+		return is_new ? is_new : (int)scanner->open;
+	for (size_t i = 0; i < scanner->open; i++)
+		bytes += tallies[i].met[LINKED_INODES].bytes +
+			 tallies[i].met[SHARED_PAGES].bytes;
+	if (bytes > scanner->scan->remembered_bytes_max)
+		return why_set(&scanner->job->why, -E2BIG,
+			       "too many pages or files there are shared for a"
+			       " mount to count; choose a subdirectory, or"
+			       " unmount first");
+	while (met && !bitset_has(&tallies[met - 1].met[kind], number))
+		met--;
+	return (int)met;
+}
+
+/* Returns how many of the open tallies, from the top down, had this file. */
 static int count_inode(struct scanner *scanner, const struct meta_inode *inode)
 {
 	struct meta_inode linked = *inode;
+	int first =
+		inode->nlink > 1 ? meet(scanner, LINKED_INODES, inode->ino) : 0;
 
 	linked.nlink = 1; /* the target itself may have none */
-	for (size_t i = scanner->open; i > 0; i--) {
-		struct tally *tally = &scanner->tallies[i - 1];
-		int is_new = inode->nlink > 1 ? bitset_add(&tally->linked_inos,
-							   inode->ino)
-					      : 1;
-
-		if (is_new <= 0)
-			return is_new ? is_new : (int)i;
-		meta_inode_count(&linked, 1, &tally->sums);
-	}
-	return 0;
+	for (int i = first; i >= 0 && i < (int)scanner->open; i++)
+		meta_inode_count(&linked, 1, &scanner->tallies[i].sums);
+	return first;
 }
 
-static int count_page(struct tally *tally, const struct mapped_page *page)
+static int count_page(struct scanner *scanner, int first,
+		      const struct mapped_page *page)
 {
-	uint64_t *sums = tally->sums.of;
+	uint32_t bytes = page->info.encoded_bytes;
+	int met = page->shared ? meet(scanner, SHARED_PAGES,
+				      page_ref_number(page->ref))
+			       : 0;
 
-	if (page->shared) {
-		int is_new = bitset_add(&tally->shared_pages,
-					page_ref_number(page->ref));
+	if (met < 0)
+		return met;
+	for (size_t i = MAX(first, met); i < scanner->open; i++) {
+		uint64_t *sums = scanner->tallies[i].sums.of;
 
-		if (is_new <= 0)
-			return is_new;
-		sums[COUNTER_SHARED_BYTES] += page->info.encoded_bytes;
+		sums[COUNTER_SHARED_BYTES] += page->shared ? bytes : 0;
+		sums[COUNTER_PAGES + page->info.codec]++;
+		sums[COUNTER_BYTES + page->info.codec] += bytes;
 	}
-	sums[COUNTER_PAGES + page->info.codec]++;
-	sums[COUNTER_BYTES + page->info.codec] += page->info.encoded_bytes;
 	return 0;
 }
 
@@ -75,9 +99,9 @@ static int count_file(struct scanner *scanner, const struct meta_inode *inode)
 
 		if (err <= 0)
 			return err;
-		for (size_t i = first; i < scanner->open; i++)
-			if (count_page(&scanner->tallies[i], &page))
-				return -ENOMEM;
+		err = count_page(scanner, first, &page);
+		if (err)
+			return err;
 		progress->done_bytes += page.info.plain_bytes;
 	}
 	return -EINTR;
@@ -89,15 +113,20 @@ static int close_tallies(struct scanner *scanner, size_t open, int err)
 	struct usage_scan *scan = scanner->scan;
 
 	while (scanner->open > open) {
-		struct tally *tally = &scanner->tallies[--scanner->open];
+		size_t depth = --scanner->open;
+		struct tally *tally = &scanner->tallies[depth];
 
-		if (!scanner->open)
+		if (!depth)
 			scan->sums = tally->sums;
 		else if (!err)
-			err = scan->visit(scan->arg, tally->path, &tally->sums);
-		free(tally->path);
-		bitset_clear(&tally->linked_inos);
-		bitset_clear(&tally->shared_pages);
+			err = scan->visit(scan->arg, depth, tally->name,
+					  &tally->sums);
+		for (int kind = 0; kind < RECURRING_COUNT; kind++)
+			if (depth)
+				bitset_absorb(&tally[-1].met[kind],
+					      &tally->met[kind]);
+			else
+				bitset_clear(&tally->met[kind]);
 	}
 	return err;
 }
@@ -116,13 +145,16 @@ static int count_entry(struct scanner *scanner, struct descent *at)
 		at->prune = true;
 		return at->depth ? 0 : -EACCES;
 	}
+	if (is_directory && at->depth == DESCENT_DEPTH_MAX)
+		return why_set(&job->why, -E2BIG,
+			       "directories there are nested %d deep, which is"
+			       " too deep to count",
+			       DESCENT_DEPTH_MAX);
 	if (!at->depth || (is_directory && at->depth <= scanner->scan->depth)) {
-		char *path = strdup(at->path);
+		struct tally *tally = &scanner->tallies[scanner->open++];
 
-		if (!path)
-			return -ENOMEM;
-		scanner->tallies[scanner->open++] =
-			(struct tally){ .path = path };
+		*tally = (struct tally){ 0 };
+		memcpy(tally->name, at->name, sizeof(tally->name));
 	}
 	return is_directory ? 0 : count_file(scanner, &at->inode);
 }

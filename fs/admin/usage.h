@@ -6,12 +6,16 @@
 
 enum { USAGE_DEPTH_MAX = 100 };
 
-/* Takes the sums of one subdirectory. A failure is returned from the scan. */
-typedef int usage_visit(void *arg, const char *path,
+/*
+ * Takes the sums of one subdirectory, after those of the ones inside it. A
+ * failure is returned from the scan.
+ */
+typedef int usage_visit(void *arg, size_t depth, const char *name,
 			const struct meta_counters *sums);
 
 struct usage_scan {
 	size_t depth; /* of the deepest subdirectories to visit */
+	size_t remembered_bytes_max; /* for hard links and shared pages */
 	usage_visit *visit;
 	void *arg;
 	/* Out. A file or a page counts once in each sum that it is under. */

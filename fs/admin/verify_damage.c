@@ -1,9 +1,19 @@
 /* From bad pages to the byte ranges of every file that maps them. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "fs/admin/paths.h"
 #include "fs/admin/verify_steps.h"
 #include "meta/audit.h"
+
+enum {
+	/* Against the limit, a range counts once more for so much of its path.
+	 */
+	PATH_BYTES_PER_RANGE = 256,
+	/* Pieces are joined only once sorted, so more are kept than are listed.
+	 */
+	PIECES_PER_RANGE = 16,
+};
 
 struct range {
 	uint64_t ino, start, end; /* in bytes */
@@ -11,7 +21,7 @@ struct range {
 
 struct naming {
 	const struct check *check;
-	size_t limit;
+	size_t limit, listed;
 	uint32_t bad_pages; /* of the run in hand */
 	struct array ranges, inos;
 };
@@ -22,9 +32,12 @@ static int add_range(struct naming *naming, struct range range)
 	struct range *last =
 		naming->ranges.count ? &ranges[naming->ranges.count - 1] : NULL;
 
-	if (!last || last->ino != range.ino || last->end != range.start)
+	if (last && last->ino == range.ino && last->end == range.start)
+		last->end = range.end;
+	else if (naming->ranges.count / PIECES_PER_RANGE >= naming->limit)
+		naming->check->findings->unlisted++;
+	else
 		return array_add(&naming->ranges, &range, sizeof(range));
-	last->end = range.end;
 	return 0;
 }
 
@@ -115,16 +128,17 @@ static size_t first_range_of(const struct naming *naming, uint64_t ino)
 
 static int list_file(void *arg, uint64_t ino, const char *path)
 {
-	const struct naming *naming = arg;
+	struct naming *naming = arg;
 	const struct range *ranges = naming->ranges.items;
 	struct findings *findings = naming->check->findings;
 
 	for (size_t i = first_range_of(naming, ino);
 	     i < naming->ranges.count && ranges[i].ino == ino; i++) {
-		if (json_array_size(findings->damaged) >= naming->limit) {
+		if (naming->listed >= naming->limit) {
 			findings->unlisted++;
 			continue;
 		}
+		naming->listed += 1 + strlen(path) / PATH_BYTES_PER_RANGE;
 
 		json_t *item = json_pack(
 			"{so sI sI}", "path", job_text(path), "offset",

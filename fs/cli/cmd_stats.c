@@ -2,9 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/admin/listing.h"
 #include "fs/admin/usage.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/target.h"
+
+#define ROWS_BYTES_MAX (1024 * MIB)
 
 static bool has(const json_t *stats, const char *key)
 {
@@ -174,13 +177,18 @@ static int run(int argc, char **argv)
 	if (target_open(argv[optind], &target, &why))
 		return cli_fail("%s", why.text);
 
-	int err = target_run(&target, &job_stats,
-			     depth < 0 ? json_object()
-				       : json_pack("{si}", "depth", depth),
-			     &stats, &why);
+	int err = target_run(
+		&target, &job_stats,
+		depth < 0 ? json_object()
+			  : json_pack("{si sb}", "depth", depth, "lines", true),
+		&stats, &why);
 	target_close(&target);
-	if (err)
+	if (!err)
+		err = listing_expand(stats, ROWS_BYTES_MAX, &why);
+	if (err) {
+		json_decref(stats);
 		return cli_fail("%s", why.text);
+	}
 	if (as_json)
 		cli_print_json(stats);
 	else

@@ -179,6 +179,19 @@ def test_malformed_requests_are_refused(mounted):
         assert outcome(file, cursor=1 << 63) == (0, b"")
 
 
+def test_the_command_of_an_earlier_release_still_gets_its_rows(mounted):
+    (mounted.mnt / "a" / "b").mkdir(parents=True)
+    with opened(mounted.mnt, os.O_RDONLY) as file:
+        assert start(file, request=b'{"depth": 2}') == 0
+        assert json.loads(outcome(file)[1]) == listing(mounted, 2)
+
+
+def test_even_the_owners_jobs_are_limited(mounted):
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(opened(mounted.mnt, os.O_RDONLY)) for _ in range(33)]
+        assert [start(file) for file in files] == [0] * 32 + [errno.EBUSY]
+
+
 @pytest.mark.root
 def test_a_job_is_its_users_own_and_strangers_cannot_crowd_out_the_owner(mounted):
     with contextlib.ExitStack() as stack:

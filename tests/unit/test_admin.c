@@ -1,10 +1,13 @@
 /* The parts of stats and optimize that a command cannot steer into a corner. */
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "fs/admin/dedup.h"
+#include "fs/admin/globs.h"
 #include "fs/admin/paths.h"
+#include "fs/admin/usage.h"
 #include "fs/core/files.h"
 #include "tests/unit/meta_rig.h"
 
@@ -240,8 +243,115 @@ static void test_a_bitset_gives_its_words_in_order(void **state)
 	bitset_clear(&set);
 }
 
+static bool fnmatch_would(const char *pattern, const char *path)
+{
+	if (pattern[0] == '/')
+		return !fnmatch(pattern + 1, path, 0);
+	for (const char *at = path; *at; at++)
+		if ((at == path || at[-1] == '/') && !fnmatch(pattern, at, 0))
+			return true;
+	return false;
+}
+
+static void add_pieces(char *text, const char *const *pieces, size_t count,
+		       unsigned *seed)
+{
+	text += strlen(text);
+	for (int left = 1 + rand_r(seed) % 4; left; left--)
+		text = stpcpy(text, pieces[rand_r(seed) % count]);
+}
+
+static void test_globs_agree_with_fnmatch(void **state)
+{
+	static const char *const wild[] = {
+		"a",	"b",	"/",	 "*",	 "*",	 "?",
+		"[ab]", "[!a]", "[]a]",	 "[^]]", "\\*",	 "[a-b]",
+		"]",	"\\[",	"[\\]]", "[*]",	 "\xe9", "[[:alpha:]1]",
+	};
+	static const char *const tame[] = { "a", "a", "b", "b",	  "]",
+					    "[", "*", "1", "\xe9" };
+	unsigned seed = 1, matches = 0;
+
+	(void)state;
+	for (int round = 0; round < 2000; round++) {
+		char patterns[2][64] = { "" }, path[128] = "";
+		size_t ends[8] = { 0 }, depth = 0;
+		struct globs globs = { 0 };
+
+		for (int i = 0; i < 2; i++) {
+			add_pieces(patterns[i], wild, ARRAY_COUNT(wild), &seed);
+			OK(globs_add(&globs, patterns[i]));
+		}
+		for (int visit = 0; visit < 40; visit++) {
+			depth = 1 + rand_r(&seed) % MIN(depth + 1, 7);
+
+			char *name = stpcpy(path + ends[depth - 1],
+					    depth > 1 ? "/" : "");
+			add_pieces(name, tame, ARRAY_COUNT(tame), &seed);
+			ends[depth] = strlen(path);
+
+			bool expected = fnmatch_would(patterns[0], path) ||
+					fnmatch_would(patterns[1], path);
+			if (globs_match(&globs, depth, name) != expected)
+				fail_msg("%s or %s on %s", patterns[0],
+					 patterns[1], path);
+			matches += expected;
+		}
+		globs_release(&globs);
+	}
+	assert_in_range(matches, 4000, 76000);
+}
+
+static int ignore_sums(void *arg, size_t depth, const char *name,
+		       const struct meta_counters *sums)
+{
+	(void)arg;
+	(void)depth;
+	(void)name;
+	(void)sums;
+	return 0;
+}
+
+static void test_a_scan_remembers_a_link_once_and_within_a_limit(void **state)
+{
+	struct bench *bench = *state;
+	struct usage_scan scan = { .depth = USAGE_DEPTH_MAX,
+				   .visit = ignore_sums };
+	uint64_t dir = ROOT_INO;
+	struct stat status;
+
+	for (int depth = 0; depth < USAGE_DEPTH_MAX; depth++)
+		dir = make(bench, dir, "d", S_IFDIR);
+	OK(files_link(bench->volume, add_file(bench, "f", 1, 1, 1), dir, "f",
+		      &status));
+	OK(volume_sync(bench->volume));
+	bench->job.caller.trusted = true;
+	assert_int_equal(usage_scan(&bench->job, &scan), -E2BIG);
+	scan.remembered_bytes_max = 512;
+	OK(usage_scan(&bench->job, &scan));
+	assert_int_equal(scan.sums.of[COUNTER_FILES], 1);
+}
+
+static void test_a_descent_has_a_greatest_depth(void **state)
+{
+	struct bench *bench = *state;
+	struct descent descent = { .db = bench->view.db, .top = ROOT_INO };
+	uint64_t dir = ROOT_INO;
+
+	for (int depth = 0; depth <= DESCENT_DEPTH_MAX; depth++)
+		dir = make(bench, dir, "d", S_IFDIR);
+	OK(volume_sync(bench->volume));
+	while (descent_next(&descent) > 0)
+		continue;
+	assert_int_equal(descent.depth, DESCENT_DEPTH_MAX);
+	descent_end(&descent);
+	bench->job.caller.trusted = true;
+	assert_int_equal(usage_scan(&bench->job, &(struct usage_scan){ 0 }),
+			 -E2BIG);
+}
+
 /* Each view opens before the last one closes, as with many jobs at once. */
-static void frozen_views_cannot_starve_checkpoints(void **state)
+static void test_frozen_views_cannot_starve_checkpoints(void **state)
 {
 	static char value[60 * KIB];
 	struct bench *bench = *state;
@@ -275,7 +385,11 @@ int main(void)
 		VOLUME_TEST(test_a_swap_yields_to_a_change_of_either_file),
 		VOLUME_TEST(test_paths_of_links_orphans_and_the_cut_off),
 		cmocka_unit_test(test_a_bitset_gives_its_words_in_order),
-		VOLUME_TEST(frozen_views_cannot_starve_checkpoints),
+		cmocka_unit_test(test_globs_agree_with_fnmatch),
+		VOLUME_TEST(
+			test_a_scan_remembers_a_link_once_and_within_a_limit),
+		VOLUME_TEST(test_a_descent_has_a_greatest_depth),
+		VOLUME_TEST(test_frozen_views_cannot_starve_checkpoints),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
