@@ -172,9 +172,9 @@ static struct batch rest_of(const struct batch *batch, size_t first)
 }
 
 /*
- * A slow device gets the batch in short jobs. It then does its share before the
- * deadline, and the watchdog need not allow for a long job. The CPU does the
- * rest once a job has failed or is late.
+ * On a mount, a slow device gets the batch in short jobs. It then does its
+ * share before the deadline, and the watchdog need not allow for a long job.
+ * The CPU does the rest once a job has failed or is late.
  */
 static void run_on_named(struct codec *codec, struct batch *batch,
 			 struct device_patience patience)
@@ -182,7 +182,9 @@ static void run_on_named(struct codec *codec, struct batch *batch,
 	for (size_t done = 0; done < batch->count;) {
 		struct batch job = rest_of(batch, done);
 
-		job.count = MIN(job.count, device_job_pages(codec->device));
+		if (codec->serves_mount)
+			job.count =
+				MIN(job.count, device_job_pages(codec->device));
 		if (run_on_device(codec, &job, patience)) {
 			job = rest_of(batch, done);
 			run_on_cpu(codec, &job);

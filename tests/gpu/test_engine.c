@@ -170,7 +170,7 @@ static void a_slow_device_gets_a_batch_in_short_jobs(void **state)
 
 	(void)state;
 	tuning.job_ns = 1;
-	struct codec *codec = must_open(ACCEL_CUDA, &tuning);
+	struct codec *codec = open_for_mount(&tuning);
 	stage->jobs = 0;
 	work_encode(&work, codec, CODEC_BULK);
 	assert_in_range(stage->jobs, 2, PAGES);
