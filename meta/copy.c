@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/label.h"
+#include "base/named.h"
+#include "base/thread.h"
 #include "base/util.h"
 #include "meta/db_page.h"
 
@@ -23,6 +26,10 @@ enum {
 	GROUP_BYTES = GROUP_PAGES * sizeof(struct numbered_page),
 	PAYLOAD_BYTES_MAX = ZSTD_COMPRESSBOUND(GROUP_BYTES),
 	ZSTD_LEVEL = 1,
+	BLOCK_BYTES = 4096, /* what a host writes at once */
+	SKIPPABLE_HEADER_BYTES = 8,
+	LOOSE_SLACK_BYTES = 32 * KIB,
+	QUICK_CLOSE_BYTES = 16 * MIB,
 };
 
 struct seal {
@@ -72,15 +79,22 @@ static uint32_t record_crc(const struct copy *copy, uint64_t offset)
 		crc32c(crc, record->payload, le32toh(record->payload_bytes)));
 }
 
+static bool may_grow(const struct meta_options *options)
+{
+	return !options->copy_may_grow ||
+	       options->copy_may_grow(options->room.arg);
+}
+
 static int append_record(struct copy *copy, const char *tag, size_t size)
 {
+	if (!may_grow(&copy->options))
+		return -ENOSPC;
 	memcpy(copy->record.tag, tag, TAG_BYTES);
 	copy->record.payload_bytes = htole32(size);
 	copy->record.crc = record_crc(copy, copy->end);
 
-	int err =
-		io_write_with_room(copy->fd, &copy->record, HEADER_BYTES + size,
-				   copy->end, &copy->options.room);
+	int err = io_write(copy->fd, &copy->record, HEADER_BYTES + size,
+			   copy->end);
 	if (!err)
 		copy->end += HEADER_BYTES + size;
 	return err;
@@ -141,7 +155,7 @@ static int find_last_seal(struct copy *copy)
 		}
 		end = start + TAG_BYTES - 1;
 	}
-	return err ? err : -EUCLEAN;
+	return err && err != -ENODATA ? err : -EUCLEAN;
 }
 
 static int open_file(const struct meta_options *options, const char *name,
@@ -164,29 +178,59 @@ static int open_file(const struct meta_options *options, const char *name,
 	return 0;
 }
 
-static bool label_is_ours(struct copy *copy)
+/* -EUCLEAN unless the file starts with this store's label. */
+static int check_label(int fd, const struct meta_options *options)
 {
 	struct label label;
+	int err = label_read(fd, 0, &label);
 
-	return !label_read(copy->fd, 0, &label) &&
-	       !memcmp(label.identity.uuid, copy->options.identity.uuid,
-		       UUID_BYTES);
+	if (err)
+		return err == -EMEDIUMTYPE ? -EUCLEAN : err;
+	if (memcmp(label.identity.uuid, options->identity.uuid, UUID_BYTES) !=
+	    0)
+		return -EUCLEAN;
+	return 0;
+}
+
+/* Takes in the filler that follows the last seal. -EUCLEAN if it has none. */
+static int pass_filler(struct copy *copy)
+{
+	if (copy->end % BLOCK_BYTES == 0)
+		return 0;
+
+	int size = read_record(copy, copy->end);
+	if (size < 0)
+		return size;
+	if (copy->end + HEADER_BYTES + size != roundup(copy->end, BLOCK_BYTES))
+		return -EUCLEAN;
+	copy->end += HEADER_BYTES + size;
+	return 0;
+}
+
+static int cut_unsealed(struct copy *copy)
+{
+	uint64_t size = 0;
+	int err = pass_filler(copy);
+
+	if (!err || err == -EUCLEAN)
+		err = io_size(copy->fd, &size);
+	return err || size <= copy->end ? err
+					: io_truncate(copy->fd, copy->end);
 }
 
 int copy_open(const struct meta_options *options, struct copy **out)
 {
 	struct copy *copy;
-	uint64_t size = 0;
 	int err = open_file(options, COPY_FILE,
 			    options->read_only ? O_RDONLY : O_RDWR, &copy);
 
 	if (err)
 		return err;
-	err = label_is_ours(copy) ? find_last_seal(copy) : -EUCLEAN;
+	err = check_label(copy->fd, options);
 	if (!err)
-		err = io_size(copy->fd, &size);
-	if (!err && !options->read_only && size > copy->end)
-		err = io_truncate(copy->fd, copy->end);
+		err = find_last_seal(copy);
+	if (!err && !options->read_only)
+		err = cut_unsealed(copy);
 	if (err)
 		copy_close(copy);
 	else
@@ -200,6 +244,34 @@ void copy_close(struct copy *copy)
 		return;
 	close(copy->fd);
 	free(copy);
+}
+
+static void *run_close(void *copy)
+{
+	copy_close(copy);
+	return NULL;
+}
+
+void copy_close_later(struct copy_closer *closer, struct copy *copy)
+{
+	copy_closer_wait(closer);
+	closer->is_running =
+		copy && copy->end > QUICK_CLOSE_BYTES &&
+		!thread_start(&closer->thread, "close", run_close, copy);
+	if (!closer->is_running)
+		copy_close(copy);
+}
+
+void copy_closer_wait(struct copy_closer *closer)
+{
+	if (closer->is_running)
+		pthread_join(closer->thread, NULL);
+	closer->is_running = false;
+}
+
+bool copy_has_name(const struct copy *copy, const char *name)
+{
+	return !named_check(copy->options.dir_fd, name, copy->fd);
 }
 
 static int flush_group(struct copy *copy)
@@ -228,11 +300,37 @@ int copy_add_page(struct copy *copy, uint32_t number, const uint8_t *page)
 	return 0;
 }
 
+/* K3: ends the block with a group of one page 0, which stands for no page. */
+static int append_filler(struct copy *copy)
+{
+	static const struct numbered_page nothing;
+	uint8_t *payload = copy->record.payload;
+
+	if (copy->end % BLOCK_BYTES == 0)
+		return 0;
+
+	size_t used = ZSTD_compress(payload, PAYLOAD_BYTES_MAX, &nothing,
+				    sizeof(nothing), ZSTD_LEVEL);
+	if (ZSTD_isError(used))
+		return -ENOMEM;
+
+	uint64_t end = copy->end + HEADER_BYTES + used + SKIPPABLE_HEADER_BYTES;
+	uint32_t gap = roundup(end, BLOCK_BYTES) - end;
+	const uint32_t skippable[] = { htole32(ZSTD_MAGIC_SKIPPABLE_START),
+				       htole32(gap) };
+
+	memcpy(payload + used, skippable, sizeof(skippable));
+	memset(payload + used + sizeof(skippable), 0, gap);
+	return append_record(copy, PAGES_TAG, used + sizeof(skippable) + gap);
+}
+
 int copy_seal(struct copy *copy, uint64_t commit, uint32_t database_pages)
 {
 	struct seal seal = copy->seal;
 	int err = flush_group(copy);
 
+	if (!err)
+		err = append_filler(copy);
 	if (!err)
 		err = io_sync(copy->fd); /* K1 */
 	if (err)
@@ -248,10 +346,28 @@ int copy_seal(struct copy *copy, uint64_t commit, uint32_t database_pages)
 	memcpy(copy->record.payload, &stored, sizeof(stored));
 	err = append_record(copy, SEAL_TAG, sizeof(stored));
 	if (!err)
+		err = append_filler(copy);
+	if (!err)
 		err = io_sync(copy->fd);
 	if (!err)
 		copy->seal = seal;
 	return err;
+}
+
+int copy_sync(struct copy *copy)
+{
+	return io_sync(copy->fd);
+}
+
+uint64_t copy_file_bytes(const struct copy *copy)
+{
+	return copy->end;
+}
+
+uint64_t copy_page_bytes(const struct copy *copy)
+{
+	return MIN(copy->seal.first_offset / MAX(copy->seal.first_pages, 1U),
+		   (uint64_t)DB_PAGE_BYTES);
 }
 
 uint64_t copy_commit(const struct copy *copy)
@@ -267,70 +383,57 @@ bool copy_is_loose(const struct copy *copy, unsigned percent)
 	if (seal->database_pages < seal->first_pages)
 		base *= (double)seal->database_pages /
 			(double)seal->first_pages;
-	return (double)copy->end > base * (100 + percent) / 100 + 16 * KIB;
+	return (double)copy->end >
+	       base * (100 + percent) / 100 + LOOSE_SLACK_BYTES;
 }
 
-static int add_database(struct copy *copy, int database_fd, uint64_t commit)
+static int write_label(int fd, const struct meta_options *options)
 {
-	uint8_t page[DB_PAGE_BYTES];
-	uint64_t size = 0;
-	int err = io_size(database_fd, &size);
-
-	for (uint64_t at = 0; !err && at < size; at += DB_PAGE_BYTES) {
-		uint32_t number = at / DB_PAGE_BYTES + 1;
-
-		err = io_read(database_fd, page, sizeof(page), at);
-		if (!err && !db_page_is_sound(copy->options.identity.uuid,
-					      number, page))
-			err = -EIO; /* K2 */
-		if (!err)
-			err = copy_add_page(copy, number, page);
-	}
-	return err ? err : copy_seal(copy, commit, size / DB_PAGE_BYTES);
+	return label_write(fd, 0,
+			   &(struct label){ .identity = options->identity });
 }
 
-static int fill_draft(struct copy *copy, uint64_t commit)
-{
-	struct label label = { .identity = copy->options.identity };
-	int fd = io_open(copy->options.dir_fd, DATABASE_FILE, O_RDONLY);
-
-	if (fd < 0)
-		return fd;
-
-	int err = label_write(copy->fd, 0, &label);
-	if (!err)
-		err = add_database(copy, fd, commit);
-	close(fd);
-	return err;
-}
-
-int copy_create(const struct meta_options *options, uint64_t commit,
-		struct copy **out)
+int copy_draft_begin(const struct meta_options *options, struct copy **out)
 {
 	struct copy *copy;
-	int err = open_file(options, COPY_DRAFT_FILE,
-			    O_RDWR | O_CREAT | O_TRUNC, &copy);
+	int err = may_grow(options)
+			  ? open_file(options, COPY_DRAFT_FILE,
+				      O_RDWR | O_CREAT | O_TRUNC, &copy)
+			  : -ENOSPC;
 
 	if (err)
 		return err;
-	/* The reserve is for commits; this can wait until there is space. */
-	copy->options.room = (struct io_room){ 0 };
-	err = fill_draft(copy, commit);
-	if (!err)
-		err = io_rename(options->dir_fd, COPY_DRAFT_FILE, COPY_FILE);
-	if (!err)
-		err = io_sync(options->dir_fd);
+	err = write_label(copy->fd, options);
 	if (err) {
 		io_remove(options->dir_fd, COPY_DRAFT_FILE);
 		copy_close(copy);
 		return err;
 	}
-	copy->options.room = options->room;
 	*out = copy;
 	return 0;
 }
 
-int copy_discard(const struct meta_options *options)
+/* By a rename: a power cut may tear the block in which a file is cut. */
+static int put_label_alone(const struct meta_options *options)
+{
+	int fd = io_open(options->dir_fd, COPY_DRAFT_FILE,
+			 O_RDWR | O_CREAT | O_TRUNC);
+
+	if (fd < 0)
+		return fd;
+
+	int err = write_label(fd, options);
+	if (!err)
+		err = io_sync(fd);
+	close(fd);
+	if (!err)
+		err = io_rename(options->dir_fd, COPY_DRAFT_FILE, COPY_FILE);
+	if (err)
+		io_remove(options->dir_fd, COPY_DRAFT_FILE);
+	return err;
+}
+
+static int cut_to_label(const struct meta_options *options)
 {
 	int fd = io_open(options->dir_fd, COPY_FILE, O_RDWR);
 
@@ -344,12 +447,43 @@ int copy_discard(const struct meta_options *options)
 	return err;
 }
 
+int copy_discard(const struct meta_options *options)
+{
+	int err = put_label_alone(options);
+
+	if (io_is_full(err))
+		err = cut_to_label(options);
+	/* On a host that copies on write, even that may need a block. */
+	if (io_is_full(err))
+		err = io_remove(options->dir_fd, COPY_FILE);
+	return err ? err : io_sync(options->dir_fd);
+}
+
+int copy_is_discarded(const struct meta_options *options)
+{
+	uint64_t size = 0;
+	int fd = io_open(options->dir_fd, COPY_FILE, O_RDONLY);
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+
+	int err = io_size(fd, &size);
+	if (!err)
+		err = size == LABEL_BYTES ? check_label(fd, options) : -EUCLEAN;
+	close(fd);
+	if (err)
+		return err == -EUCLEAN ? 0 : err;
+	return 1;
+}
+
 static int write_group(struct copy *copy, size_t size, int database_fd)
 {
 	size_t plain = ZSTD_decompress(copy->group, GROUP_BYTES,
 				       copy->record.payload, size);
 	int err = 0;
 
+	if (ZSTD_getErrorCode(plain) == ZSTD_error_memory_allocation)
+		return -ENOMEM;
 	if (ZSTD_isError(plain) || plain % sizeof(*copy->group))
 		return -EUCLEAN;
 	for (size_t i = 0; !err && i < plain / sizeof(*copy->group); i++) {
@@ -390,6 +524,21 @@ static int reach_seal(struct copy *copy)
 	return size == -EUCLEAN && copy->end ? 0 : size;
 }
 
+/* A power cut may tear the last filler, but then the WAL is still there. */
+static int check_ends(struct copy *copy)
+{
+	uint64_t seal_offset = copy->end - HEADER_BYTES - sizeof(struct seal);
+	uint64_t size = 0;
+	int err = check_label(copy->fd, &copy->options);
+
+	if (!err)
+		err = io_size(copy->fd, &size);
+	if (err || seal_offset % BLOCK_BYTES || size == copy->end ||
+	    io_disk_bytes(copy->options.dir_fd, WAL_FILE))
+		return err;
+	return pass_filler(copy);
+}
+
 int copy_replay(const struct meta_options *options, int database_fd,
 		struct copy_replay *out)
 {
@@ -405,11 +554,12 @@ int copy_replay(const struct meta_options *options, int database_fd,
 		err = reach_seal(copy);
 	if (!err && database_fd >= 0)
 		err = write_database(copy, database_fd);
-	if (!err)
-		*out = (struct copy_replay){
-			.commit = copy->seal.commit,
-			.whole = copy->end >= last_end && label_is_ours(copy),
-		};
+	if (!err) {
+		int flaw = copy->end < last_end ? -EUCLEAN : check_ends(copy);
+
+		*out = (struct copy_replay){ copy->seal.commit, !flaw };
+		err = flaw == -EUCLEAN ? 0 : flaw;
+	}
 	copy_close(copy);
 	return err;
 }

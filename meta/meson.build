@@ -9,6 +9,7 @@ meta_dep = declare_dependency(
     'dirents.c',
     'extents.c',
     'inodes.c',
+    'keeper.c',
     'meta.c',
     'packs.c',
     'rules.c',

@@ -8,15 +8,18 @@
 
 #include "meta/db.h"
 
-/* How much larger than a new one the copy may grow before it is remade. */
-enum { LOOSE_PERCENT_BUSY = 200, LOOSE_PERCENT_TIDY = 25 };
+enum {
+	/* Free pages are listed in a chain of trunk pages. */
+	TRUNK_PAGES = DB_PAGE_BYTES / 4,
+	SHRINK_TRUNK_VISITS = 8192,
+};
 
 struct meta {
 	struct meta_options options;
 	struct vfs *vfs;
 	struct meta_db *writer;
 	struct meta_counters committed;
-	struct copy *copy; /* NULL while there is no current one */
+	struct keeper keeper;
 };
 
 /* Distributions change SQLite's defaults, so none is relied on. */
@@ -40,6 +43,21 @@ static int configure(struct meta_db *db)
 	return db_finish(db, stmt, is_wal ? 0 : -EIO);
 }
 
+/* For the database and its WAL. The copy goes only after the reserve. */
+static bool make_room(void *arg)
+{
+	struct meta *meta = arg;
+	const struct io_room *reserve = &meta->options.room;
+
+	if (keeper_drop_draft(&meta->keeper))
+		return true;
+	if (!reserve->make)
+		return false;
+	return reserve->make(reserve->arg) ||
+	       (meta->keeper.state != COPY_DISCARDED &&
+		!keeper_discard(&meta->keeper));
+}
+
 static int connect_writer(const struct meta_options *options, int flags,
 			  struct meta **out)
 {
@@ -48,8 +66,12 @@ static int connect_writer(const struct meta_options *options, int flags,
 	if (!meta)
 		return -ENOMEM;
 	meta->options = *options;
+	keeper_init(&meta->keeper, &meta->options);
 
-	int err = vfs_open(options, &meta->vfs);
+	struct meta_options for_vfs = *options;
+	for_vfs.room = (struct io_room){ make_room, meta };
+
+	int err = vfs_open(&for_vfs, &meta->vfs);
 	if (!err)
 		err = db_open(meta->vfs, flags, &meta->writer);
 	if (err)
@@ -89,7 +111,7 @@ int meta_create(const struct meta_options *options,
 		err = put_first_rows(meta, root);
 	if (!err)
 		err = meta_checkpoint(meta, CHECKPOINT_TIDY);
-	if (!err && !meta->copy)
+	if (!err && !meta_copy_is_current(meta))
 		err = -ENOSPC;
 	meta_close(meta);
 	return err;
@@ -102,12 +124,21 @@ static int open_copy(struct meta *meta)
 	bool has_frames = vfs_wal_frames(meta->vfs);
 	uint64_t needed =
 		counters[has_frames ? COUNTER_COPIED : COUNTER_COMMIT];
-	int err = copy_open(&meta->options, &meta->copy);
+	struct copy *copy;
+	int err = copy_open(&meta->options, &copy);
 
+	if (err == -EUCLEAN) {
+		int discarded = copy_is_discarded(&meta->options);
+
+		if (discarded > 0)
+			meta->keeper.state = COPY_DISCARDED;
+		return MIN(discarded, 0);
+	}
 	if (err)
-		return err == -EUCLEAN ? 0 : err;
+		return err;
+	keeper_adopt(&meta->keeper, copy);
 
-	uint64_t held = copy_commit(meta->copy);
+	uint64_t held = copy_commit(copy);
 	if (held > counters[COUNTER_COMMIT])
 		return -EUCLEAN;
 	if (held == counters[COUNTER_COMMIT] || (needed && held >= needed))
@@ -217,7 +248,7 @@ void meta_close(struct meta *meta)
 	if (!meta)
 		return;
 	db_close(meta->writer);
-	copy_close(meta->copy);
+	keeper_destroy(&meta->keeper);
 	vfs_close(meta->vfs);
 	free(meta);
 }
@@ -269,7 +300,7 @@ int meta_commit(struct meta *meta, int err)
 	/* A row always changes, so SQLite always syncs. */
 	db->counters.of[COUNTER_COMMIT]++;
 	db->counters.of[COUNTER_COPIED] =
-		meta->copy ? copy_commit(meta->copy) : 0;
+		meta->keeper.copy ? copy_commit(meta->keeper.copy) : 0;
 	if (!err)
 		err = db_counters_save(db, &meta->committed);
 	if (!err)
@@ -296,58 +327,61 @@ uint64_t meta_database_bytes(struct meta *meta)
 	return file_bytes(meta->options.dir_fd, DATABASE_FILE);
 }
 
-static int remake_copy(struct meta *meta)
+/* Says that there is no copy, or after a crash the stale one looks like loss.
+ */
+static int disown_stale_copy(struct meta *meta)
 {
-	struct copy *copy;
-	int err = copy_create(&meta->options,
-			      meta->committed.of[COUNTER_COMMIT], &copy);
+	if (meta->keeper.state != COPY_STALE ||
+	    !meta->committed.of[COUNTER_COPIED])
+		return 0;
 
-	if (io_is_full(err))
-		return meta->copy ? 0 : copy_discard(&meta->options);
-	if (err)
-		return err;
-	copy_close(meta->copy);
-	meta->copy = copy;
-	return 0;
+	int err = meta_commit(meta, meta_begin(meta));
+	return io_is_full(err) ? keeper_discard(&meta->keeper) : err;
 }
 
 int meta_checkpoint(struct meta *meta, enum meta_checkpoint how)
 {
-	bool tidy = how == CHECKPOINT_TIDY;
+	keeper_check_name(&meta->keeper);
 
-	/* Say that there is no copy, or a later crash looks like loss. */
-	if (!meta->copy && meta->committed.of[COUNTER_COPIED]) {
-		int err = meta_commit(meta, meta_begin(meta));
+	int err = disown_stale_copy(meta);
+	if (err)
+		return err;
 
-		if (err)
-			return err;
-	}
+	uint64_t commit = meta->committed.of[COUNTER_COMMIT];
+	int mode = how == CHECKPOINT_BUSY ? SQLITE_CHECKPOINT_RESTART
+					  : SQLITE_CHECKPOINT_TRUNCATE;
 
-	vfs_feed_copy(meta->vfs, meta->copy,
-		      meta->committed.of[COUNTER_COMMIT]);
-	int code = sqlite3_wal_checkpoint_v2(meta->writer->sqlite, "main",
-					     tidy ? SQLITE_CHECKPOINT_TRUNCATE
-						  : SQLITE_CHECKPOINT_RESTART,
+	vfs_feed_copy(meta->vfs, &meta->keeper, commit);
+	int code = sqlite3_wal_checkpoint_v2(meta->writer->sqlite, "main", mode,
 					     NULL, NULL);
 	vfs_feed_copy(meta->vfs, NULL, 0);
-	if (code != SQLITE_OK)
-		return db_errno(meta->writer, code);
+	return code == SQLITE_OK ? keeper_tend(&meta->keeper, commit, how)
+				 : db_errno(meta->writer, code);
+}
 
-	if (meta->copy && !copy_is_loose(meta->copy, tidy ? LOOSE_PERCENT_TIDY
-							  : LOOSE_PERCENT_BUSY))
-		return 0;
-	return remake_copy(meta);
+enum copy_state meta_copy_state(struct meta *meta)
+{
+	return meta->keeper.state;
 }
 
 bool meta_copy_is_current(struct meta *meta)
 {
-	return meta->copy;
+	return meta->keeper.state == COPY_CURRENT;
+}
+
+bool meta_copy_is_being_remade(struct meta *meta)
+{
+	return meta->keeper.is_drafting;
 }
 
 void meta_copy_distrust(struct meta *meta)
 {
-	copy_close(meta->copy);
-	meta->copy = NULL;
+	keeper_distrust(&meta->keeper);
+}
+
+int meta_copy_give_up(struct meta *meta)
+{
+	return keeper_discard(&meta->keeper);
 }
 
 int meta_free_bytes(struct meta *meta, uint64_t *out)
@@ -362,9 +396,18 @@ int meta_free_bytes(struct meta *meta, uint64_t *out)
 
 int meta_shrink(struct meta *meta, uint64_t bytes)
 {
+	uint64_t free_bytes = 0;
 	char sql[64];
+	int err = meta_free_bytes(meta, &free_bytes);
 
-	snprintf(sql, sizeof(sql), "PRAGMA incremental_vacuum(%d)",
-		 (int)howmany(bytes, DB_PAGE_BYTES));
+	if (err)
+		return err;
+
+	/* SQLite may walk the whole chain for each page that it drops. */
+	uint64_t trunks = free_bytes / DB_PAGE_BYTES / TRUNK_PAGES + 1;
+	uint64_t pages = MIN(howmany(bytes, DB_PAGE_BYTES),
+			     howmany(SHRINK_TRUNK_VISITS, trunks));
+
+	snprintf(sql, sizeof(sql), "PRAGMA incremental_vacuum(%d)", (int)pages);
 	return db_exec(meta->writer, sql);
 }

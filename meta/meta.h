@@ -6,7 +6,8 @@
  *   M1  One connection writes and checkpoints. Any number read.
  *   M2  meta_commit() returns 0 only once the transaction is durable, and
  *       meta_open(), for writing, only once all earlier ones are.
- *   M3  The WAL is recycled only after the copy holds all that was in it.
+ *   M3  The WAL is recycled only after the copy holds all that was in it,
+ *       unless there is no current copy.
  *
  * Threads: a connection is used by one thread at a time, and the calls that
  * take a `struct meta` count as using the writer unless they say otherwise.
@@ -27,7 +28,9 @@ struct meta_options {
 	struct store_identity identity;
 	bool read_only; /* changes and creates nothing, even after a crash */
 	bool quiet;	/* the caller reports damage, so none is logged */
-	struct io_room room;
+	struct io_room room; /* for the database and its WAL, never the copy */
+	/* Asked with `room.arg` before the copy grows. NULL says yes. */
+	bool (*copy_may_grow)(void *arg);
 };
 
 /* Makes the database and its copy, holding `root` alone. */
@@ -70,25 +73,42 @@ uint64_t meta_database_bytes(struct meta *meta);
 
 enum meta_checkpoint {
 	CHECKPOINT_BUSY, /* keep the WAL's blocks, to be written again */
-	CHECKPOINT_TIDY, /* also shrink the WAL, and the copy if it is loose */
+	CHECKPOINT_IDLE, /* also shrink the WAL, and the copy if it is loose */
+	CHECKPOINT_TIDY, /* the same, however long the copy takes */
 };
 
 /*
- * Moves the WAL into the database and the copy. Afterwards no copy points at
- * a pack that the database does not. -EBUSY if a reader is in the way.
+ * Moves the WAL into the database and the copy. Afterwards no current copy
+ * points at a pack that the database does not. If a new copy is due, it makes
+ * a bounded part of that. -EBUSY if a reader is in the way.
  */
 int meta_checkpoint(struct meta *meta, enum meta_checkpoint how);
 
-/* False if the copy was found missing or stale: a checkpoint remakes it. */
-bool meta_copy_is_current(struct meta *meta);
+/* Checkpoints make a copy that is not current anew, once there is room. */
+enum copy_state {
+	COPY_CURRENT,
+	COPY_DISCARDED, /* for lack of room */
+	COPY_STALE,	/* found missing, damaged or out of date */
+};
 
-/* Makes the next checkpoint write the copy anew. */
+/* Any thread may ask these three. */
+enum copy_state meta_copy_state(struct meta *meta);
+bool meta_copy_is_current(struct meta *meta);
+bool meta_copy_is_being_remade(struct meta *meta);
+
+/* Makes the next checkpoints write the copy anew. */
 void meta_copy_distrust(struct meta *meta);
+
+/* Discards the copy now, which needs no free space. */
+int meta_copy_give_up(struct meta *meta);
 
 /* How much of the database is free pages. */
 int meta_free_bytes(struct meta *meta, uint64_t *out);
 
-/* Inside a transaction: drops up to `bytes` of free pages off the file. */
+/*
+ * Inside a transaction: drops up to `bytes` of free pages off the file,
+ * and fewer where each takes long to find.
+ */
 int meta_shrink(struct meta *meta, uint64_t bytes);
 
 #endif

@@ -23,7 +23,7 @@ struct vfs {
 	char name[32];
 	struct meta_options options;
 	struct wal_index index;
-	struct copy *copy;
+	struct keeper *keeper;
 	uint64_t copy_commit;
 	atomic_int full_errno;
 	atomic_bool damage_logged;
@@ -165,8 +165,8 @@ static int write_page(struct file *file, const void *bytes, uint64_t offset)
 
 	int err = io_write_with_room(file->fd, page, sizeof(page), offset,
 				     &vfs->options.room);
-	if (!err && vfs->copy)
-		err = copy_add_page(vfs->copy, number, page);
+	if (!err && vfs->keeper)
+		err = keeper_add_page(vfs->keeper, number, page);
 	return code_for(vfs, err, SQLITE_IOERR_WRITE);
 }
 
@@ -206,11 +206,11 @@ static int file_sync(sqlite3_file *base, int flags)
 
 	/* M3: a checkpoint syncs the database last, and fails if this does. */
 	int err = io_sync(file->fd);
-	if (!err && !file->is_wal && vfs->copy) {
+	if (!err && !file->is_wal && vfs->keeper) {
 		err = io_size(file->fd, &size);
 		if (!err)
-			err = copy_seal(vfs->copy, vfs->copy_commit,
-					size / DB_PAGE_BYTES);
+			err = keeper_seal(vfs->keeper, vfs->copy_commit,
+					  size / DB_PAGE_BYTES);
 	}
 	return code_for(vfs, err, SQLITE_IOERR_FSYNC);
 }
@@ -440,9 +440,9 @@ const char *vfs_name(struct vfs *vfs)
 	return vfs->name;
 }
 
-void vfs_feed_copy(struct vfs *vfs, struct copy *copy, uint64_t commit)
+void vfs_feed_copy(struct vfs *vfs, struct keeper *keeper, uint64_t commit)
 {
-	vfs->copy = copy;
+	vfs->keeper = keeper;
 	vfs->copy_commit = commit;
 }
 

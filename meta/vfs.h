@@ -6,8 +6,8 @@
 #ifndef META_VFS_H
 #define META_VFS_H
 
-#include "meta/copy.h"
 #include "meta/db_page.h"
+#include "meta/keeper.h"
 #include "meta/meta.h"
 
 struct vfs;
@@ -21,10 +21,10 @@ void vfs_close(struct vfs *vfs);
 const char *vfs_name(struct vfs *vfs);
 
 /*
- * From now on pages written to the database go to `copy` too, and a sync of
- * the database seals it as holding `commit`. NULL stops that.
+ * From now on pages written to the database go to `keeper` too, and a sync
+ * of the database seals its copy as holding `commit`. NULL stops that.
  */
-void vfs_feed_copy(struct vfs *vfs, struct copy *copy, uint64_t commit);
+void vfs_feed_copy(struct vfs *vfs, struct keeper *keeper, uint64_t commit);
 
 /* What the last SQLITE_FULL stood for: -ENOSPC or -EDQUOT. */
 int vfs_full_errno(struct vfs *vfs);

@@ -296,9 +296,11 @@ static int return_other_space(struct volume *volume, enum reclaim_level level)
 	volume_enter(volume);
 	if (more > 0 || (!more && !is_busy)) {
 		int err = commit_checkpoint(volume, more ? CHECKPOINT_BUSY
-							 : CHECKPOINT_TIDY);
+							 : CHECKPOINT_IDLE);
 		more = err ? err : more;
 	}
+	if (!more && level == RECLAIM_IDLE)
+		more = meta_copy_is_being_remade(volume->meta);
 	commit_drop_baton(volume);
 
 	if (!more)
@@ -358,6 +360,22 @@ int volume_reclaim(struct volume *volume)
 int volume_reclaim_linked(struct volume *volume)
 {
 	return reclaim_step(volume, RECLAIM_EVEN_LINKED);
+}
+
+int volume_remake_copy(struct volume *volume)
+{
+	int err = volume->store->read_only ? -EROFS : 0;
+
+	volume_enter(volume);
+	for (bool more = true; !err && more;) {
+		commit_take_baton(volume);
+		err = commit_checkpoint(volume, CHECKPOINT_BUSY);
+		more = meta_copy_is_being_remade(volume->meta);
+		commit_drop_baton(volume);
+		if (!err && more)
+			err = commit_all(volume);
+	}
+	return volume_leave(volume, err);
 }
 
 int volume_seal_packs(struct volume *volume)

@@ -78,7 +78,14 @@ static int shed(struct volume *volume, struct attempt *attempt)
 		err = packs_trim(volume->packs);
 	volume_enter(volume);
 	if (!err)
-		err = commit_checkpoint(volume, CHECKPOINT_TIDY);
+		err = commit_checkpoint(volume, CHECKPOINT_IDLE);
+	if (!err || error_is_passing(err)) {
+		volume_leave(volume, 0);
+		err = space_lets_copy_grow(volume)
+			      ? 0
+			      : meta_copy_give_up(volume->meta);
+		volume_enter(volume);
+	}
 	commit_drop_baton(volume);
 	err = volume_latch(volume, err, "returning space");
 	return error_is_passing(err) ? 0 : err;
@@ -320,6 +327,14 @@ bool space_release_for_meta(void *arg)
 	struct volume *volume = arg;
 
 	return reserve_release(&volume->reserve, 0);
+}
+
+bool space_lets_copy_grow(void *arg)
+{
+	struct volume *volume = arg;
+
+	return volume->reserve.bytes >= RESERVE_BYTES ||
+	       !io_is_full(reserve_fill(&volume->reserve, RESERVE_BYTES));
 }
 
 bool space_release_for_packs(void *arg)

@@ -52,4 +52,7 @@ void space_log_lack(struct volume *volume);
 bool space_release_for_meta(void *volume);
 bool space_release_for_packs(void *volume);
 
+/* For struct meta_options: whether the reserve is whole. Needs no lock. */
+bool space_lets_copy_grow(void *volume);
+
 #endif

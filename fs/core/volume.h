@@ -55,6 +55,7 @@ struct volume_status {
 	uint64_t reserve_bytes; /* with the packs' preallocated space */
 	uint64_t errors;	/* damage and failed I/O met since opening */
 	bool latched;
+	enum copy_state copy;
 	struct codec_counts codec;
 };
 
@@ -103,6 +104,12 @@ size_t volume_batch_pages(struct volume *volume);
  */
 int volume_with_meta(struct volume *volume,
 		     int (*use)(struct meta *meta, void *arg), void *arg);
+
+/*
+ * Makes a metadata copy that is not current anew, if there is room, and lets
+ * commits through meanwhile. -EBUSY while a view is frozen.
+ */
+int volume_remake_copy(struct volume *volume);
 
 /* Commits, and returns once every pack that holds bytes is sealed for good. */
 int volume_seal_packs(struct volume *volume);

@@ -297,7 +297,7 @@ static void a_damaged_copy_is_noticed_and_remade(void **state)
 	checkpoint(rig);
 	rig_flip(rig, COPY_FILE, sound + 40);
 	assert_false(restore(rig).whole);
-	rig_truncate(rig, COPY_FILE, sound - 1);
+	rig_truncate(rig, COPY_FILE, sound - DB_PAGE_BYTES);
 	OK(rig_reopen(rig, false));
 	assert_int_equal(rig_count_files(rig->db), 10);
 	assert_false(meta_copy_is_current(rig->meta));
