@@ -24,7 +24,8 @@ SPARED = ("meta.",)
 
 def identity(file):
     """The host uses inode numbers again, and a cut may bring the earlier file back."""
-    return os.fstat(file).st_ino, struct.unpack("II", fcntl.ioctl(file, IOC_GETVERSION, bytes(8)))[0]
+    generation, _ = struct.unpack("II", fcntl.ioctl(file, IOC_GETVERSION, bytes(8)))
+    return os.fstat(file).st_ino, generation
 
 
 def files_below(top, flags):
@@ -87,7 +88,7 @@ class Sectors:
             may_grow = rng.random() < 0.5
             with unless_full():
                 for offset, content in writes:
-                    os.pwrite(file, content if may_grow else content[:max(0, size - offset)], offset)
+                    os.pwrite(file, content[:None if may_grow else max(0, size - offset)], offset)
             os.fsync(file)
 
 

@@ -22,9 +22,14 @@ FILES = ["superblock", "meta.db-wal", "meta.copy", "lock", "reserve",
          *(pytest.param(name, marks=pytest.mark.sanitize) for name in ("meta.db", "pack"))]
 
 
+def used_bytes(pack):
+    """Zeros fill a pack's last block."""
+    return len(pack.read_bytes().rstrip(b"\0"))
+
+
 def harms(path):
     """Each does one thing to the file: a flipped bit here or there, a cut, its removal."""
-    size = path.stat().st_size
+    size = used_bytes(path) if path.parent.name == "packs" else path.stat().st_size
     offsets = [20, size - 1, *random.Random(size).sample(range(size), 2)] if size else []
     yield from (lambda offset=offset: flip(path, offset) for offset in offsets)
     yield from (lambda length=length: os.truncate(path, length) for length in {0, size // 2})
@@ -152,7 +157,7 @@ def test_damage_to_a_solid_run_costs_no_more_than_that_run(store, harm):
     if harm == "flip":
         flip(pack, 0)
     else:
-        os.truncate(pack, pack.stat().st_size - 1)
+        os.truncate(pack, used_bytes(pack) - 1)
     ((_, offset, length),) = ranges(store.verify("--repair", status=4))
     assert length == 32 * PAGE
     assert bad_pages(store.mount().mnt / "f", content) == [offset // PAGE + n for n in range(32)]
