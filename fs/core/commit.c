@@ -112,6 +112,17 @@ void commit_drop_baton(struct volume *volume)
 	pthread_cond_broadcast(&volume->progress);
 }
 
+/* On a host that copies on write, even an overwrite needs space. */
+static int mark_durable(struct volume *volume, uint64_t commit)
+{
+	int err;
+
+	do
+		err = store_mark_durable(volume->store, commit);
+	while (io_is_full(err) && space_release_for_meta(volume));
+	return err;
+}
+
 int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 {
 	if (volume->latched)
@@ -121,12 +132,12 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 
 	volume_leave(volume, 0);
 	uint64_t commit = meta_counters(volume->meta)->of[COUNTER_COMMIT];
-	int err;
+	/* The WAL must not be emptied into a database that is not the store's.
+	 */
+	int err = tenure_check(&volume->tenure, volume->store);
 
-	/* On a host that copies on write, even an overwrite needs space. */
-	do
-		err = store_mark_durable(volume->store, commit);
-	while (io_is_full(err) && space_release_for_meta(volume));
+	if (!err)
+		err = mark_durable(volume, commit);
 	if (!err)
 		err = meta_checkpoint(volume->meta, how);
 	uint64_t bytes = meta_database_bytes(volume->meta);
@@ -175,6 +186,11 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 	struct meta_counters *counters = meta_counters(volume->meta);
 	int err = packs_sync(volume->packs);
 
+	/* No row may point at bytes that went to a file without a name. */
+	if (!err)
+		err = packs_check_names(volume->packs);
+	if (!err)
+		err = tenure_check(&volume->tenure, volume->store);
 	if (!err)
 		err = meta_begin(volume->meta);
 	if (err)
@@ -187,6 +203,9 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 	if (!err)
 		err = record_write(db, epoch, touched);
 	err = meta_commit(volume->meta, err);
+	/* The files may have been replaced while they were being written. */
+	if (!err)
+		err = tenure_check(&volume->tenure, volume->store);
 	if (!err)
 		packs_retire(volume->packs, epoch->number);
 	return err;

@@ -33,6 +33,7 @@
 #include "fs/store/fetch.h"
 #include "fs/store/packs.h"
 #include "fs/store/reserve.h"
+#include "fs/store/tenure.h"
 
 struct epoch {
 	uint64_t number;
@@ -57,6 +58,7 @@ struct volume {
 	/* Fixed while the volume is open, or with locks of their own. */
 	struct store *store;
 	bool owns_store;
+	struct tenure tenure;
 	struct meta *meta;
 	struct codec *codec;
 	struct packs *packs;

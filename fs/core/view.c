@@ -49,6 +49,9 @@ int volume_with_meta(struct volume *volume,
 	int result = volume->latched ? -EROFS : 0;
 	volume_leave(volume, 0);
 
+	if (!result && !volume->store->read_only &&
+	    tenure_check(&volume->tenure, volume->store))
+		result = -EIO;
 	if (!result)
 		result = use(volume->meta, arg);
 

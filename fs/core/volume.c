@@ -68,6 +68,7 @@ static struct volume *allocate(struct store *store, struct codec *codec)
 	*volume = (struct volume){
 		.store = store,
 		.codec = codec,
+		.tenure = { -1, -1 },
 		.reserve.fd = -1,
 		.backing = { .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1 },
 		.backing_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -124,6 +125,7 @@ static void destroy(struct volume *volume)
 	packs_close(volume->packs);
 	meta_reader_close(volume->reader);
 	meta_close(volume->meta);
+	tenure_end(&volume->tenure);
 	reserve_close(&volume->reserve);
 	reserve_close(&volume->backing);
 	credits_clear(&volume->credits);
@@ -155,7 +157,9 @@ static int open_meta(struct volume *volume, struct why *why)
 		return store_needs_repair(store->path,
 					  "its database has lost commits", why);
 	volume->database_bytes = meta_database_bytes(volume->meta);
-	return meta_reader_open(volume->meta, &volume->reader);
+	if (!store->read_only)
+		err = tenure_begin(&volume->tenure, store);
+	return err ? err : meta_reader_open(volume->meta, &volume->reader);
 }
 
 static int open_packs(struct volume *volume, struct why *why)

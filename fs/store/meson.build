@@ -8,5 +8,6 @@ store_dep = declare_dependency(
     'reserve.c',
     'solid_run.c',
     'store.c',
+    'tenure.c',
     dependencies: store_deps),
   dependencies: store_deps)

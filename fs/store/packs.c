@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/named.h"
 #include "base/util.h"
+#include "fs/store/tenure.h"
 
 enum {
 	GROW_BYTES = 4 * MIB,
@@ -409,6 +411,31 @@ int packs_sync(struct packs *packs)
 
 	/* P2 covers the name too: syncing a file does not sync its entry. */
 	return !err && dir_dirty ? io_sync(packs->dir_fd) : err;
+}
+
+/* Only this thread frees packs, so each lasts while the lock is dropped. */
+int packs_check_names(struct packs *packs)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&packs->lock);
+	for (struct pack *pack = TAILQ_FIRST(&packs->active); pack && !err;
+	     pack = TAILQ_NEXT(pack, link)) {
+		if (!pack->synced)
+			continue;
+		pthread_mutex_unlock(&packs->lock);
+
+		struct pack_name name = pack_name(pack->id);
+		char path[sizeof(PACKS_DIR) + sizeof(name)];
+		if (named_check(packs->dir_fd, name.text, pack->fd)) {
+			snprintf(path, sizeof(path), PACKS_DIR "/%s",
+				 name.text);
+			err = tenure_report(path);
+		}
+		pthread_mutex_lock(&packs->lock);
+	}
+	pthread_mutex_unlock(&packs->lock);
+	return err;
 }
 
 int packs_record(struct packs *packs, struct meta_db *db,

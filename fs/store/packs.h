@@ -12,8 +12,8 @@
  *   P4  A pack is active until it is sealed, cut to size, synced, and all its
  *       runs are committed. After that it never changes, and may be deleted.
  *
- * Threads: any, but packs_sync(), packs_retire(), packs_seal() and
- * packs_trim() belong to whoever is committing.
+ * Threads: any, but packs_sync(), packs_check_names(), packs_retire(),
+ * packs_seal() and packs_trim() belong to whoever is committing.
  */
 #ifndef FS_STORE_PACKS_H
 #define FS_STORE_PACKS_H
@@ -65,6 +65,9 @@ void packs_release(struct packs *packs, uint64_t id, uint64_t epoch);
 
 /* The next run then starts in a new block. */
 int packs_sync(struct packs *packs);
+
+/* After that: logs and returns -ESTALE if a pack was replaced or deleted. */
+int packs_check_names(struct packs *packs);
 
 /* In a transaction: stores the lengths that the last sync saw, and the ids. */
 int packs_record(struct packs *packs, struct meta_db *db,
