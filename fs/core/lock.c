@@ -41,7 +41,7 @@ void volume_pause(struct volume *volume)
 bool error_is_passing(int err)
 {
 	return io_is_full(err) || err == -ENOMEM || err == -EBUSY ||
-	       err == -EMFILE || err == -ENFILE;
+	       err == -EMFILE || err == -ENFILE || err == -EAGAIN;
 }
 
 int volume_latch(struct volume *volume, int err, const char *doing)

@@ -26,10 +26,30 @@ static int locate(struct volume *volume, uint64_t slot, uint8_t *plain,
 	return 1;
 }
 
+/* Each pack that a read has pinned takes a descriptor until it is fetched. */
+struct pinned {
+	const struct pack_file *last;
+	unsigned count;
+};
+
+static void count_pin(struct pinned *pinned, const struct page_place *place)
+{
+	if (place->file && place->file != pinned->last) {
+		pinned->last = place->file;
+		pinned->count++;
+	}
+}
+
+static bool may_pin(const struct volume *volume, const struct pinned *pinned)
+{
+	return pinned->count < volume->pack_files.pins_max;
+}
+
 struct reading {
 	const struct page_read *read;
 	struct page_place *places;
 	size_t place_count;
+	size_t located_pages;
 	int err;
 };
 
@@ -41,33 +61,40 @@ static void fail_page(struct reading *reading, size_t at, int err)
 	reading->err = reading->err ? reading->err : err;
 }
 
-static void locate_all(struct volume *volume, const struct inode *inode,
-		       struct reading *reading, size_t count)
+/* Goes on towards `count` pages, as far as it may pin their packs. */
+static void locate_some(struct volume *volume, const struct inode *inode,
+			struct reading *reading, size_t count)
 {
 	const struct page_read *read = reading->read;
 	struct segment *segment = NULL;
+	struct pinned pinned = { 0 };
+	size_t from = reading->located_pages, at = from;
 	int segment_err = 0;
 
-	for (size_t at = 0; at < count; at++) {
+	for (; at < count && may_pin(volume, &pinned); at++) {
+		struct page_place *place =
+			&reading->places[reading->place_count];
 		uint64_t page = read->first_page + at;
 
-		if (inode->row.pages && (!at || page % SEGMENT_PAGES == 0))
+		if (inode->row.pages &&
+		    (at == from || page % SEGMENT_PAGES == 0))
 			segment_err =
 				segment_get(volume, inode, page, &segment);
 
 		uint64_t slot =
 			segment ? segment_slot(segment, page) : SLOT_HOLE;
-		int result = segment_err
-				     ? segment_err
-				     : locate(volume, slot,
-					      read->plain + at * PAGE_BYTES,
-					      &reading->places
-						       [reading->place_count]);
-		if (result < 0)
+		int result = segment_err ? segment_err
+					 : locate(volume, slot,
+						  read->plain + at * PAGE_BYTES,
+						  place);
+		if (result < 0) {
 			fail_page(reading, at, result);
-		else
-			reading->place_count += result;
+		} else if (result) {
+			count_pin(&pinned, place);
+			reading->place_count++;
+		}
 	}
+	reading->located_pages = at;
 }
 
 static void fetch_all(struct volume *volume, struct reading *reading)
@@ -87,11 +114,35 @@ static void fetch_all(struct volume *volume, struct reading *reading)
 	}
 }
 
+/* Reads the next part. `size_out` is how much of the range the file has. */
+static int read_some(struct volume *volume, struct reading *reading,
+		     uint64_t *size_out)
+{
+	const struct page_read *read = reading->read;
+	struct inode *inode;
+
+	reading->place_count = 0;
+	volume_enter(volume);
+	int err = inode_get_file(volume, read->ino, &inode);
+	if (!err) {
+		uint64_t size =
+			inode->row.size -
+			MIN(inode->row.size, read->first_page * PAGE_BYTES);
+
+		*size_out = MIN(size, read->count * PAGE_BYTES);
+		locate_some(volume, inode, reading,
+			    howmany(*size_out, PAGE_BYTES));
+	}
+	volume_leave(volume, err);
+	fetch_all(volume, reading);
+	return err;
+}
+
 ssize_t files_read(struct volume *volume, const struct page_read *read)
 {
 	struct reading reading = { .read = read };
-	struct inode *inode;
 	uint64_t size = 0;
+	int err;
 
 	if (!read->count || read->first_page >= FILE_PAGES_MAX)
 		return 0;
@@ -102,17 +153,9 @@ ssize_t files_read(struct volume *volume, const struct page_read *read)
 	if (!reading.places)
 		return -ENOMEM;
 
-	volume_enter(volume);
-	int err = inode_get_file(volume, read->ino, &inode);
-	if (!err) {
-		size = inode->row.size -
-		       MIN(inode->row.size, read->first_page * PAGE_BYTES);
-		size = MIN(size, read->count * PAGE_BYTES);
-		locate_all(volume, inode, &reading, howmany(size, PAGE_BYTES));
-	}
-	volume_leave(volume, err);
-
-	fetch_all(volume, &reading);
+	do
+		err = read_some(volume, &reading, &size);
+	while (!err && reading.located_pages * PAGE_BYTES < size);
 	free(reading.places);
 	volume->errors += reading.err == -EIO;
 	if (!err && !read->errs)
@@ -129,15 +172,20 @@ int volume_read_refs(struct volume *volume, const struct page_ref *refs,
 
 	if (!places)
 		return -ENOMEM;
-	volume_enter(volume);
-	for (size_t i = 0; i < count; i++) {
-		places[i].plain = plain + i * PAGE_BYTES;
-		results[i].err = run_locate(volume, refs[i], &places[i]);
-		results[i].info = places[i].info;
-	}
-	volume_leave(volume, 0);
+	for (size_t from = 0, i = 0; i < count; from = i) {
+		struct pinned pinned = { 0 };
 
-	fetch_pages(volume->fetcher, places, count, urgency);
+		volume_enter(volume);
+		for (; i < count && may_pin(volume, &pinned); i++) {
+			places[i].plain = plain + i * PAGE_BYTES;
+			results[i].err =
+				run_locate(volume, refs[i], &places[i]);
+			results[i].info = places[i].info;
+			count_pin(&pinned, &places[i]);
+		}
+		volume_leave(volume, 0);
+		fetch_pages(volume->fetcher, places + from, i - from, urgency);
+	}
 	for (size_t i = 0; i < count; i++) {
 		if (!results[i].err)
 			results[i].err = places[i].err;

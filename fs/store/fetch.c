@@ -46,6 +46,21 @@ void fetcher_close(struct fetcher *fetcher)
 	free(fetcher);
 }
 
+static bool is_starved(int err)
+{
+	return err == -ENOMEM || err == -EMFILE || err == -ENFILE;
+}
+
+/* Returns 0, -ENOMEM or -EIO. */
+static int read_place(const struct page_place *place, uint8_t *out)
+{
+	int err = io_read(place->file->fd, out, place->bytes, place->offset);
+
+	if (!err)
+		return 0;
+	return is_starved(err) ? -ENOMEM : -EIO;
+}
+
 void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 		  unsigned index, struct page_place *out)
 {
@@ -54,8 +69,7 @@ void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 		return;
 
 	out->file = pack_files_pin(fetcher->files, run->pack);
-	out->starved = !out->file &&
-		       (errno == ENOMEM || errno == EMFILE || errno == ENFILE);
+	out->starved = !out->file && is_starved(-errno);
 	out->info = run->pages[index];
 	out->offset = run->offset;
 	if (run->kind == RUN_SOLID) {
@@ -108,9 +122,8 @@ static int decode_frame(struct fetcher *fetcher, struct page_place *place)
 	uint8_t *encoded = malloc(place->bytes);
 	int err = encoded && frame.plain ? 0 : -ENOMEM;
 
-	if (!err &&
-	    io_read(place->file->fd, encoded, place->bytes, place->offset))
-		err = -EIO;
+	if (!err)
+		err = read_place(place, encoded);
 	if (!err)
 		err = solid_decode(encoded, place->bytes, frame.plain,
 				   frame.plain_bytes);
@@ -156,16 +169,13 @@ static size_t read_stretch(struct page_place *places, size_t count,
 	       places[pages].file == first->file &&
 	       places[pages].offset == first->offset + size)
 		size += places[pages++].bytes;
-	if (!io_read(first->file->fd, out, size, first->offset))
+	if (pages > 1 && !io_read(first->file->fd, out, size, first->offset))
 		return pages;
 
 	/* A bad sector or a short pack costs only the pages that it touches. */
 	for (size_t i = 0; i < pages; i++)
-		if (pages == 1 ||
-		    io_read(first->file->fd,
-			    out + (places[i].offset - first->offset),
-			    places[i].bytes, places[i].offset))
-			places[i].err = -EIO;
+		places[i].err = read_place(
+			&places[i], out + (places[i].offset - first->offset));
 	return pages;
 }
 

@@ -1,6 +1,9 @@
 /*
  * Descriptors for reading packs. A pinned pack stays readable after it is
  * deleted, which is all that protects a reader from reclaim. Any thread.
+ *
+ * Only a share of the process's descriptors is used, so that reading many
+ * packs leaves enough for writing.
  */
 #ifndef FS_STORE_PACK_FILES_H
 #define FS_STORE_PACK_FILES_H
@@ -20,7 +23,10 @@ enum { PACK_FILES_KEPT = 256 };
 
 struct pack_files {
 	pthread_mutex_t lock;
-	int dir_fd; /* borrowed */
+	int dir_fd;	   /* borrowed */
+	unsigned pins_max; /* how many packs one reader may pin at a time */
+	unsigned count, count_max; /* only pinned files are kept beyond it */
+	unsigned hand;		   /* the next place to drop idle files from */
 	struct pack_file *kept[PACK_FILES_KEPT];
 };
 

@@ -4,6 +4,7 @@
  */
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -25,6 +26,8 @@ struct faults {
 	int64_t as_quota;  /* a full disk says EDQUOT */
 	char unsynced[32]; /* a path that contains this is never synced */
 	char only[32];	   /* if set, only paths that contain it count */
+	/* The same count for requests for memory and threads. */
+	_Atomic int64_t to_grant, refusals, refused;
 };
 
 static struct faults *faults;
@@ -71,11 +74,51 @@ int io_fault(enum io_op op, int fd)
 	return -(int)faults->error;
 }
 
+static bool is_starved(void)
+{
+	if (!faults || !faults->refusals)
+		return false;
+
+	int64_t past = -faults->to_grant--;
+	if (past < 0 || past >= faults->refusals)
+		return false;
+	faults->refused++;
+	errno = ENOMEM;
+	return true;
+}
+
 /* The linker sends the program's calls to each __wrap_ function. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 int __real_fdatasync(int fd);
 int __real_posix_fallocate64(int fd, off_t offset, off_t size);
 ssize_t __real_pwrite64(int fd, const void *bytes, size_t size, off_t offset);
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_reallocarray(void *old, size_t count, size_t size);
+int __real_pthread_create(pthread_t *out, const pthread_attr_t *attributes,
+			  void *(*run)(void *), void *arg);
+
+void *__wrap_malloc(size_t size)
+{
+	return is_starved() ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+	return is_starved() ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_reallocarray(void *old, size_t count, size_t size)
+{
+	return is_starved() ? NULL : __real_reallocarray(old, count, size);
+}
+
+int __wrap_pthread_create(pthread_t *out, const pthread_attr_t *attributes,
+			  void *(*run)(void *), void *arg)
+{
+	return is_starved() ? EAGAIN
+			    : __real_pthread_create(out, attributes, run, arg);
+}
 
 int __wrap_fdatasync(int fd)
 {

@@ -15,7 +15,8 @@ class Faults(ctypes.Structure):
     _fields_ = [("calls", ctypes.c_int64 * len(KINDS)),
                 *((name, ctypes.c_int64)
                   for name in ("kinds", "to_pass", "times", "error", "fired", "as_quota")),
-                ("unsynced", ctypes.c_char * 32), ("only", ctypes.c_char * 32)]
+                ("unsynced", ctypes.c_char * 32), ("only", ctypes.c_char * 32),
+                *((name, ctypes.c_int64) for name in ("to_grant", "refusals", "refused"))]
 
     @classmethod
     def create(cls, path):
@@ -39,5 +40,10 @@ class Faults(ctypes.Structure):
         """The process stops before that call, until it gets SIGCONT."""
         self.fail(kinds, after, PAUSE)
 
+    def starve(self, after, times):
+        """Grants `after` requests for memory or a thread, and refuses the next."""
+        self.stop()
+        self.to_grant, self.refused, self.refusals = after, 0, times
+
     def stop(self):
-        self.kinds = 0
+        self.kinds = self.refusals = 0

@@ -175,6 +175,8 @@ static void a_lack_of_descriptors_is_not_damage(void **state)
 	scratch_fail(IO_OPEN, 2 * RUN_PAGES, -EMFILE);
 	assert_int_equal(failures(&sample, -ENOMEM), RUN_ALL);
 	assert_int_equal(failures(&sample, 0), 0);
+	scratch_fail(IO_READ, 1 + RUN_PAGES, -ENOMEM);
+	assert_int_equal(failures(&sample, -ENOMEM), RUN_ALL);
 }
 
 static void rival_packs_are_opened_once(void **state)
