@@ -8,6 +8,7 @@ base_dep = declare_dependency(
     'label.c',
     'log.c',
     'named.c',
+    'ranges.c',
     'sharing.c',
     'text.c',
     'thread.c',

@@ -93,9 +93,10 @@ const struct command command_mount = {
 		"  allow_network   write to a store on a network filesystem\n"
 		"  nonempty        hide what is in the mountpoint\n"
 		"\n"
-		"suid, dev, noexec, noatime, sync, nofail and the like mean "
-		"what they do in\n"
-		"mount(8).\n"
+		"suid, dev, noexec, noatime, sync, dirsync, nofail and the "
+		"like "
+		"mean what they\n"
+		"do in mount(8).\n"
 		"\n"
 		"Example:\n"
 		"  pleatfs mount -o accel=cpu ~/store ~/data\n",

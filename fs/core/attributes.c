@@ -78,8 +78,8 @@ static void assign(struct meta_inode *row, const struct stat *values,
 {
 	struct timespec now = row->ctime;
 
-	if (which & SET_UNPRIVILEGED && !S_ISDIR(row->mode))
-		row->mode &= ~(S_ISUID | (row->mode & S_IXGRP ? S_ISGID : 0));
+	if (which & SET_UNPRIVILEGED)
+		row->mode &= ~mode_privileges(row->mode);
 	if (which & SET_MODE) {
 		row->mode = (row->mode & S_IFMT) | (values->st_mode & ALLPERMS);
 		acl_chmod(&row->xattrs, row->mode);

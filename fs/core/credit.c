@@ -14,45 +14,20 @@ struct credited_file {
 	struct credit_summary summary;
 };
 
-/* The ranges of one file do not overlap. The node's minor key is the end. */
-struct range {
-	struct tree_node node;
-	uint64_t first_page;
-};
-
 static struct credited_file *find_file(struct credits *credits, uint64_t ino)
 {
 	return (struct credited_file *)tree_find(&credits->files, ino, 0);
 }
 
-/* The first range that has any of the pages from `page` up to `end_page`. */
-static struct range *find_range(struct credits *credits, uint64_t ino,
-				uint64_t page, uint64_t end_page)
+/* After a change to the file's ranges. A file with no credit is forgotten. */
+static void recount(struct credits *credits, struct credited_file *file)
 {
-	struct range *range =
-		(struct range *)tree_from(&credits->ranges, ino, page + 1);
-
-	return range && page < end_page && range->first_page < end_page ? range
-									: NULL;
-}
-
-static void add_range(struct credits *credits, struct credited_file *file,
-		      struct range *range, uint64_t page, uint64_t end_page)
-{
-	range->first_page = page;
-	tree_add(&credits->ranges, &range->node, file->node.major, end_page);
-	credits->range_count++;
-	credits->pages += end_page - page;
-	file->summary.pages += end_page - page;
-}
-
-static void remove_range(struct credits *credits, struct credited_file *file,
-			 struct range *range)
-{
-	tree_remove(&credits->ranges, &range->node);
-	credits->range_count--;
-	credits->pages -= range->node.minor - range->first_page;
-	file->summary.pages -= range->node.minor - range->first_page;
+	file->summary.pages += credits->ranges.total - credits->pages;
+	credits->pages = credits->ranges.total;
+	if (file->summary.pages)
+		return;
+	tree_remove(&credits->files, &file->node);
+	free(file);
 }
 
 struct credit_summary credit_of_file(struct credits *credits, uint64_t ino)
@@ -65,12 +40,12 @@ struct credit_summary credit_of_file(struct credits *credits, uint64_t ino)
 bool credit_find(struct credits *credits, uint64_t ino, uint64_t *page,
 		 uint64_t *end_page)
 {
-	const struct range *range = find_range(credits, ino, *page, *end_page);
+	struct range found = { *page, *end_page };
 
-	if (!range)
+	if (!ranges_find(&credits->ranges, ino, found, &found))
 		return false;
-	*page = MAX(*page, range->first_page);
-	*end_page = MIN(*end_page, range->node.minor);
+	*page = MAX(*page, found.first);
+	*end_page = MIN(*end_page, found.end);
 	return true;
 }
 
@@ -88,86 +63,62 @@ uint64_t credit_lack(struct credits *credits, uint64_t ino, uint64_t page,
 int credit_grant(struct credits *credits, uint64_t ino, uint64_t offset,
 		 uint64_t size)
 {
-	uint64_t page = offset / PAGE_BYTES;
-	uint64_t end_page = howmany(offset + size, PAGE_BYTES);
+	struct range pages = { offset / PAGE_BYTES,
+			       howmany(offset + size, PAGE_BYTES) };
 	struct credited_file *file = find_file(credits, ino);
-	struct range *merged = malloc(sizeof(*merged)), *old;
 
-	if (merged && !file && (file = calloc(1, sizeof(*file))))
+	if (!file && (file = calloc(1, sizeof(*file))))
 		tree_add(&credits->files, &file->node, ino, 0);
-	if (!merged || !file) {
-		free(merged);
+	if (!file)
 		return -ENOMEM;
-	}
-	/* The new range takes in those that it overlaps or touches. */
-	while ((old = find_range(credits, ino, page - !!page, end_page + 1))) {
-		page = MIN(page, old->first_page);
-		end_page = MAX(end_page, old->node.minor);
-		remove_range(credits, file, old);
-		free(old);
-	}
-	add_range(credits, file, merged, page, end_page);
-	file->summary.end_bytes = MAX(file->summary.end_bytes, offset + size);
-	return 0;
-}
 
-static bool is_strictly_inside(const struct range *range, uint64_t page,
-			       uint64_t end_page)
-{
-	return range && range->first_page < page &&
-	       end_page < range->node.minor;
+	int err = ranges_add(&credits->ranges, ino, pages);
+	if (!err)
+		file->summary.end_bytes =
+			MAX(file->summary.end_bytes, offset + size);
+	recount(credits, file);
+	return err;
 }
 
 void credit_revoke(struct credits *credits, uint64_t ino, uint64_t page,
 		   uint64_t end_page)
 {
 	struct credited_file *file = find_file(credits, ino);
-	struct range *range;
 
 	if (!file)
 		return;
-	while ((range = find_range(credits, ino, page, end_page))) {
-		uint64_t first = range->first_page, end = range->node.minor;
-		struct range *tail = is_strictly_inside(range, page, end_page)
-					     ? malloc(sizeof(*tail))
-					     : range;
-
-		if (!tail)
-			return;
-		remove_range(credits, file, range);
-		if (first < page)
-			add_range(credits, file, range, first, page);
-		if (end_page < end)
-			add_range(credits, file, tail, end_page, end);
-		else if (first >= page)
-			free(range);
-	}
+	ranges_remove(&credits->ranges, ino, (struct range){ page, end_page });
 	if (end_page * PAGE_BYTES >= file->summary.end_bytes)
 		file->summary.end_bytes =
 			MIN(file->summary.end_bytes, page * PAGE_BYTES);
-	if (!file->summary.pages) {
-		tree_remove(&credits->files, &file->node);
-		free(file);
-	}
+	recount(credits, file);
+}
+
+static bool would_split(struct credits *credits, uint64_t ino,
+			struct range pages)
+{
+	struct range found;
+
+	return ranges_find(&credits->ranges, ino, pages, &found) &&
+	       found.first < pages.first && pages.end < found.end;
 }
 
 void credit_spend(struct credits *credits, uint64_t ino, uint64_t offset,
 		  uint64_t size, bool has_spare)
 {
 	const struct credited_file *file = find_file(credits, ino);
-	uint64_t page = offset / PAGE_BYTES, end = offset + size;
+	uint64_t end = offset + size;
 
 	if (!file)
 		return;
 
 	bool may_go_on = has_spare && end < file->summary.end_bytes;
-	uint64_t end_page =
-		may_go_on ? end / PAGE_BYTES : howmany(end, PAGE_BYTES);
-	if (has_spare && credits->range_count >= RANGES_MAX &&
-	    is_strictly_inside(find_range(credits, ino, page, end_page), page,
-			       end_page))
-		return;
-	credit_revoke(credits, ino, page, end_page);
+	struct range pages = { offset / PAGE_BYTES,
+			       may_go_on ? end / PAGE_BYTES
+					 : howmany(end, PAGE_BYTES) };
+	if (!has_spare || credits->ranges.count < RANGES_MAX ||
+	    !would_split(credits, ino, pages))
+		credit_revoke(credits, ino, pages.first, pages.end);
 }
 
 void credits_clear(struct credits *credits)

@@ -1,7 +1,7 @@
 /*
  * The pages that fallocate(2) has promised space for. A page's credit lasts
  * until the page is written, punched out or cut off, or the volume is closed.
- * This file keeps the books, and space.h holds the host's space for them.
+ * This file keeps the books, and backing.h holds the host's space for them.
  */
 #ifndef FS_CORE_CREDIT_H
 #define FS_CORE_CREDIT_H
@@ -9,14 +9,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/tree.h"
+#include "base/ranges.h"
 
 /* Empty when zeroed. The volume's lock guards it. */
 struct credits {
-	struct tree files;  /* by inode number */
-	struct tree ranges; /* by inode number and end */
-	uint64_t pages;	    /* of all files */
-	size_t range_count;
+	struct tree files;    /* by inode number */
+	struct ranges ranges; /* of pages, by inode number */
+	uint64_t pages;	      /* of all files */
 };
 
 struct credit_summary {

@@ -58,6 +58,7 @@ int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
 /* An inode outlives its last link for as long as it is held. */
 int files_hold(struct volume *volume, uint64_t ino);
 void files_release(struct volume *volume, uint64_t ino, uint64_t holds);
+bool files_is_held(struct volume *volume, uint64_t ino);
 
 /* Attributes */
 
@@ -77,6 +78,14 @@ enum {
 	/* First clears setuid and setgid, where they give a program rights. */
 	SET_UNPRIVILEGED = 1 << 7,
 };
+
+/* The bits that SET_UNPRIVILEGED clears. */
+static inline mode_t mode_privileges(mode_t mode)
+{
+	return S_ISDIR(mode)
+		       ? 0
+		       : mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+}
 
 /* Sets the fields of `values` that `which` names. A time may be UTIME_NOW. */
 int files_set(struct volume *volume, uint64_t ino, const struct stat *values,

@@ -221,6 +221,12 @@ int files_hold(struct volume *volume, uint64_t ino)
 	return volume_leave(volume, err ? err : inode_hold(volume, ino));
 }
 
+bool files_is_held(struct volume *volume, uint64_t ino)
+{
+	volume_enter(volume);
+	return volume_leave(volume, inode_is_held(volume, ino));
+}
+
 static void reap(struct volume *volume, uint64_t ino)
 {
 	struct inode *inode;

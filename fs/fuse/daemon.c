@@ -11,16 +11,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/crc.h"
 #include "fs/admin/mounts.h"
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/mountpoint.h"
+#include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"
+
+enum { PIN_POLL_MS = 50 };
 
 struct daemon {
 	struct server server;
 	struct mountpoint point;
 	dev_t device; /* of our mount */
 	int signal_fd;
+	int pin_fd;   /* keeps a detached mount alive; -1 if none */
 	int ready_fd; /* to the command that waits; -1 in the foreground */
 };
 
@@ -72,6 +77,21 @@ static dev_t device_at(const struct mountpoint *point)
 	return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
+/*
+ * A snapshot, or a copy that is put back, will give new files the numbers that
+ * other files had. The one has another UUID and the other a newer database
+ * file, so with this generation the old NFS handles are stale in both.
+ */
+static uint32_t generation_of(const struct store *store)
+{
+	const struct store_identity *identity = &store->label.identity;
+	struct statx status = { 0 };
+
+	statx(store->dir_fd, DATABASE_FILE, 0, STATX_BTIME, &status);
+	return crc32c(crc32c(0, identity->uuid, sizeof(identity->uuid)),
+		      &status.stx_btime, sizeof(status.stx_btime));
+}
+
 static int start_session(struct daemon *daemon,
 			 const struct mount_options *options, struct why *why)
 {
@@ -84,6 +104,7 @@ static int start_session(struct daemon *daemon,
 	int err = argv[2] ? channel_open(server->volume, &server->channel)
 			  : -ENOMEM;
 
+	server->generation = generation_of(volume_store(server->volume));
 	if (!err)
 		server->session =
 			fuse_session_new(&args, &ops, sizeof(ops), server);
@@ -134,15 +155,22 @@ static int find_own_mount(void *arg, const struct mntent *mount)
 	return device_at(&daemon->point) == daemon->device;
 }
 
-/* Files that are still open are served until they close. */
+/*
+ * Files that are still open are served until they close. The pin makes no
+ * request, and gives the last mapping's pages the time to arrive.
+ */
 static void detach(struct daemon *daemon)
 {
 	struct why why;
 	int err = 0;
 
 	volume_sync(daemon->server.volume);
-	while (!err && mounts_each(find_own_mount, daemon))
+	while (!err && mounts_each(find_own_mount, daemon)) {
+		if (daemon->pin_fd < 0)
+			daemon->pin_fd =
+				open(daemon->point.path, O_PATH | O_CLOEXEC);
 		err = mountpoint_detach(&daemon->point, MNT_DETACH, &why);
+	}
 	if (err)
 		log_line(LOG_ERR, "%s", why.text);
 }
@@ -155,10 +183,18 @@ static void await_end(struct daemon *daemon)
 				{ daemon->signal_fd, POLLIN, 0 } };
 	struct signalfd_siginfo signal;
 
-	while (!fds[0].revents)
-		if (poll(fds, ARRAY_COUNT(fds), -1) > 0 && fds[1].revents &&
+	while (!fds[0].revents) {
+		int timeout = daemon->pin_fd < 0 ? -1 : PIN_POLL_MS;
+
+		if (poll(fds, ARRAY_COUNT(fds), timeout) > 0 &&
+		    fds[1].revents &&
 		    read(daemon->signal_fd, &signal, sizeof(signal)) > 0)
 			detach(daemon);
+		if (daemon->pin_fd >= 0 && !daemon->server.handles.mappable) {
+			close(daemon->pin_fd);
+			daemon->pin_fd = -1;
+		}
+	}
 }
 
 static void end_session(struct server *server)
@@ -171,6 +207,23 @@ static void end_session(struct server *server)
 	}
 	channel_close(server->channel);
 	handles_close_all(&server->handles);
+	ranges_clear(&server->cached.pages);
+}
+
+/* Closes the volume. Fails if anything that programs wrote was not saved. */
+static int save(struct server *server, struct outcome_writer *outcome,
+		struct why *why)
+{
+	uint64_t lost_files = server->writeback.lost_files;
+	int err = volume_close(server->volume);
+
+	if (err)
+		why_set(why, err, "the last changes were not saved: %s",
+			strerror(-err));
+	else if (lost_files)
+		err = why_set(why, -EIO, WRITEBACK_LOST, lost_files);
+	outcome_end(outcome, err ? why : NULL);
+	return err;
 }
 
 static int serve(struct daemon *daemon, const char *store_path,
@@ -186,10 +239,13 @@ static int serve(struct daemon *daemon, const char *store_path,
 
 	volume.codec.serves_mount = true;
 
+	struct outcome_writer outcome;
+	struct why cause;
 	int err = volume_open(store_path, &volume, &daemon->server.volume, why);
 
 	if (err)
 		return err;
+	outcome_begin(volume_store(daemon->server.volume), &outcome);
 	if (chdir("/"))
 		log_line(LOG_WARNING, "cannot leave the working directory: %m");
 	err = start_session(daemon, options, why);
@@ -201,12 +257,10 @@ static int serve(struct daemon *daemon, const char *store_path,
 	}
 	end_session(&daemon->server);
 
-	int close_err = volume_close(daemon->server.volume);
+	int close_err = save(&daemon->server, &outcome, &cause);
 	if (err || !close_err)
 		return err;
-	return why_set(why, close_err,
-		       "%s: the last changes were not saved: %s", store_path,
-		       strerror(-close_err));
+	return why_set(why, close_err, "%s: %s", store_path, cause.text);
 }
 
 static int run(struct daemon *daemon, const char *store_path,
@@ -269,7 +323,12 @@ int daemon_mount(const char *store_path, const char *mountpoint,
 		 const struct mount_options *options, bool foreground)
 {
 	struct daemon daemon = { .server.handles = HANDLES_INIT,
+				 .server.cached = CACHED_INIT,
 				 .server.is_sync = options->flags & MOUNT_SYNC,
+				 .server.is_dirsync =
+					 options->flags &
+					 (MOUNT_SYNC | MOUNT_DIRSYNC),
+				 .pin_fd = -1,
 				 .ready_fd = -1 };
 	struct why why;
 	int err = mountpoint_resolve(mountpoint, &daemon.point);

@@ -19,36 +19,39 @@ static struct open_file *find_or_add(struct handles *handles, uint64_t ino)
 	return file;
 }
 
-static void attach(struct open_file *file, struct handle *handle, int access,
-		   bool may_be_direct)
+/* `step` is 1 for a handle that opens, and -1 for one that closes. */
+static void count(struct handles *handles, const struct handle *handle,
+		  int step)
 {
-	handle->file = file;
-	handle->is_direct =
-		may_be_direct && access == O_WRONLY && !file->cached_handles;
-	handle->is_mappable = access == O_RDWR;
-	file->direct_handles += handle->is_direct;
-	file->cached_handles += !handle->is_direct;
-	file->mappable_handles += handle->is_mappable;
-	if (file->direct_handles && file->cached_handles)
-		file->is_shared = true;
+	struct handle_counts *counts = &handle->file->counts;
+
+	counts->all += step;
+	counts->writable += step * handle->is_writable;
+	counts->mappable += step * handle->is_mappable;
+	handles->mappable += step * handle->is_mappable;
 }
 
-struct handle *handle_open(struct handles *handles, uint64_t ino, int flags,
-			   bool may_be_direct)
+struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 {
 	struct handle *handle = calloc(1, sizeof(*handle));
 
 	if (!handle)
 		return NULL;
+	handle->is_writable = (flags & O_ACCMODE) != O_RDONLY;
+	handle->is_mappable = (flags & O_ACCMODE) == O_RDWR;
 	pthread_mutex_lock(&handles->lock);
 	struct open_file *file = find_or_add(handles, ino);
 	if (file) {
 		uint32_t *known =
 			&handles->cached_inos[ino % HANDLES_REMEMBERED];
 
-		attach(file, handle, flags & O_ACCMODE, may_be_direct);
+		handle->file = file;
+		handle->losses_before = file->losses;
+		count(handles, handle, 1);
 		handle->is_first = *known != (uint32_t)ino;
-		*known = handle->is_direct ? 0 : ino;
+		/* Of what is only written, the kernel keeps just whole pages.
+		 */
+		*known = (flags & O_ACCMODE) == O_WRONLY ? 0 : ino;
 		tree_add(&handles->handles, &handle->node, (uintptr_t)handle,
 			 0);
 	}
@@ -65,10 +68,8 @@ void handle_close(struct handles *handles, struct handle *handle)
 
 	pthread_mutex_lock(&handles->lock);
 	tree_remove(&handles->handles, &handle->node);
-	file->direct_handles -= handle->is_direct;
-	file->cached_handles -= !handle->is_direct;
-	file->mappable_handles -= handle->is_mappable;
-	if (!file->direct_handles && !file->cached_handles) {
+	count(handles, handle, -1);
+	if (!file->counts.all) {
 		tree_remove(&handles->files, &file->node);
 		free(file);
 	}
@@ -76,14 +77,15 @@ void handle_close(struct handles *handles, struct handle *handle)
 	free(handle);
 }
 
-bool handles_may_be_mapped(struct handles *handles, uint64_t ino)
+struct handle_counts handles_of(struct handles *handles, uint64_t ino)
 {
 	pthread_mutex_lock(&handles->lock);
 	const struct open_file *file =
 		(struct open_file *)tree_find(&handles->files, ino, 0);
-	bool may_be = file && file->mappable_handles;
+	struct handle_counts counts =
+		file ? file->counts : (struct handle_counts){ 0 };
 	pthread_mutex_unlock(&handles->lock);
-	return may_be;
+	return counts;
 }
 
 bool handle_begin_fill(struct handles *handles, struct handle *handle)
@@ -91,7 +93,7 @@ bool handle_begin_fill(struct handles *handles, struct handle *handle)
 	struct open_file *file = handle->file;
 
 	pthread_mutex_lock(&handles->lock);
-	bool is_alone = file->cached_handles == 1 && !file->direct_handles;
+	bool is_alone = file->counts.all == 1;
 	file->is_being_filled |= is_alone;
 	pthread_mutex_unlock(&handles->lock);
 	return is_alone;

@@ -1,13 +1,9 @@
 /*
- * Open files, and which of them may bypass the kernel's page cache.
+ * Open files. Every handle goes through the kernel's page cache, so that the
+ * kernel orders all the ways to reach a page.
  *
- * Writing past the cache is several times faster, but rules out shared mmap
- * and leaves cached pages stale. So only write-only handles do it, of a file
- * that nobody has open otherwise; opening one drops the cache. If a cached
- * handle comes meanwhile, each of their writes must invalidate its range.
- *
- * A file's only handle may also fill that cache unasked. Whatever could change
- * the file needs a handle, so making new ones wait keeps those pages right.
+ * A file's only handle may fill that cache unasked. Whatever could change the
+ * file needs a handle, so making new ones wait keeps those pages right.
  *
  * Threads: any.
  */
@@ -20,19 +16,26 @@
 
 #include "base/tree.h"
 
+struct handle_counts {
+	unsigned all, writable;
+	unsigned mappable; /* a shared mapping can dirty pages through these */
+};
+
 struct open_file {
 	struct tree_node node;
-	unsigned cached_handles, direct_handles;
-	atomic_uint mappable_handles; /* a shared mapping can dirty its pages */
+	struct handle_counts counts;
 	bool is_being_filled;
-	atomic_bool is_shared; /* by both kinds of handle */
+	/* The write-backs of mapped pages that failed, and why the last did. */
+	_Atomic uint64_t losses;
+	atomic_int loss_err;
 };
 
 struct handle {
 	struct tree_node node;
 	struct open_file *file;
-	bool is_direct, is_mappable, is_sync;
-	bool is_first; /* of its file in a while */
+	bool is_writable, is_mappable, is_sync;
+	bool is_first;		/* of its file in a while */
+	uint64_t losses_before; /* of its file, when it was opened */
 	_Atomic uint64_t next_page, prefetched_page; /* of a sequential read */
 };
 
@@ -42,6 +45,7 @@ struct handles {
 	pthread_mutex_t lock;
 	pthread_cond_t filled;
 	struct tree files, handles;
+	atomic_uint mappable; /* of all files */
 	/* Those whose pages the kernel probably has: a guess will do. */
 	uint32_t cached_inos[HANDLES_REMEMBERED];
 };
@@ -53,11 +57,10 @@ struct handles {
 	}
 
 /* `flags` are open(2)'s. NULL without memory. */
-struct handle *handle_open(struct handles *handles, uint64_t ino, int flags,
-			   bool may_be_direct);
+struct handle *handle_open(struct handles *handles, uint64_t ino, int flags);
 void handle_close(struct handles *handles, struct handle *handle);
 
-bool handles_may_be_mapped(struct handles *handles, uint64_t ino);
+struct handle_counts handles_of(struct handles *handles, uint64_t ino);
 
 /* If it returns true, handle_end_fill() must follow. */
 bool handle_begin_fill(struct handles *handles, struct handle *handle);

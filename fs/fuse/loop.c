@@ -36,15 +36,13 @@ struct loop {
 	pthread_t watchdog;
 	struct worker *workers;
 	unsigned worker_count;
-	/* These wait for other workers, so they must not use up the limit. */
-	atomic_uint dropping;
 };
 
 static void *work(void *arg);
 
 static int start_worker(struct loop *loop)
 {
-	if (loop->worker_count >= WORKERS_MAX + loop->dropping)
+	if (loop->worker_count >= WORKERS_MAX)
 		return -EAGAIN;
 
 	struct worker *worker = malloc(sizeof(*worker));
@@ -97,15 +95,6 @@ void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request)
 		loop->crowded_until_ns = now + CROWDED_NS;
 	if (now < loop->crowded_until_ns)
 		loop_step_aside(loop);
-}
-
-void loop_drop_cached_pages(struct loop *loop, fuse_ino_t ino, off_t offset,
-			    off_t size)
-{
-	loop->dropping++;
-	loop_step_aside(loop);
-	fuse_lowlevel_notify_inval_inode(loop->session, ino, offset, size);
-	loop->dropping--;
 }
 
 static void end(struct loop *loop)

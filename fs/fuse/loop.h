@@ -23,13 +23,6 @@ void loop_step_aside(struct loop *loop);
 /* The same for one that may, if several processes have been asking lately. */
 void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request);
 
-/*
- * Has the kernel write back and forget a range of a file; with no `size`, all
- * from `offset` on. It may first want other requests answered.
- */
-void loop_drop_cached_pages(struct loop *loop, fuse_ino_t ino, off_t offset,
-			    off_t size);
-
 /* Once the kernel has ended the session: waits for the threads, and frees. */
 void loop_finish(struct loop *loop);
 

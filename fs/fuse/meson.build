@@ -1,9 +1,11 @@
 fuse_deps = [admin_dep, dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
+    'cached.c',
     'daemon.c',
     'handles.c',
     'handshake.c',
+    'holes.c',
     'loop.c',
     'mount_options.c',
     'mountpoint.c',
@@ -12,7 +14,9 @@ fuse_dep = declare_dependency(
     'ops_listing.c',
     'ops_names.c',
     'ops_opening.c',
+    'outcome.c',
     'server.c',
     'unmount.c',
+    'writeback.c',
     dependencies: fuse_deps),
   dependencies: fuse_deps)

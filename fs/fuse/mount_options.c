@@ -18,6 +18,7 @@ static const struct flag {
 	{ "noexec", "exec", MOUNT_NO_EXEC, true },
 	{ "noatime", "atime", MOUNT_NO_ATIME, true },
 	{ "sync", "async", MOUNT_SYNC, true },
+	{ "dirsync", "", MOUNT_DIRSYNC, true },
 	{ "allow_other", "", MOUNT_ALLOW_OTHER, true },
 	{ "allow_network", "", MOUNT_ALLOW_NETWORK, false },
 	{ "nonempty", "", MOUNT_NONEMPTY, false },

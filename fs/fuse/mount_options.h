@@ -14,6 +14,7 @@ enum mount_flag {
 	MOUNT_ALLOW_OTHER = 1 << 6,
 	MOUNT_ALLOW_NETWORK = 1 << 7,
 	MOUNT_NONEMPTY = 1 << 8,
+	MOUNT_DIRSYNC = 1 << 9,
 };
 
 struct mount_options {

@@ -4,48 +4,70 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/fuse/server.h"
+#include "fs/fuse/holes.h"
 
 static void reply_status(fuse_req_t request, fuse_ino_t ino, int err,
-			 const struct stat *status)
+			 struct stat *status)
 {
 	if (err)
 		server_reply(request, ino, err);
 	else
-		fuse_reply_attr(request, status, status_seconds(status));
+		fuse_reply_attr(
+			request, status,
+			holes_adjust_status(server_of(request), status));
 }
 
 static void do_getattr(fuse_req_t request, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
-	struct server *server = server_of(request);
 	struct stat status;
-	int err = files_stat(server->volume, ino, &status);
+	int err = files_stat(volume_of(request), ino, &status);
 
 	(void)info;
-	if (!err && is_all_hole(&status) &&
-	    handles_may_be_mapped(&server->handles, ino)) {
-		loop_drop_cached_pages(server->loop, ino, 0, 0);
-		err = files_stat(server->volume, ino, &status);
-	}
 	reply_status(request, ino, err, &status);
 }
 
-static int set(struct server *server, fuse_ino_t ino, const struct stat *values,
-	       unsigned which, struct stat *out)
+static int resize(struct server *server, fuse_ino_t ino,
+		  const struct stat *values, unsigned which, struct stat *out)
 {
-	if (!(which & SET_SIZE))
-		return files_set(server->volume, ino, values, which, out);
-
 	/* truncate(2) brings no handle that would hold back a fill. */
-	struct handle *handle =
-		handle_open(&server->handles, ino, O_WRONLY, true);
+	struct handle *handle = handle_open(&server->handles, ino, O_WRONLY);
+	struct range cut = { values->st_size, FILE_BYTES_MAX };
+
 	if (!handle)
 		return -ENOMEM;
 
-	int err = files_set(server->volume, ino, values, which, out);
+	int err = files_stat(server->volume, ino, out);
+	bool shrinks = !err && values->st_size < out->st_size;
+	if (shrinks)
+		cached_note_zeroing(&server->cached, ino, cut);
+	if (!err)
+		err = files_set(server->volume, ino, values, which, out);
+	if (!err && shrinks)
+		cached_note_zeroed(&server->cached, ino, cut);
 	handle_close(&server->handles, handle);
 	return err;
+}
+
+/*
+ * A SETATTR that sets nothing has passed no check of ownership. It comes from
+ * chown(-1, -1), and before a write to a setuid file, which clears the bit by
+ * itself. So only the owner's clears it here.
+ */
+static int set_nothing(fuse_req_t request, fuse_ino_t ino, struct stat *out)
+{
+	struct server *server = server_of(request);
+	uid_t caller = fuse_req_ctx(request)->uid;
+	int err = files_stat(server->volume, ino, out);
+
+	if (err)
+		return err;
+	if (!caller || caller == out->st_uid)
+		return files_set(server->volume, ino, out, SET_UNPRIVILEGED,
+				 out);
+	if (!mode_privileges(out->st_mode))
+		return files_set(server->volume, ino, out, 0, out);
+	return handles_of(&server->handles, ino).writable ? 0 : -EPERM;
 }
 
 static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
@@ -61,21 +83,27 @@ static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 		{ FUSE_SET_ATTR_MTIME, SET_MTIME },
 		{ FUSE_SET_ATTR_CTIME, SET_CTIME },
 	};
+	struct server *server = server_of(request);
 	struct stat status;
 	unsigned which = 0;
+	int err;
 
-	(void)info;
 	for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
 		which |= to_set & fields[i][0] ? fields[i][1] : 0;
-	/* So comes chown(-1, -1), and so a write by one without CAP_FSETID. */
-	if (!which)
-		which = SET_UNPRIVILEGED;
 	if (to_set & FUSE_SET_ATTR_ATIME_NOW)
 		values->st_atim.tv_nsec = UTIME_NOW;
 	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
 		values->st_mtim.tv_nsec = UTIME_NOW;
-	reply_status(request, ino,
-		     set(server_of(request), ino, values, which, &status),
+
+	if (which & SET_SIZE)
+		err = resize(server, ino, values, which, &status);
+	else if (which)
+		err = files_set(server->volume, ino, values, which, &status);
+	else
+		err = set_nothing(request, ino, &status);
+
+	bool is_sync = server->is_dirsync || (info && handle_of(info)->is_sync);
+	reply_status(request, ino, (int)server_sync_if(request, is_sync, err),
 		     &status);
 }
 
@@ -152,15 +180,17 @@ static void do_setxattr(fuse_req_t request, fuse_ino_t ino, const char *name,
 	if (!strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) &&
 	    acl_clears_setgid(request, ino))
 		flags |= XATTR_CLEARS_SETGID;
-	server_reply(request, ino,
-		     files_xattr_set(volume_of(request), ino, name, value, size,
-				     flags));
+
+	int err = files_xattr_set(volume_of(request), ino, name, value, size,
+				  flags);
+	server_reply(request, ino, server_dirsync(request, err));
 }
 
 static void do_removexattr(fuse_req_t request, fuse_ino_t ino, const char *name)
 {
-	server_reply(request, ino,
-		     files_xattr_remove(volume_of(request), ino, name));
+	int err = files_xattr_remove(volume_of(request), ino, name);
+
+	server_reply(request, ino, server_dirsync(request, err));
 }
 
 void server_add_attributes(struct fuse_lowlevel_ops *ops)

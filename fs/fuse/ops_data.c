@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <linux/xattr.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "fs/fuse/server.h"
+#include "base/io.h"
+#include "fs/fuse/holes.h"
 
 enum {
 	/* The kernel reads ahead by 128 KiB, and only root can raise that. */
@@ -38,6 +38,15 @@ static uint64_t plan_prefetch(struct handle *handle,
 		       : 0;
 }
 
+/*
+ * The kernel names a lock owner only for direct I/O. O_DIRECT does not tell: a
+ * mapping of such a handle is filled through the cache.
+ */
+static bool is_direct(const struct fuse_file_info *info)
+{
+	return info->lock_owner;
+}
+
 static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 		    off_t offset, struct fuse_file_info *info)
 {
@@ -56,6 +65,9 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 	uint64_t ahead = plan_prefetch(handle_of(info), &read);
 	read.plain = malloc(read.count * PAGE_BYTES + 1);
 	ssize_t got = read.plain ? files_read(server->volume, &read) : -ENOMEM;
+	if (got > 0 && !is_direct(info))
+		cached_note_bytes(&server->cached, ino, offset - skip,
+				  read.plain, got);
 	if (got < 0)
 		server_reply(request, ino, got);
 	else
@@ -67,8 +79,9 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 }
 
 /*
- * Before a change of contents. The kernel mostly asks for this with a SETATTR,
- * but does not promise to, and never does for a write past its cache.
+ * Before a change of contents. With a negative offset, the notification marks
+ * the attributes as stale under a spinlock and touches no page, so it waits
+ * for nothing.
  */
 static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 {
@@ -89,35 +102,44 @@ static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 	return err;
 }
 
-/* Returns `done`, the result of a change, or why it could not be committed. */
-static ssize_t sync_if(fuse_req_t request, bool is_sync, ssize_t done)
+/* On a full disk, a write that begins with credit goes as far as that does. */
+static ssize_t write_what_fits(struct volume *volume, fuse_ino_t ino,
+			       const char *bytes, size_t size, uint64_t offset)
 {
-	if (!is_sync || done < 0)
-		return done;
-	loop_step_aside_if_crowded(server_of(request)->loop, request);
+	ssize_t done = files_write(volume, ino, offset, bytes, size);
+	uint64_t first = offset, end = offset + size;
 
-	int err = volume_sync(volume_of(request));
-	return err ? err : done;
+	if (io_is_full((int)done) &&
+	    files_find_credit(volume, ino, &first, &end) && first == offset)
+		done = files_write(volume, ino, offset, bytes, end - offset);
+	return done;
 }
 
 static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 		     size_t size, off_t offset, struct fuse_file_info *info)
 {
 	struct server *server = server_of(request);
-	struct handle *handle = handle_of(info);
-	bool is_direct = handle->is_direct && !info->writepage;
-	ssize_t done = 0;
 
 	if (size >= (size_t)LARGE_READ_PAGES * PAGE_BYTES)
 		loop_step_aside_if_crowded(server->loop, request);
-	if (!info->writepage)
-		done = drop_privileges(request, ino);
+	if (!is_direct(info))
+		cached_note_bytes(&server->cached, ino, offset, bytes, size);
+	if (info->writepage) {
+		writeback_write(request, ino, bytes, size, offset, info);
+		return;
+	}
+
+	ssize_t done = drop_privileges(request, ino);
 	if (!done)
-		done = files_write(server->volume, ino, offset, bytes, size);
-	if (done > 0 && is_direct && handle->file->is_shared)
-		loop_drop_cached_pages(server->loop, ino, offset, done);
-	/* Only a write through its cache does the kernel follow with FSYNC. */
-	done = sync_if(request, is_direct && info->flags & O_DSYNC, done);
+		done = write_what_fits(server->volume, ino, bytes, size,
+				       offset);
+	/* The kernel follows other writes with FSYNC, but not an asynchronous
+	 * direct one. */
+	done = server_sync_if(
+		request,
+		(is_direct(info) || info->flags & O_DIRECT) &&
+			(server->is_sync || info->flags & O_DSYNC),
+		done);
 	if (done < 0)
 		server_reply(request, ino, done);
 	else
@@ -127,46 +149,28 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 static void do_fallocate(fuse_req_t request, fuse_ino_t ino, int mode,
 			 off_t offset, off_t size, struct fuse_file_info *info)
 {
+	struct server *server = server_of(request);
+	bool zeroes = mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE);
+	bool is_sync = server->is_dirsync || handle_of(info)->is_sync;
+	struct range bytes = { offset, offset + size };
 	int err = drop_privileges(request, ino);
 
+	if (zeroes)
+		cached_note_zeroing(&server->cached, ino, bytes);
 	if (!err)
-		err = files_allocate(volume_of(request), ino, mode, offset,
-				     size);
-	server_reply(request, ino,
-		     sync_if(request, handle_of(info)->is_sync, err));
-}
-
-/*
- * The kernel asks without writing back what was dirtied through a mapping. So
- * before a range is called a hole, dropping it from the cache forces that.
- */
-static off_t seek_mapped(struct server *server, fuse_ino_t ino, off_t offset,
-			 int whence)
-{
-	for (off_t flushed_end = 0;;) {
-		off_t found = files_seek(server->volume, ino, offset, whence);
-		off_t hole = whence == SEEK_DATA ? offset : found;
-
-		if (hole < flushed_end || (found < 0 && found != -ENXIO))
-			return found;
-
-		off_t data = files_seek(server->volume, ino, hole, SEEK_DATA);
-		if (data == hole)
-			return found;
-		loop_drop_cached_pages(server->loop, ino, hole,
-				       MAX(data - hole, 0));
-		flushed_end = data < 0 ? INT64_MAX : data;
-	}
+		err = files_allocate(server->volume, ino, mode, offset, size);
+	err = (int)server_sync_if(request, is_sync, err);
+	if (zeroes && !err)
+		cached_note_zeroed(&server->cached, ino, bytes);
+	server_reply(request, ino, err);
 }
 
 static void do_lseek(fuse_req_t request, fuse_ino_t ino, off_t offset,
 		     int whence, struct fuse_file_info *info)
 {
-	struct server *server = server_of(request);
-	off_t found = handle_of(info)->file->mappable_handles && offset >= 0
-			      ? seek_mapped(server, ino, offset, whence)
-			      : files_seek(server->volume, ino, offset, whence);
+	off_t found = holes_seek(server_of(request), ino, offset, whence);
 
+	(void)info;
 	if (found < 0)
 		server_reply(request, ino, found);
 	else
@@ -185,7 +189,7 @@ static void do_copy(fuse_req_t request, fuse_ino_t from, off_t from_offset,
 		done = files_clone(volume_of(request), from, from_offset, to,
 				   to_offset,
 				   MIN(size, (size_t)CLONE_BYTES_MAX));
-	done = sync_if(request, handle_of(to_info)->is_sync, done);
+	done = server_sync_if(request, handle_of(to_info)->is_sync, done);
 	if (done < 0)
 		server_reply(request, from, done);
 	else

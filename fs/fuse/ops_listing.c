@@ -48,7 +48,7 @@ static bool add(struct reply *reply, const struct meta_dirent *row)
 	if (reply->is_plus && row->cookie >= FIRST_COOKIE &&
 	    !files_stat(volume, row->ino, &status) &&
 	    !files_hold(volume, row->ino)) {
-		entry = server_entry(&status);
+		entry = server_entry(reply->request, &status);
 		reply->held[reply->held_count++] = row->ino;
 	}
 	reply->size += encode(reply, row, &entry, room);

@@ -16,7 +16,7 @@ static void reply_entry(fuse_req_t request, fuse_ino_t parent, int err,
 		return;
 	}
 
-	struct fuse_entry_param entry = server_entry(status);
+	struct fuse_entry_param entry = server_entry(request, status);
 	if (fuse_reply_entry(request, &entry))
 		files_release(volume, entry.ino, 1);
 }
@@ -34,9 +34,15 @@ static void do_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 		reply_entry(request, parent, err, &status);
 }
 
+static void forget(struct server *server, fuse_ino_t ino, uint64_t count)
+{
+	files_release(server->volume, ino, count);
+	cached_forget(&server->cached, server->volume, ino);
+}
+
 static void do_forget(fuse_req_t request, fuse_ino_t ino, uint64_t count)
 {
-	files_release(volume_of(request), ino, count);
+	forget(server_of(request), ino, count);
 	fuse_reply_none(request);
 }
 
@@ -44,8 +50,7 @@ static void do_forget_multi(fuse_req_t request, size_t count,
 			    struct fuse_forget_data *forgets)
 {
 	for (size_t i = 0; i < count; i++)
-		files_release(volume_of(request), forgets[i].ino,
-			      forgets[i].nlookup);
+		forget(server_of(request), forgets[i].ino, forgets[i].nlookup);
 	fuse_reply_none(request);
 }
 
@@ -55,7 +60,7 @@ static void make(fuse_req_t request, fuse_ino_t parent, const char *name,
 	struct stat status;
 	int err = files_make(volume_of(request), parent, name, file, &status);
 
-	reply_entry(request, parent, err, &status);
+	reply_entry(request, parent, server_dirsync(request, err), &status);
 }
 
 static void do_mknod(fuse_req_t request, fuse_ino_t parent, const char *name,
@@ -88,30 +93,32 @@ static void do_link(fuse_req_t request, fuse_ino_t ino, fuse_ino_t parent,
 	struct stat status;
 	int err = files_link(volume_of(request), ino, parent, name, &status);
 
-	reply_entry(request, parent, err, &status);
+	reply_entry(request, parent, server_dirsync(request, err), &status);
 }
 
 static void do_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-	server_reply(request, parent,
-		     files_unlink(volume_of(request), parent, name));
+	int err = files_unlink(volume_of(request), parent, name);
+
+	server_reply(request, parent, server_dirsync(request, err));
 }
 
 static void do_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-	server_reply(request, parent,
-		     files_rmdir(volume_of(request), parent, name));
+	int err = files_rmdir(volume_of(request), parent, name);
+
+	server_reply(request, parent, server_dirsync(request, err));
 }
 
 /* The kernel would keep the listing of a moved directory, with the old "..". */
-static void drop_listing(struct server *server, fuse_ino_t parent,
-			 const char *name)
+static void note_move(struct server *server, fuse_ino_t parent,
+		      const char *name)
 {
 	struct stat status;
 
 	if (!files_lookup(server->volume, parent, name, &status) &&
 	    S_ISDIR(status.st_mode))
-		loop_drop_cached_pages(server->loop, status.st_ino, 0, 0);
+		cached_note_move(&server->cached, status.st_ino);
 }
 
 static void do_rename(fuse_req_t request, fuse_ino_t from_parent,
@@ -129,12 +136,11 @@ static void do_rename(fuse_req_t request, fuse_ino_t from_parent,
 	int err = files_rename(volume_of(request), &rename);
 
 	if (!err && from_parent != to_parent) {
-		drop_listing(server_of(request), to_parent, to_name);
+		note_move(server_of(request), to_parent, to_name);
 		if (flags & RENAME_EXCHANGE)
-			drop_listing(server_of(request), from_parent,
-				     from_name);
+			note_move(server_of(request), from_parent, from_name);
 	}
-	server_reply(request, from_parent, err);
+	server_reply(request, from_parent, server_dirsync(request, err));
 }
 
 void server_add_names(struct fuse_lowlevel_ops *ops)

@@ -1,4 +1,4 @@
-/* Requests that open and close. There is no FLUSH: it would add nothing. */
+/* Requests that open and close. */
 #include <fcntl.h>
 
 #include "fs/fuse/server.h"
@@ -8,18 +8,14 @@ enum { FILL_PAGES = 32 };
 static int open_handle(struct server *server, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
-	/* Past its cache, the kernel may not clear setuid on a write. */
-	bool may_be_direct = (info->flags & O_ACCMODE) == O_WRONLY &&
-			     !files_has_privileges(server->volume, ino);
-	struct handle *handle =
-		handle_open(&server->handles, ino, info->flags, may_be_direct);
+	struct handle *handle = handle_open(&server->handles, ino, info->flags);
 
 	if (!handle)
 		return -ENOMEM;
 	handle->is_sync = server->is_sync || info->flags & O_DSYNC;
 	info->fh = (uintptr_t)handle;
-	info->direct_io = handle->is_direct;
-	info->keep_cache = !handle->is_direct;
+	info->keep_cache = true;
+	info->noflush = !handle->is_mappable;
 	return 0;
 }
 
@@ -37,6 +33,11 @@ static void reply_open(fuse_req_t request, fuse_ino_t ino, int err,
 /*
  * Hands the kernel a small file's pages before it asks. That saves the READ,
  * and the GETATTR that would follow it for the sake of atime.
+ *
+ * The kernel locks each page to store it. It keeps a page locked across a
+ * request only for a READ or a WRITE, or while it waits for a write-back, and
+ * each of those holds a handle whose RELEASE follows its end. The file has no
+ * handle but this one, which is not yet open, so no lock here waits on us.
  */
 static void fill_cache(fuse_req_t request, fuse_ino_t ino)
 {
@@ -63,6 +64,7 @@ static void fill_cache(fuse_req_t request, fuse_ino_t ino)
 
 	struct fuse_bufvec pages = FUSE_BUFVEC_INIT(size);
 	pages.buf[0].mem = plain;
+	cached_note_bytes(&server->cached, ino, 0, plain, size);
 	fuse_lowlevel_notify_store(server->session, ino, 0, &pages,
 				   FUSE_BUF_NO_SPLICE);
 }
@@ -85,9 +87,12 @@ static void do_open(fuse_req_t request, fuse_ino_t ino,
 static void do_opendir(fuse_req_t request, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
+	struct server *server = server_of(request);
+	int err = open_handle(server, ino, info);
+
 	info->cache_readdir = true;
-	reply_open(request, ino, open_handle(server_of(request), ino, info),
-		   info);
+	info->keep_cache = !err && !cached_take_move(&server->cached, ino);
+	reply_open(request, ino, err, info);
 }
 
 /* With no `name`, the file has no link. */
@@ -99,6 +104,8 @@ static void do_create(fuse_req_t request, fuse_ino_t parent, const char *name,
 	struct stat status;
 	int err = files_make(server->volume, parent, name, &file, &status);
 
+	if (name)
+		err = server_dirsync(request, err);
 	if (!err && name)
 		err = files_hold(server->volume, status.st_ino);
 	if (err) {
@@ -106,7 +113,7 @@ static void do_create(fuse_req_t request, fuse_ino_t parent, const char *name,
 		return;
 	}
 
-	struct fuse_entry_param entry = server_entry(&status);
+	struct fuse_entry_param entry = server_entry(request, &status);
 	err = open_handle(server, entry.ino, info);
 	if (err)
 		server_reply(request, parent, err);
@@ -123,6 +130,12 @@ static void do_tmpfile(fuse_req_t request, fuse_ino_t parent, mode_t mode,
 	do_create(request, parent, NULL, mode, info);
 }
 #endif
+
+static void do_flush(fuse_req_t request, fuse_ino_t ino,
+		     struct fuse_file_info *info)
+{
+	server_reply(request, ino, writeback_error(info));
+}
 
 static void do_release(fuse_req_t request, fuse_ino_t ino,
 		       struct fuse_file_info *info)
@@ -142,5 +155,6 @@ void server_add_opening(struct fuse_lowlevel_ops *ops)
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17)
 	ops->tmpfile = do_tmpfile;
 #endif
+	ops->flush = do_flush;
 	ops->release = ops->releasedir = do_release;
 }

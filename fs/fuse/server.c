@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "fs/fuse/handshake.h"
+#include "fs/fuse/holes.h"
 
 #define LOG_INTERVAL_NS SECOND_NS
 
@@ -24,13 +25,35 @@ void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
 	fuse_reply_err(request, (int)-err);
 }
 
-struct fuse_entry_param server_entry(const struct stat *status)
+int64_t server_sync_if(fuse_req_t request, bool is_sync, int64_t done)
 {
-	return (struct fuse_entry_param){ .ino = status->st_ino,
+	if (!is_sync || done < 0)
+		return done;
+	loop_step_aside_if_crowded(server_of(request)->loop, request);
+
+	int err = volume_sync(volume_of(request));
+	return err ? err : done;
+}
+
+int server_dirsync(fuse_req_t request, int err)
+{
+	return (int)server_sync_if(request, server_of(request)->is_dirsync,
+				   err);
+}
+
+struct fuse_entry_param server_entry(fuse_req_t request,
+				     const struct stat *status)
+{
+	struct server *server = server_of(request);
+	struct fuse_entry_param entry = { .ino = status->st_ino,
 					  .attr = *status,
-					  .attr_timeout =
-						  status_seconds(status),
 					  .entry_timeout = CACHE_SECONDS };
+
+	/* The kernel made the root with generation 0, and fails any other. */
+	if (entry.ino != FUSE_ROOT_ID)
+		entry.generation = server->generation;
+	entry.attr_timeout = holes_adjust_status(server, &entry.attr);
+	return entry;
 }
 
 struct new_file server_new_file(fuse_req_t request, mode_t mode)
@@ -57,9 +80,10 @@ static void do_statfs(fuse_req_t request, fuse_ino_t ino)
 static void do_fsync(fuse_req_t request, fuse_ino_t ino, int only_data,
 		     struct fuse_file_info *info)
 {
-	(void)only_data, (void)info;
-	loop_step_aside_if_crowded(server_of(request)->loop, request);
-	server_reply(request, ino, volume_sync(volume_of(request)));
+	int64_t err = server_sync_if(request, true, 0);
+
+	(void)only_data;
+	server_reply(request, ino, err ? err : writeback_error(info));
 }
 
 static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
@@ -76,9 +100,14 @@ static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
 				     .in = in,
 				     .in_bytes = in_bytes };
 	union channel_message out;
-	int size = channel_ioctl(server_of(request)->channel, &call, &out);
 
 	(void)address, (void)flags;
+	if (command == WRITEBACK_STATUS) {
+		writeback_reply_status(request);
+		return;
+	}
+
+	int size = channel_ioctl(server_of(request)->channel, &call, &out);
 	if (size < 0)
 		server_reply(request, ino, size);
 	else

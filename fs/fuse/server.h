@@ -1,14 +1,21 @@
 /*
  * What the request handlers share. Each translates, calls the volume, and
  * replies once. The kernel checks permissions.
+ *
+ * No handler changes a page behind the kernel's back, or waits on the kernel
+ * for anything that the kernel may be waiting on the daemon for. A thread that
+ * waited for a page's lock would outlive SIGKILL, and keep the mount hanging.
+ * So only two notifications are sent, and each says why it cannot wait.
  */
 #ifndef FS_FUSE_SERVER_H
 #define FS_FUSE_SERVER_H
 
 #include "fs/admin/channel.h"
 #include "fs/core/files.h"
+#include "fs/fuse/cached.h"
 #include "fs/fuse/handles.h"
 #include "fs/fuse/loop.h"
+#include "fs/fuse/writeback.h"
 
 /* Every change comes through the kernel, so its caches need never expire. */
 #define CACHE_SECONDS (365 * 24 * 3600.0)
@@ -19,7 +26,10 @@ struct server {
 	struct fuse_session *session;
 	struct loop *loop;
 	struct handles handles;
-	bool is_sync; /* mounted so */
+	struct cached cached;
+	struct writeback writeback;
+	uint32_t generation;	  /* of every inode but the root */
+	bool is_sync, is_dirsync; /* mounted so */
 	atomic_bool is_answering_init;
 	atomic_bool kernel_pads_pages;	/* with zeros, when given part of one */
 	_Atomic int64_t quiet_until_ns; /* damage is logged now and then */
@@ -55,21 +65,16 @@ static inline struct handle *handle_of(const struct fuse_file_info *info)
 void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err);
 
 /*
- * Not empty, yet with no blocks. tar takes that for a file of zeros, so the
- * kernel must not remember it: a shared mapping changes it without a word.
+ * Commits if `is_sync`. Returns `done`, the result of a change, or why that
+ * could not be committed.
  */
-static inline bool is_all_hole(const struct stat *status)
-{
-	return S_ISREG(status->st_mode) && status->st_size &&
-	       !status->st_blocks;
-}
+int64_t server_sync_if(fuse_req_t request, bool is_sync, int64_t done);
 
-static inline double status_seconds(const struct stat *status)
-{
-	return is_all_hole(status) ? 0 : CACHE_SECONDS;
-}
+/* The same for a change to names or attributes, under `-o dirsync`. */
+int server_dirsync(fuse_req_t request, int err);
 
-struct fuse_entry_param server_entry(const struct stat *status);
+struct fuse_entry_param server_entry(fuse_req_t request,
+				     const struct stat *status);
 
 /* The caller's part in a new inode. */
 struct new_file server_new_file(fuse_req_t request, mode_t mode);

@@ -4,13 +4,18 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "fs/admin/mounts.h"
 #include "fs/fuse/mountpoint.h"
-#include "fs/store/lock.h"
+#include "fs/fuse/outcome.h"
+#include "fs/fuse/writeback.h"
+
+#define WRITEBACK_POLL_NS (50 * MS_NS)
+#define WRITEBACK_WAIT_NS (60 * SECOND_NS)
 
 /* Leaves in `said` the first line that it printed. */
 static int run_fusermount(const char *path, bool lazy, struct why *said)
@@ -67,7 +72,9 @@ int mountpoint_detach(const struct mountpoint *point, int flags,
 struct mount {
 	struct mountpoint point;
 	char store[PATH_MAX]; /* empty if there is no mount */
-	bool is_writer;
+	bool is_writer, is_dead;
+	bool is_synced;
+	struct writeback_status writeback;
 };
 
 static int match_point(void *arg, const struct mntent *entry)
@@ -105,27 +112,90 @@ static int find_mount(const char *path, struct mount *out, struct why *why)
 		       path);
 }
 
-/* The only way to learn whether the daemon could save everything. */
-static int sync_mount(const struct mountpoint *point)
+/*
+ * The kernel may still be sending the pages of a mapping that has ended, and
+ * would drop the rest at the unmount. It releases their handle after the last.
+ */
+static void await_writeback(int fd, struct writeback_status *status)
 {
-	int fd = open(point->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int64_t deadline = monotonic_ns() + WRITEBACK_WAIT_NS;
+	uint64_t seen = UINT64_MAX;
 
-	if (fd < 0)
-		return 0;
-	syncfs(fd);
-
-	int err = fsync(fd) && errno != ENOTCONN ? -errno : 0;
-	close(fd);
-	return err;
+	while (!ioctl(fd, WRITEBACK_STATUS, status) &&
+	       status->mappable_handles && status->begun != seen &&
+	       monotonic_ns() < deadline) {
+		seen = status->ended;
+		nanosleep(&(struct timespec){ .tv_nsec = WRITEBACK_POLL_NS },
+			  NULL);
+	}
 }
 
-static int unmount_reader(struct mount *mount, struct why *why)
+static bool means_death(int err)
 {
-	int err = mountpoint_detach(&mount->point, 0, why);
+	return err == -ENOTCONN || err == -ECONNABORTED;
+}
 
-	if (!err && !mounts_each(match_store, mount->store))
-		lock_wait_for_readers(mount->store);
-	return err;
+/* Has the daemon save everything while it can still be asked to. */
+static int sync_mount(struct mount *mount)
+{
+	int fd = io_open(AT_FDCWD, mount->point.path, O_RDONLY | O_DIRECTORY);
+	int err = fd;
+
+	if (fd >= 0) {
+		syncfs(fd);
+		await_writeback(fd, &mount->writeback);
+		err = fsync(fd) ? -errno : 0;
+		close(fd);
+	}
+	mount->is_synced = !err;
+	mount->is_dead = means_death(err);
+	/* Even root may not enter another user's mount. */
+	if (fd == -EACCES) {
+		int dir_fd =
+			io_open(AT_FDCWD, mount->store, O_RDONLY | O_DIRECTORY);
+
+		mount->is_dead = dir_fd >= 0 && !lock_is_held(dir_fd);
+		if (dir_fd >= 0)
+			close(dir_fd);
+	}
+	return fd < 0 || mount->is_dead || !mount->is_writer ? 0 : err;
+}
+
+static bool host_is_full(const char *store_path)
+{
+	struct statvfs host;
+
+	return !statvfs(store_path, &host) &&
+	       host.f_bavail * host.f_frsize < MIB;
+}
+
+/* Once the daemon has gone: fails unless it saved everything. */
+static int check_outcome(const struct mount *mount,
+			 const struct lock_holder *holder, struct why *why)
+{
+	struct why cause;
+	enum outcome_state state = outcome_read(mount->store, holder, &cause);
+
+	if (state == OUTCOME_FAILED)
+		return why_set(why, -EIO, "%s is unmounted, but %s",
+			       mount->point.path, cause.text);
+	if (state != OUTCOME_PENDING)
+		return 0;
+	if (mount->is_dead) {
+		log_line(LOG_WARNING,
+			 "the daemon of %s had died; changes of its last five"
+			 " seconds that were not synced may be missing",
+			 mount->point.path);
+		return 0;
+	}
+	/* There the daemon may have had no room to say more. */
+	if (mount->is_synced && host_is_full(mount->store))
+		return 0;
+	return why_set(
+		why, -EIO,
+		"%s is unmounted, but its daemon did not confirm that the"
+		" last changes were saved; run 'pleatfs verify' on %s",
+		mount->point.path, mount->store);
 }
 
 int mountpoint_unmount(const char *path, int flags, struct why *why)
@@ -138,10 +208,8 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 		return err;
 	if (flags)
 		return mountpoint_detach(&mount.point, flags, why);
-	if (!mount.is_writer)
-		return unmount_reader(&mount, why);
 
-	int sync_err = sync_mount(&mount.point);
+	int sync_err = sync_mount(&mount);
 	if (io_is_full(sync_err))
 		return why_set(
 			why, sync_err,
@@ -149,20 +217,32 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 			" some space beside the store and try again",
 			path);
 	lock_read_holder(mount.store, &holder);
-	err = mountpoint_detach(&mount.point, 0, why);
+	/* What is still open on a dead mount can do nothing more with it. */
+	err = mountpoint_detach(&mount.point, mount.is_dead ? MNT_DETACH : 0,
+				why);
 	if (err)
 		return err;
 
 	/* A bind mount rightly keeps the daemon. */
-	if (!mounts_each(match_store, mount.store) &&
-	    !lock_wait_for(mount.store, &holder))
+	bool is_last = !mounts_each(match_store, mount.store);
+	if (!mount.is_writer) {
+		if (is_last)
+			lock_wait_for_readers(mount.store);
+		return 0;
+	}
+	if (is_last && !lock_wait_for(mount.store, &holder))
 		return why_set(why, -EALREADY,
 			       "%s is unmounted here, but its store is still in"
 			       " use (%s); unmount it in other containers too",
 			       path, holder.text);
-	return sync_err ? why_set(why, sync_err,
-				  "%s is unmounted, but its last changes were"
-				  " not saved (%s); run 'pleatfs verify' on %s",
-				  path, strerror(-sync_err), mount.store)
-			: 0;
+	if (sync_err)
+		return why_set(why, sync_err,
+			       "%s is unmounted, but its last changes were"
+			       " not saved (%s); run 'pleatfs verify' on %s",
+			       path, strerror(-sync_err), mount.store);
+	if (mount.writeback.lost_files)
+		return why_set(why, -EIO,
+			       "%s is unmounted, but " WRITEBACK_LOST, path,
+			       mount.writeback.lost_files);
+	return is_last ? check_outcome(&mount, &holder, why) : 0;
 }

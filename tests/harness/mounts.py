@@ -48,7 +48,7 @@ def detach(path):
 
 
 def abort(path):
-    """As root, fails every request of a FUSE mount. A kill may not: see docs/ext4.md."""
+    """As root, fails every request of a FUSE mount."""
     libc.umount2(os.fsencode(path), MNT_FORCE)
 
 

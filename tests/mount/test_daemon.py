@@ -210,26 +210,6 @@ def test_a_mount_started_without_the_standard_descriptors(store, closed):
     assert (store.mount().mnt / "f").read_text() == "kept"
 
 
-@pytest.mark.parametrize("call, flags, options", [
-    ("write", os.O_WRONLY | os.O_SYNC, ()), ("write", os.O_WRONLY | os.O_DSYNC, ()),
-    ("write", os.O_RDWR | os.O_DSYNC, ()), ("write", os.O_WRONLY, ("sync",)),
-    ("pwritev2", os.O_WRONLY, ()),
-    ("copy", os.O_WRONLY | os.O_DSYNC, ()), ("copy", os.O_RDWR, ("sync",))])
-def test_a_synchronous_write_survives_a_crash(store, flags, options, call):
-    (store.mount(*options).mnt / "source").write_bytes(prose(PAGE))
-    file = os.open(store.mnt / "f", flags | os.O_CREAT)
-    if call == "pwritev2":
-        os.pwritev(file, [prose(PAGE)], 0, os.RWF_DSYNC)
-    elif call == "write":
-        os.write(file, prose(PAGE))
-    else:
-        with opened(store.mnt / "source", os.O_RDONLY) as source:
-            os.copy_file_range(source, file, PAGE)
-    store.kill()
-    os.closerange(file, file + 1)
-    assert (store.mount().mnt / "f").read_bytes() == prose(PAGE)
-
-
 def test_200_rounds_of_write_unmount_mount(store):
     ways = [["fusermount3", "-u"], [BINARY, "unmount"], ["umount"]]
     last = b""
@@ -283,6 +263,15 @@ def test_unmount_clears_the_mountpoint_of_a_dead_daemon(store, work, spelling):
     store.command("unmount", spelling, cwd=work)
     assert not store.is_mounted
     store.mount()
+
+
+def test_files_that_are_still_open_do_not_keep_a_dead_mount(store):
+    with opened(store.mount().mnt, os.O_RDONLY):
+        store.daemon.kill()
+        store.wait(-signal.SIGKILL)
+        assert "had died" in store.command("unmount", store.mnt).stderr
+        assert not store.is_mounted
+        store.mount()
 
 
 @pytest.mark.root

@@ -262,3 +262,19 @@ def test_file_handles_survive_a_remount(mounted):
     path = os.readlink(f"/proc/self/fd/{descriptor}")
     os.close(descriptor)
     assert path == str(deep)
+
+
+@pytest.mark.root
+@pytest.mark.kernel
+@pytest.mark.parametrize("way", ["snapshot", "cp"])
+def test_a_handle_never_opens_another_file_in_a_copy_of_the_store(store, new_store, way):
+    copy = new_store("copy")
+    if way == "snapshot":
+        store.command("snapshot", store.path, copy.path)
+    else:
+        run("cp", "-a", store.path, copy.path)
+    for each in store, copy:
+        (each.mount().mnt / "f").write_text(each.path.name)
+    assert (store.mnt / "f").stat().st_ino == (copy.mnt / "f").stat().st_ino
+    with fails_with(errno.ESTALE):
+        open_handle(copy.mnt, handle_of(store.mnt / "f"))

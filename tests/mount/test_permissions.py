@@ -162,6 +162,23 @@ def test_chown_drops_privileges_of_files_only(mounted, owners):
     assert os.listxattr(paths[0]) == []
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("permissions", [0o4755, 0o2755, 0o6777])
+def test_only_the_owners_chown_to_nobody_drops_privileges(mounted, permissions):
+    path = make(mounted.mnt / "f", permissions, OWNER["user"], OWNER["group"])
+    mounted.remount()
+    with acting_as(STRANGER), fails_with(errno.EPERM):
+        os.chown(path, -1, -1)
+    with opened(path), acting_as(STRANGER), contextlib.suppress(PermissionError):
+        os.chown(path, -1, -1)
+    assert mode(mounted.remount().mnt / "f") == permissions
+    with acting_as(OWNER):
+        os.chown(path, -1, -1)
+    assert mode(path) == permissions & 0o777
+    with acting_as(STRANGER):
+        os.chown(path, -1, -1)
+
+
 def test_a_setuid_program_runs_as_its_owner(mounted):
     run("cp", "/usr/bin/id", mounted.mnt)
     program = make(mounted.mnt / "id", 0o4755, STRANGER["user"])

@@ -1,0 +1,58 @@
+/*
+ * What the kernel may hold in its cache that the volume cannot know of.
+ *
+ * The daemon never hears that a shared mapping has made a page dirty. But the
+ * kernel can dirty only a page that it has, and it has only those that a READ
+ * or a WRITE has carried. So a hole that never went through its cache is
+ * certainly still a hole, and this file remembers the others.
+ *
+ * It also remembers the directories whose cached listing has an old "..".
+ * It may remember too much, but never too little.
+ *
+ * Threads: any. Its lock comes before the volume's.
+ */
+#ifndef FS_FUSE_CACHED_H
+#define FS_FUSE_CACHED_H
+
+#include <pthread.h>
+
+#include "base/ranges.h"
+#include "fs/core/files.h"
+
+struct cached {
+	pthread_mutex_t lock;
+	struct ranges pages; /* by inode number */
+	bool is_everything;  /* since memory ran out */
+};
+
+#define CACHED_INIT                                                            \
+	{                                                                      \
+		.lock = PTHREAD_MUTEX_INITIALIZER                              \
+	}
+
+/* These bytes of a file are on their way into the cache, or came from it. */
+void cached_note_bytes(struct cached *cached, uint64_t ino, uint64_t offset,
+		       const void *bytes, size_t size);
+
+/*
+ * Before a truncation or a punch, and after one that has succeeded. The kernel
+ * keeps the pages at the edges, which may become holes, and drops the others.
+ */
+void cached_note_zeroing(struct cached *cached, uint64_t ino,
+			 struct range bytes);
+void cached_note_zeroed(struct cached *cached, uint64_t ino,
+			struct range bytes);
+
+/* Narrows `pages` to the first stretch of them that may be a cached hole. */
+bool cached_find_holes(struct cached *cached, uint64_t ino,
+		       struct range *pages);
+
+void cached_note_move(struct cached *cached, uint64_t directory);
+
+/* Whether it has moved since the last call. */
+bool cached_take_move(struct cached *cached, uint64_t directory);
+
+/* After a FORGET: the cache goes with the kernel's last hold on the inode. */
+void cached_forget(struct cached *cached, struct volume *volume, uint64_t ino);
+
+#endif
