@@ -39,7 +39,7 @@ int meta_clone_begin(struct meta_db *frozen, const struct meta_options *to,
 	/* The first page brings the original's journal mode with it. */
 	if (!err)
 		err = db_exec(db, "PRAGMA journal_mode = OFF;"
-				  "PRAGMA synchronous = FULL");
+				  "PRAGMA synchronous = OFF");
 	if (!err)
 		err = copy_pages(frozen, db, watch, arg);
 	db_close(db);

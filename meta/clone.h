@@ -8,7 +8,10 @@
 typedef int meta_clone_watch(void *arg, uint64_t done_bytes,
 			     uint64_t total_bytes);
 
-/* Writes the database that `frozen` sees into a directory that has none. */
+/*
+ * Writes the database that `frozen` sees into a directory that has none. It
+ * does not sync the file, so that the caller can first let go of `frozen`.
+ */
 int meta_clone_begin(struct meta_db *frozen, const struct meta_options *to,
 		     meta_clone_watch *watch, void *arg);
 

@@ -2,8 +2,12 @@
  * The snapshot job. Request: `dest`, an absolute path, and the `device` and
  * `ino` of the directory that it is in. Result: docs/optimize.md.
  *
- * Packs come first, then the database, and the superblock last, so whatever a
- * crash leaves that can be opened or repaired is whole.
+ * The volume is frozen only while its database is copied. The packs are pinned
+ * at that moment and carried afterwards, however long that takes.
+ *
+ * The copied database waits in the directory of the packs until they are all
+ * there, and the superblock comes last. So whatever a crash leaves that can be
+ * opened or repaired is whole.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,6 +18,7 @@
 #include <unistd.h>
 
 #include "fs/admin/job.h"
+#include "fs/core/pins.h"
 #include "fs/store/packs.h"
 #include "meta/clone.h"
 
@@ -85,21 +90,20 @@ static int carry_pack(struct snapshot *snapshot, const struct meta_pack *pack)
 	return copy_pack(snapshot, pack);
 }
 
-static int carry_packs(struct snapshot *snapshot, struct meta_db *db)
+static int carry_packs(struct snapshot *snapshot, struct pack_pins *pins)
 {
 	struct job_progress *progress = &snapshot->job->progress;
-	struct meta_pack pack = { 0 };
-	int err = 0;
 
 	job_begin_step(progress, "packs",
 		       snapshot->counters.of[COUNTER_PACK_BYTES]);
-	while (!err && (err = meta_pack_list(db, pack.id, &pack, 1)) > 0) {
-		err = progress->stop ? -EINTR : 0;
-		if (!err && pack.live_bytes)
-			err = carry_pack(snapshot, &pack);
-		progress->done_bytes += pack.bytes;
+	for (const struct meta_pack *pack; (pack = pins_next(pins));) {
+		int err = progress->stop ? -EINTR : carry_pack(snapshot, pack);
+
+		if (err)
+			return err;
+		progress->done_bytes += pack->bytes;
 	}
-	return err ? err : io_sync(snapshot->to->packs_fd);
+	return io_sync(snapshot->to->packs_fd);
 }
 
 static int watch_database(void *arg, uint64_t done_bytes, uint64_t total_bytes)
@@ -111,29 +115,63 @@ static int watch_database(void *arg, uint64_t done_bytes, uint64_t total_bytes)
 	return progress->stop ? -EINTR : 0;
 }
 
-static int fill(struct snapshot *snapshot)
+static int capture(struct snapshot *snapshot, struct pack_pins **pins_out)
 {
 	struct job *job = snapshot->job;
+	const struct meta_options draft = {
+		.dir_fd = snapshot->to->packs_fd,
+		.identity = snapshot->to->label.identity,
+	};
+	struct volume_view view;
+
+	job_begin_step(&job->progress, "metadata", 0);
+
+	int err = job_freeze(job, &view);
+	if (err)
+		return err;
+	err = meta_counters_get(view.db, &snapshot->counters);
+	if (!err)
+		err = pins_open(job->volume, &view, pins_out);
+	if (!err)
+		err = meta_clone_begin(view.db, &draft, watch_database,
+				       &job->progress);
+	volume_view_close(job->volume, &view);
+	return err;
+}
+
+static int place_database(const struct store *to)
+{
+	int fd = io_open(to->packs_fd, DATABASE_FILE, O_RDWR);
+
+	if (fd < 0)
+		return fd;
+
+	int err = io_sync(fd);
+	close(fd);
+	if (!err)
+		err = io_move(to->packs_fd, to->dir_fd, DATABASE_FILE);
+	if (!err)
+		err = io_sync(to->packs_fd);
+	return err ? err : io_sync(to->dir_fd);
+}
+
+static int fill(struct snapshot *snapshot)
+{
 	struct store *to = snapshot->to;
 	struct store_identity *identity = &to->label.identity;
-	struct volume_view view;
+	struct pack_pins *pins = NULL;
 
 	identity->compatible = snapshot->from->label.identity.compatible;
 	identity->incompatible = snapshot->from->label.identity.incompatible;
 
 	const struct meta_options options = { .dir_fd = to->dir_fd,
 					      .identity = *identity };
-	int err = volume_view_open(job->volume, true, &view);
-	if (err)
-		return err;
-	err = meta_counters_get(view.db, &snapshot->counters);
+	int err = capture(snapshot, &pins);
 	if (!err)
-		err = carry_packs(snapshot, view.db);
-	job_begin_step(&job->progress, "metadata", 0);
+		err = carry_packs(snapshot, pins);
+	pins_close(pins);
 	if (!err)
-		err = meta_clone_begin(view.db, &options, watch_database,
-				       &job->progress);
-	volume_view_close(job->volume, &view);
+		err = place_database(to);
 	if (!err)
 		err = meta_clone_finish(&options, &to->label.commit);
 	return err ? err : store_write_superblock(to);
