@@ -1,7 +1,9 @@
 #include "fs/admin/verify.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "fs/admin/verify_steps.h"
 
@@ -39,13 +41,29 @@ static int inspect(const char *path, struct check check, struct codec *codec,
 	return err;
 }
 
-static int run(const char *path, enum repair_mode mode, struct codec *codec,
-	       const struct check *check, struct why *why)
+static int refuse_network(const char *path, struct why *why)
 {
+	int fd = open(path, O_PATH | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+
+	int err = store_refuse_network(fd, path, why);
+	close(fd);
+	return err;
+}
+
+static int run(const char *path, const struct verify_options *options,
+	       struct codec *codec, const struct check *check, struct why *why)
+{
+	enum repair_mode mode = options->repair;
 	struct findings *findings = check->findings;
 	int err = inspect(path, *check, codec, mode != REPAIR_NOTHING, why);
 
 	if (err || mode == REPAIR_NOTHING || !findings_have_problems(findings))
+		return err;
+	err = options->allow_network ? 0 : refuse_network(path, why);
+	if (err)
 		return err;
 
 	struct why refusal = { "" };
@@ -77,7 +95,7 @@ int verify_store(const char *path, const struct verify_options *options,
 	if (!err && !options->skip_pages)
 		err = codec_open(&options->codec, &codec, why);
 	if (!err)
-		err = run(path, options->repair, codec, &check, why);
+		err = run(path, options, codec, &check, why);
 	if (!err) {
 		*result_out = findings_to_json(&findings);
 		err = *result_out ? 0 : -ENOMEM;

@@ -11,7 +11,7 @@
 struct verify_options {
 	struct codec_options codec;
 	enum repair_mode repair;
-	bool skip_pages;
+	bool skip_pages, allow_network;
 };
 
 /* Damage is a result, not a failure. The result is the caller's. */

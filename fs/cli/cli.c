@@ -32,14 +32,16 @@ int cli_usage(const char *command, const char *format, ...)
 	return EXIT_USAGE;
 }
 
-/* Changes the name and not the value. False if it had no capitals. */
-static bool lower_option_name(char *word)
+/* Changes the name and not the value. False if it had no capital or '_'. */
+static bool tidy_option_name(char *word)
 {
 	bool changed = false;
 
 	for (; *word && *word != '='; word++) {
-		changed |= isupper((unsigned char)*word) != 0;
-		*word = (char)tolower((unsigned char)*word);
+		int tidy = *word == '_' ? '-' : tolower((unsigned char)*word);
+
+		changed |= (char)tidy != *word;
+		*word = (char)tidy;
 	}
 	return changed;
 }
@@ -50,7 +52,7 @@ int cli_option(int argc, char **argv, const char *letters,
 	int option = getopt_long(argc, argv, letters, options, NULL);
 
 	/* Only now is the word known to be an option, and not one's value. */
-	if (option == '?' && !optopt && lower_option_name(argv[optind - 1])) {
+	if (option == '?' && !optopt && tidy_option_name(argv[optind - 1])) {
 		optind--;
 		option = getopt_long(argc, argv, letters, options, NULL);
 	}

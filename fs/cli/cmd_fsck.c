@@ -4,17 +4,22 @@
 
 static int run(int argc, char **argv)
 {
-	static const struct option no_options[] = { { 0 } };
+	static const struct option longs[] = {
+		{ "allow-network", no_argument, NULL, 'N' },
+		{ 0 },
+	};
 	bool preen = false, force = false, no = false, yes = false;
+	bool allow_network = false;
 	int option;
 
-	while ((option = cli_option(argc, argv, ":apnyf", no_options)) != -1) {
+	while ((option = cli_option(argc, argv, ":apnyf", longs)) != -1) {
 		if (option == '?')
 			return FSCK_USAGE;
 		preen |= option == 'a' || option == 'p';
 		force |= option == 'f';
 		no |= option == 'n';
 		yes |= option == 'y';
+		allow_network |= option == 'N';
 	}
 	if (no && (preen || yes)) {
 		cli_usage(argv[0], "-n excludes -a, -p and -y");
@@ -26,7 +31,8 @@ static int run(int argc, char **argv)
 	struct verify_request request = {
 		.options = { .codec.accel = ACCEL_AUTO,
 			     .repair = preen ? REPAIR_LOSSLESS : REPAIR_NOTHING,
-			     .skip_pages = preen && !force },
+			     .skip_pages = preen && !force,
+			     .allow_network = allow_network },
 	};
 	if (yes)
 		request.options.repair = REPAIR_ALL;
@@ -36,14 +42,16 @@ static int run(int argc, char **argv)
 /* clang-format off */
 const struct command command_fsck = {
 	.name = "fsck",
-	.arguments = "[-a | -p | -n | -y] [-f] STORE",
+	.arguments = "[-a | -p | -n | -y] [-f] [--allow-network] STORE",
 	.summary = "Check a store for fsck(8), as 'pleatfs verify' does.",
 	.help =
 	"Options:\n"
 	"  -n      check everything and change nothing (the default)\n"
 	"  -y      check everything and repair\n"
 	"  -a, -p  check the metadata alone, and repair only if that loses nothing\n"
-	"  -f      with -a or -p, check the pages too\n\n"
+	"  -f      with -a or -p, check the pages too\n"
+	"  --allow-network\n"
+	"          repair a store on a network filesystem\n\n"
 	"Example:\n"
 	"  fsck.pleatfs -n /srv/store\n",
 	.run = run,

@@ -8,7 +8,7 @@
 #include "fs/cli/target.h"
 
 struct arguments {
-	bool as_json, no_solid;
+	bool as_json, allow_network, no_solid;
 	int level; /* 0 if it is not given */
 	int64_t older_than_s;
 	const char **excludes; /* ends with NULL */
@@ -19,6 +19,7 @@ static int read_option(int option, const char *command, struct arguments *out)
 	const char **exclude = out->excludes;
 
 	out->as_json |= option == 'j';
+	out->allow_network |= option == 'N';
 	out->no_solid |= option == 'n';
 	if (option == 'l')
 		return cli_number(command, "--level", 1, LEVEL_MAX,
@@ -47,6 +48,7 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 		{ "older-than", required_argument, NULL, 'o' },
 		{ "exclude", required_argument, NULL, 'x' },
 		{ "no-solid", no_argument, NULL, 'n' },
+		{ "allow-network", no_argument, NULL, 'N' },
 		{ 0 },
 	};
 
@@ -168,6 +170,7 @@ static int optimize(const struct arguments *arguments, const char *path)
 	if (target_open(path, &target, &why))
 		return cli_fail("%s", why.text);
 	target.codec.accel = ACCEL_CPU;
+	target.allow_network = arguments->allow_network;
 
 	int err = target_run(&target, &job_optimize,
 			     make_request(arguments, path), &result, &why);
@@ -224,6 +227,8 @@ const struct command command_optimize = {
 		"match\n"
 		"  --no-solid             make no solid runs, and turn any "
 		"back into pages\n"
+		"  --allow-network        write to a store on a network "
+		"filesystem\n"
 		"  --json                 print JSON\n\n"
 		"Example:\n"
 		"  pleatfs optimize --older-than 7d --exclude '*.qcow2' "

@@ -7,6 +7,7 @@ static int run(int argc, char **argv)
 		{ "repair", no_argument, NULL, 'r' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "accel", required_argument, NULL, 'a' },
+		{ "allow-network", no_argument, NULL, 'N' },
 		{ 0 },
 	};
 	struct verify_request request = { .options.codec.accel = ACCEL_AUTO };
@@ -16,6 +17,8 @@ static int run(int argc, char **argv)
 	while ((option = cli_option(argc, argv, ":", options)) != -1) {
 		if (option == 'r')
 			request.options.repair = REPAIR_ALL;
+		else if (option == 'N')
+			request.options.allow_network = true;
 		else if (option == 'j')
 			request.json = true;
 		else if (option == 'a')
@@ -36,16 +39,17 @@ static int run(int argc, char **argv)
 /* clang-format off */
 const struct command command_verify = {
 	.name = "verify",
-	.arguments = "[--repair] [--json] [--accel DEVICE] TARGET",
+	.arguments = "[OPTIONS] TARGET",
 	.summary = "Check every structure and every page of a store.",
 	.help =
 	"TARGET is a store, or any path inside its mount; the whole store is checked.\n"
 	"Exits 0 if clean, 1 if repaired, 4 if damage is left, 8 if it could not run\n"
 	"and 16 on bad usage.\n\n"
 	"Options:\n"
-	"  --repair        rebuild damaged metadata; most repairs need it unmounted\n"
-	"  --json          print JSON\n"
-	"  --accel DEVICE  decode on auto, cpu, cuda[:N] or webgpu\n\n"
+	"  --repair         rebuild damaged metadata; most repairs need it unmounted\n"
+	"  --allow-network  repair a store on a network filesystem\n"
+	"  --json           print JSON\n"
+	"  --accel DEVICE   decode on auto, cpu, cuda[:N] or webgpu\n\n"
 	"Example:\n"
 	"  pleatfs verify ~/data\n"
 	"  pleatfs verify --repair ~/store\n",

@@ -135,7 +135,7 @@ static int run_here(const struct target *target, const struct job_kind *kind,
 	const struct volume_options options = {
 		.store = { .purpose = kind->name,
 			   .read_only = !kind->writes,
-			   .refuse_network = true },
+			   .refuse_network = !target->allow_network },
 		.codec = target->codec,
 	};
 	int err = volume_open(target->path, &options, &job->volume, &job->why);

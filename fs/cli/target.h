@@ -9,6 +9,7 @@ struct target {
 	int fd; /* inside a mount; -1 for a store that is not mounted */
 	uint64_t ino;
 	struct codec_options codec; /* for the latter; starts as ACCEL_AUTO */
+	bool allow_network;	    /* for the latter too; starts as false */
 };
 
 /*

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -87,6 +88,31 @@ bool lock_is_held(int dir_fd)
 
 	flock(dir_fd, LOCK_UN);
 	return held || has_writer(dir_fd);
+}
+
+bool lock_is_left_by(int dir_fd, const char *purpose)
+{
+	struct lock_holder holder, wanted;
+	struct stat status;
+
+	if (fstatat(dir_fd, LOCK_FILE, &status, AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT;
+	if (!S_ISREG(status.st_mode) ||
+	    (status.st_size && status.st_size != sizeof(holder)))
+		return false;
+
+	int size =
+		snprintf(wanted.text, sizeof(wanted), "pleatfs %s,", purpose);
+	return !read_holder(dir_fd, &holder) ||
+	       !strncmp(holder.text, wanted.text, size);
+}
+
+bool lock_looks_held(int dir_fd)
+{
+	struct lock_holder holder;
+
+	return read_holder(dir_fd, &holder) == STATE_WORKING &&
+	       !lock_is_left_by(dir_fd, LOCK_FOR_CREATING);
 }
 
 int lock_take(struct store *store, const char *purpose, struct why *why)

@@ -8,6 +8,9 @@
 
 #include "fs/store/store.h"
 
+/* The purpose of whoever makes a store. */
+#define LOCK_FOR_CREATING "init"
+
 /* Locks `store->dir_fd` and sets `store->lock_fd`. Closing both unlocks. */
 int lock_take(struct store *store, const char *purpose, struct why *why);
 
@@ -16,6 +19,12 @@ void lock_announce_closing(struct store *store);
 
 /* Whether anyone is reading or writing the store in `dir_fd` right now. */
 bool lock_is_held(int dir_fd);
+
+/* Whether the lock file is missing, blank, or was last taken for `purpose`. */
+bool lock_is_left_by(int dir_fd, const char *purpose);
+
+/* Whether its last writer has neither begun to close, nor only made it. */
+bool lock_looks_held(int dir_fd);
 
 struct lock_holder {
 	char text[256]; /* empty if no writer has said who it is */

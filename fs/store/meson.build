@@ -1,6 +1,7 @@
 store_deps = [meta_dep, codec_dep]
 store_dep = declare_dependency(
   link_with: static_library('store',
+    'create.c',
     'fetch.c',
     'lock.c',
     'pack_files.c',

@@ -1,17 +1,16 @@
 #include "fs/store/store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <linux/magic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "fs/store/lock.h"
+#include "fs/store/store_steps.h"
 
 enum { SLOTS = 2, SLOT_SPACING = 4096 };
 
@@ -25,7 +24,7 @@ int store_needs_repair(const char *path, const char *cause, struct why *why)
 		       cause);
 }
 
-static int open_directory(const char *path, struct store **out)
+int store_open_directory(const char *path, struct store **out)
 {
 	struct store *store = malloc(sizeof(*store));
 
@@ -60,13 +59,13 @@ void store_close(struct store *store)
 	free(store);
 }
 
-static bool exists(const struct store *store, const char *name)
+bool store_has(const struct store *store, const char *name)
 {
 	return !faccessat(store->dir_fd, name, F_OK, 0);
 }
 
 /* A missing directory costs only the pages that were in it. */
-static int open_packs(struct store *store)
+int store_open_packs(struct store *store)
 {
 	store->packs_fd =
 		io_open(store->dir_fd, PACKS_DIR, O_RDONLY | O_DIRECTORY);
@@ -75,104 +74,6 @@ static int open_packs(struct store *store)
 	if (store->packs_fd == -ENOENT)
 		store->packs_fd = io_make_dir(store->dir_fd, PACKS_DIR);
 	return MIN(store->packs_fd, 0);
-}
-
-/* The root of a fresh ext4 filesystem counts as empty. */
-static bool is_empty(const char *path)
-{
-	DIR *dir = opendir(path);
-	const struct dirent *entry = NULL;
-
-	if (!dir)
-		return false;
-	while ((entry = readdir(dir)) &&
-	       (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-		!strcmp(entry->d_name, "lost+found")))
-		continue;
-	closedir(dir);
-	return !entry;
-}
-
-static int sync_parent(const struct store *store)
-{
-	int fd = io_open(store->dir_fd, "..", O_RDONLY | O_DIRECTORY);
-
-	if (fd < 0)
-		return fd == -EACCES ? 0 : fd;
-
-	int err = io_sync(fd);
-	close(fd);
-	return err;
-}
-
-static int furnish(struct store *store, struct why *why)
-{
-	struct store_identity *identity = &store->label.identity;
-
-	if (exists(store, SUPERBLOCK_FILE))
-		return why_set(why, -EEXIST,
-			       "%s is already a store; mount it, or choose"
-			       " another directory",
-			       store->path);
-	if (!is_empty(store->path))
-		return why_set(why, -ENOTEMPTY,
-			       "%s is not empty; choose a missing or empty"
-			       " directory",
-			       store->path);
-
-	int err = lock_take(store, "init", why);
-	if (err)
-		return err;
-	/* FAT has no modes to set, and says so with EPERM. */
-	if (fchmod(store->dir_fd, 0700) && errno != EPERM)
-		err = -errno;
-	if (!err && exists(store, SUPERBLOCK_FILE))
-		err = -EEXIST; /* another init had the lock first */
-	identity->version = FORMAT_VERSION;
-	if (!err && getentropy(identity->uuid, UUID_BYTES))
-		err = -errno;
-	if (!err)
-		err = open_packs(store);
-	if (!err)
-		err = sync_parent(store);
-	return err ? why_set(why, err, "cannot make a store in %s: %s",
-			     store->path, strerror(-err))
-		   : 0;
-}
-
-int store_create(const char *path, struct store **out, struct why *why)
-{
-	struct store *store = NULL;
-	int err = mkdir(path, 0700) && errno != EEXIST ? -errno : 0;
-
-	if (!err)
-		err = open_directory(path, &store);
-	if (!store)
-		return why_set(why, err, "cannot make a store in %s: %s%s",
-			       path, strerror(-err),
-			       err == -ENOENT
-				       ? "; its parent directory must exist"
-				       : "");
-	err = furnish(store, why);
-	if (err)
-		store_close(store);
-	else
-		*out = store;
-	return err;
-}
-
-void store_unmake(struct store *store)
-{
-	static const char *const files[] = {
-		SUPERBLOCK_FILE, SUPERBLOCK_DRAFT_FILE,
-		COPY_DRAFT_FILE, COPY_FILE,
-		WAL_FILE,	 DATABASE_FILE,
-		RESERVE_FILE,	 LOCK_FILE
-	};
-
-	for (size_t i = 0; i < ARRAY_COUNT(files); i++)
-		io_remove(store->dir_fd, files[i]);
-	unlinkat(store->dir_fd, PACKS_DIR, AT_REMOVEDIR);
 }
 
 static int read_label(const struct store *store, const char *name,
@@ -236,9 +137,14 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 			       "cannot read %s: permission denied; a store is"
 			       " private to its owner",
 			       store->path);
+	if (err && store_is_unfinished(store))
+		return why_set(why, -EMEDIUMTYPE,
+			       "%s is not a pleatfs store yet; run the command"
+			       " that was making it again",
+			       store->path);
 	if (err && read_label(store, COPY_FILE, 0, &store->label))
 		return why_set(why, -EMEDIUMTYPE,
-			       exists(store, DATABASE_FILE)
+			       store_has(store, DATABASE_FILE)
 				       ? "%s is not a store, or has lost both"
 					 " its superblock and its metadata copy"
 				       : "%s is not a pleatfs store; make one"
@@ -257,40 +163,67 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 	return 0;
 }
 
+static bool has_label(int dir_fd, const char *name, uint64_t offset,
+		      struct label *out)
+{
+	struct stat status;
+
+	return !fstatat(dir_fd, name, &status, 0) && S_ISREG(status.st_mode) &&
+	       !read_label(&(struct store){ .dir_fd = dir_fd }, name, offset,
+			   out);
+}
+
+bool store_peek(int dir_fd, struct label *out)
+{
+	return has_label(dir_fd, SUPERBLOCK_FILE, 0, out) ||
+	       has_label(dir_fd, SUPERBLOCK_FILE, SLOT_SPACING, out) ||
+	       has_label(dir_fd, COPY_FILE, 0, out);
+}
+
 bool store_is_at(int dir_fd)
 {
 	struct label label;
+
+	return store_peek(dir_fd, &label);
+}
+
+/* Anyone can put a superblock in /tmp, and must not capture what goes there. */
+static bool is_enclosing(const char *path)
+{
+	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct stat status;
 
-	if (fstatat(dir_fd, SUPERBLOCK_FILE, &status, 0) ||
-	    !S_ISREG(status.st_mode))
-		return false;
-
-	int fd = io_open(dir_fd, SUPERBLOCK_FILE, O_RDONLY);
 	if (fd < 0)
 		return false;
 
-	bool has_label = !label_read(fd, 0, &label);
+	bool found = !fstat(fd, &status) && !(status.st_mode & S_ISVTX) &&
+		     store_is_at(fd);
 	close(fd);
-	return has_label;
+	return found;
 }
 
-static bool is_on_network(const struct store *store)
+size_t store_find_enclosing(const char *real_path)
 {
-	enum { LUSTRE_MAGIC = 0x0bd00bd0, GPFS_MAGIC = 0x47504653 };
-	static const uint32_t kinds[] = {
-		NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC, CIFS_SUPER_MAGIC,
-		SMB2_SUPER_MAGIC, AFS_SUPER_MAGIC, AFS_FS_MAGIC,
-		CEPH_SUPER_MAGIC, V9FS_MAGIC,	   CODA_SUPER_MAGIC,
-		LUSTRE_MAGIC,	  GPFS_MAGIC,
-	};
-	struct statfs host = { 0 };
+	char path[PATH_MAX];
 
-	fstatfs(store->dir_fd, &host);
-	for (size_t i = 0; i < ARRAY_COUNT(kinds); i++)
-		if ((uint32_t)host.f_type == kinds[i])
-			return true;
-	return false;
+	snprintf(path, sizeof(path), "%s", real_path);
+	while (path[0] == '/' && !is_enclosing(path))
+		*strrchr(path, '/') = '\0';
+	return path[0] == '/' ? strlen(path) : 0;
+}
+
+int store_refuse_network(int fd, const char *path, struct why *why)
+{
+	struct host_kind host;
+
+	host_identify(fd, &host);
+	if (!host.is_remote)
+		return 0;
+	return why_set(why, -EPERM,
+		       "%s is on a network filesystem (%s), whose locks may let"
+		       " in a second writer; if no other machine uses it, add"
+		       " --allow-network, or -o allow_network to a mount",
+		       path, host.type);
 }
 
 static int enter(struct store *store, const struct store_options *options,
@@ -299,19 +232,19 @@ static int enter(struct store *store, const struct store_options *options,
 	/* Before the lock too: a stranger's directory must not get one. */
 	int err = load_label(store, options->salvage, why);
 
-	if (!err && options->refuse_network && !options->read_only &&
-	    is_on_network(store))
-		err = why_set(why, -EPERM,
-			      "%s is on a network filesystem, whose locks may"
-			      " fail; mount it with -o ro or -o allow_network",
-			      store->path);
+	if (!err && options->refuse_network && !options->read_only)
+		err = store_refuse_network(store->dir_fd, store->path, why);
 	if (!err)
 		err = lock_take(store, options->purpose, why);
 	if (!err)
 		err = load_label(store, options->salvage, why);
 	if (err)
 		return err;
-	err = open_packs(store);
+	/* Whoever was killed here may have left names that are not durable. */
+	if (!store->read_only && io_sync(store->dir_fd))
+		return why_set(why, -EIO, "cannot sync %s: input/output error",
+			       store->path);
+	err = store_open_packs(store);
 	return err ? why_set(why, err, "cannot open %s/" PACKS_DIR ": %s",
 			     store->path, strerror(-err))
 		   : 0;
@@ -321,7 +254,7 @@ int store_open(const char *path, const struct store_options *options,
 	       struct store **out, struct why *why)
 {
 	struct store *store = NULL;
-	int err = open_directory(path, &store);
+	int err = store_open_directory(path, &store);
 
 	if (err == -ENOENT || err == -ENOTDIR)
 		return why_set(why, err,
@@ -363,14 +296,16 @@ static int write_slots(struct store *store, const char *name, unsigned slots,
 
 int store_write_superblock(struct store *store)
 {
-	if (exists(store, SUPERBLOCK_FILE))
+	if (store_has(store, SUPERBLOCK_FILE))
 		return write_slots(store, SUPERBLOCK_FILE, SLOTS, 0);
 
 	/* The name is what makes a directory a store, so it comes last. */
-	int err = write_slots(store, SUPERBLOCK_DRAFT_FILE, SLOTS, O_CREAT);
+	const char *draft = store_has(store, SUPERBLOCK_FIRST_FILE)
+				    ? SUPERBLOCK_FIRST_FILE
+				    : SUPERBLOCK_DRAFT_FILE;
+	int err = write_slots(store, draft, SLOTS, O_CREAT);
 	if (!err)
-		err = io_rename(store->dir_fd, SUPERBLOCK_DRAFT_FILE,
-				SUPERBLOCK_FILE);
+		err = io_rename(store->dir_fd, draft, SUPERBLOCK_FILE);
 	return err ? err : io_sync(store->dir_fd);
 }
 

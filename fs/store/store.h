@@ -11,6 +11,7 @@
 #define FS_STORE_STORE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "base/label.h"
 #include "base/log.h"
@@ -35,7 +36,8 @@ struct store {
 
 /*
  * Locks a missing or empty directory and gives it a new identity. It is no
- * store until store_write_superblock(), which the caller does last.
+ * store until store_write_superblock(), which the caller does last. What an
+ * earlier attempt left counts as empty. Refuses a place inside another store.
  */
 int store_create(const char *path, struct store **out, struct why *why);
 
@@ -51,6 +53,16 @@ int store_open(const char *path, const struct store_options *options,
 
 /* Whether a directory has a store's label. Takes no lock. */
 bool store_is_at(int dir_fd);
+bool store_peek(int dir_fd, struct label *out);
+
+/*
+ * How many bytes of an absolute, resolved path name the innermost store that
+ * it is, or is inside; 0 if there is none. Its end need not exist.
+ */
+size_t store_find_enclosing(const char *real_path);
+
+/* -EPERM if `fd` is on a network filesystem. `path` is for the message. */
+int store_refuse_network(int fd, const char *path, struct why *why);
 
 /* Frees the store for others. Accepts NULL. */
 void store_close(struct store *store);
