@@ -16,6 +16,7 @@ admin_dep = declare_dependency(
     'optimize.c',
     'page_map.c',
     'paths.c',
+    'place.c',
     'recompress.c',
     'repair.c',
     'repair_rebuild.c',

@@ -41,13 +41,15 @@ static struct node *current_dir(struct side *side)
 		       : &side->top;
 }
 
-/* Only a directory's owner may do this, and for others it is no failure. */
-static void restore_times(struct side *side)
+/* Only its owner may set a directory's times; for others that is no failure. */
+static void finish_changes(struct side *side)
 {
 	struct node *dir = current_dir(side);
 
 	if (side->dir_changed)
 		dir->ops->set(dir, &side->dir_before, SET_ATIME | SET_MTIME);
+	if (side->dir_changed && side->needs_flushes && !side->flush_err)
+		side->flush_err = dir->ops->flush(dir);
 	side->dir_changed = false;
 }
 
@@ -62,7 +64,7 @@ static bool leads_to(const char *here, size_t known, const char *path,
 /* Goes up to the last landing on the way to `path`. Gives its path's size. */
 static size_t climb(struct side *side, const char *path, size_t size)
 {
-	restore_times(side);
+	finish_changes(side);
 	node_close(&side->dir);
 	side->dir_levels = 0;
 	for (; side->landing_count; side->landing_count--) {
@@ -138,7 +140,7 @@ static int enter(struct side *side, const char *path, size_t size)
 	else if (known == size)
 		return 0;
 
-	restore_times(side);
+	finish_changes(side);
 	free(side->dir_path);
 	side->dir_path = strndup(path, size);
 
@@ -154,7 +156,7 @@ static int locate(struct side *side, const char *path, struct spot *out)
 	int err = enter(side, path, slash ? slash - path : 0);
 
 	if (!slash)
-		restore_times(side);
+		finish_changes(side);
 	*out = (struct spot){ current_dir(side), slash ? slash + 1 : "." };
 	return err;
 }
@@ -198,11 +200,55 @@ int side_remove(struct side *side, const char *path, mode_t type)
 	return err ? err : at.dir->ops->remove(at.dir, at.name, type);
 }
 
+static int narrow_once(struct node *top, const char *name, bool make,
+		       bool is_parent)
+{
+	const struct stat open_to_all = { .st_mode = 0755 };
+	struct node child;
+	struct stat found;
+	int err = top->ops->stat(top, name, &found);
+	bool is_new = err == -ENOENT && make;
+
+	if (is_new)
+		err = top->ops->make_directory(top, name);
+	else if (!err && !S_ISDIR(found.st_mode))
+		err = -ENOTDIR;
+	if (!err)
+		err = top->ops->open(top, name, S_IFDIR, &child);
+	if (err)
+		return err;
+
+	/* Closing the top itself would close what the whole side holds. */
+	struct node parent = *top;
+	*top = child;
+	node_close(&parent);
+	return is_new && is_parent ? top->ops->set(top, &open_to_all, SET_MODE)
+				   : 0;
+}
+
+int side_narrow(struct side *side, const char *path, bool make)
+{
+	int err = 0;
+
+	while (!err && *path) {
+		char name[NAME_BYTES_MAX + 1];
+		size_t size = strcspn(++path, "/");
+
+		err = meta_name_check(path, size);
+		if (err)
+			break;
+		*(char *)mempcpy(name, path, size) = '\0';
+		path += size;
+		err = narrow_once(&side->top, name, make, *path);
+	}
+	return err;
+}
+
 int side_sync(struct side *side)
 {
 	/* Whoever syncs is about to rely on names, so look them up afresh. */
 	return_to_top(side);
-	return side->top.ops->sync(side);
+	return side->flush_err ?: side->top.ops->sync(side);
 }
 
 const char *side_strerror(int err)
@@ -210,6 +256,12 @@ const char *side_strerror(int err)
 	switch (err) {
 	case -ESTALE:
 		return "it changed meanwhile";
+	case -ETXTBSY:
+		return "a program has it open for writing";
+	case -ENOLCK:
+		return "cannot tell whether a program is writing to it; that "
+		       "takes"
+		       " its owner or root, and a filesystem with leases";
 	case -EXDEV:
 		return "another filesystem is mounted there";
 	case -EDEADLK:

@@ -14,6 +14,7 @@
 #ifndef FS_ADMIN_SIDE_H
 #define FS_ADMIN_SIDE_H
 
+#include "base/host.h"
 #include "fs/core/files.h"
 
 /* An open file of any type. It is closed when zeroed. */
@@ -80,10 +81,14 @@ struct side_ops {
 	int (*remove)(const struct node *dir, const char *name, mode_t type);
 
 	int (*sync)(struct side *side);
-	/* After a sync: makes sure of one node, and has it read from disk. */
-	int (*settle)(const struct node *node);
-	/* Whether another program is known to have it open for writing. */
-	bool (*has_writer)(const struct node *node);
+	/* After a sync, or on a side that needs them: makes sure of one node.
+	 */
+	int (*flush)(const struct node *node);
+	/* Has what is durable of it read from the disk next time. */
+	void (*uncache)(const struct node *node);
+	/* -ETXTBSY if a program can write to it; -ENOLCK if there is no
+	 * telling. */
+	int (*check_writers)(const struct node *node);
 	/* Tries to have `wanted_bytes` free, and returns how many are. */
 	uint64_t (*make_room)(struct side *side, uint64_t wanted_bytes);
 	/* How much to read of one file at a time. */
@@ -110,17 +115,38 @@ struct side {
 	char *dir_path;
 	bool dir_changed;
 	struct stat dir_before;
+	const struct host_kind *host; /* NULL for a volume */
+	/* A sync covers only what was flushed. Directories are, on leaving. */
+	bool needs_flushes;
+	int flush_err;
 };
 
 /*
- * `store`, unless NULL, is never entered, and names this side's drafts.
+ * `store`, unless NULL, is borrowed, and is never entered.
  * The top of the tree may be reached through a symlink.
  */
 int side_open_host(const char *path, const struct store *store,
 		   struct side **out);
 
+/* These three are for a side from side_open_host(). */
+
+/* Where it has no store: one more directory that is never entered. */
+void side_host_avoid(struct side *side, const struct stat *dir);
+
+/* Fails as opening the top would, if it were a directory further down. */
+int side_host_check_top(struct side *side);
+
+/* Before any draft. The same `source` and store give the same name. */
+void side_host_name_drafts(struct side *side, const char *source);
+
 /* `volume` is borrowed. */
 int side_open_volume(struct volume *volume, struct side **out);
+
+/*
+ * Before any other use: has the directory at `path` be the top. If `make`, it
+ * and its parents may be missing.
+ */
+int side_narrow(struct side *side, const char *path, bool make);
 
 /* Does not sync. Accepts NULL. */
 void side_close(struct side *side);

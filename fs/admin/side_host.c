@@ -1,13 +1,13 @@
 /* A tree of the host as one side of a copy. */
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -17,13 +17,22 @@
 
 struct host {
 	struct side side; /* first, since side_close() frees it */
-	struct stat store;
+	struct host_kind kind;
+	struct stat avoided[2];
+	size_t avoided_count;
+	const uint8_t *hidden_uuid; /* the store's, if `avoided` can miss it */
+	uint32_t draft_id;
 	char draft_name[32];
 };
 
 static const struct host *host_of(const struct node *node)
 {
 	return CONTAINER_OF(node->side, struct host, side);
+}
+
+static struct host *host_behind(struct side *side)
+{
+	return CONTAINER_OF(side, struct host, side);
 }
 
 static ssize_t result(ssize_t returned)
@@ -73,6 +82,50 @@ static bool is_mountpoint(const struct node *node)
 	       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
+/* A lease for reading is refused while anyone can write to the file. */
+static int check_writers(int fd)
+{
+	/* A broken lease sends SIGIO, which kills. SIGURG is ignored. */
+	if (fcntl(fd, F_SETSIG, SIGURG) || fcntl(fd, F_SETLEASE, F_RDLCK))
+		return errno == EAGAIN ? -ETXTBSY : -ENOLCK;
+	fcntl(fd, F_SETLEASE, F_UNLCK);
+	return 0;
+}
+
+/* A lock does not pass through a view, in either direction. */
+static bool store_is_in_use(const struct node *dir)
+{
+	if (lock_is_held(dir->id))
+		return true;
+	if (host_of(dir)->kind.is_view)
+		return lock_looks_held(dir->id);
+
+	int fd = io_open(dir->id, LOCK_FILE, O_RDONLY);
+	if (fd < 0)
+		return false;
+
+	bool is_open = check_writers(fd) == -ETXTBSY;
+	close(fd);
+	return is_open;
+}
+
+static int check_directory(const struct node *dir)
+{
+	const struct host *host = host_of(dir);
+	struct label label;
+
+	for (size_t i = 0; i < host->avoided_count; i++)
+		if (stat_same_inode(&dir->stat, &host->avoided[i]))
+			return -EDEADLK;
+	if (!store_peek(dir->id, &label))
+		return 0;
+	if (host->hidden_uuid &&
+	    !memcmp(label.identity.uuid, host->hidden_uuid, UUID_BYTES))
+		return -EDEADLK;
+	/* A copy would be torn, and a move would take packs from its daemon. */
+	return store_is_in_use(dir) ? -EALREADY : 0;
+}
+
 static int check_opened(struct node *node, mode_t type)
 {
 	int err = host_refresh(node);
@@ -81,15 +134,10 @@ static int check_opened(struct node *node, mode_t type)
 		return err;
 	if ((node->stat.st_mode & S_IFMT) != type)
 		return -ESTALE;
-	if (stat_same_inode(&node->stat, &host_of(node)->store))
-		return -EDEADLK;
 	if (!S_ISDIR(type) ||
 	    stat_same_inode(&node->stat, &node->side->top.stat))
 		return 0;
-	if (is_mountpoint(node))
-		return -EXDEV;
-	/* A copy would be torn, and a move would take packs from its daemon. */
-	return store_is_at(node->id) && lock_is_held(node->id) ? -EALREADY : 0;
+	return check_directory(node) ?: is_mountpoint(node) ? -EXDEV : 0;
 }
 
 static int open_as(const struct node *dir, const char *name, mode_t type,
@@ -311,43 +359,30 @@ static int host_remove(const struct node *dir, const char *name, mode_t type)
 			     : io_remove(dir->id, name);
 }
 
-static int host_settle(const struct node *node)
+static int host_flush(const struct node *node)
 {
 	if (node->unreadable)
 		return 0;
 	/* Some filesystems have no fsync for directories. */
 	if (fsync(node->id) && (errno != EINVAL || S_ISREG(node->stat.st_mode)))
 		return -errno;
-	posix_fadvise(node->id, 0, 0, POSIX_FADV_DONTNEED);
 	return 0;
+}
+
+static void host_uncache(const struct node *node)
+{
+	posix_fadvise(node->id, 0, 0, POSIX_FADV_DONTNEED);
 }
 
 static int host_sync(struct side *side)
 {
 	/* Only the second reaches a FUSE daemon. */
-	return syncfs(side->top.id) ? -errno : host_settle(&side->top);
+	return syncfs(side->top.id) ? -errno : host_flush(&side->top);
 }
 
-/* These refuse a lease whenever the server has not given them one. */
-static bool leases_prove_nothing(int fd)
+static int host_check_writers(const struct node *node)
 {
-	struct statfs host = { 0 };
-
-	fstatfs(fd, &host);
-	return host.f_type == NFS_SUPER_MAGIC ||
-	       (uint32_t)host.f_type == CIFS_SUPER_MAGIC ||
-	       (uint32_t)host.f_type == SMB2_SUPER_MAGIC;
-}
-
-static bool host_has_writer(const struct node *node)
-{
-	/* A broken lease sends SIGIO, which kills. SIGURG is ignored. */
-	if (!S_ISREG(node->stat.st_mode) || fcntl(node->id, F_SETSIG, SIGURG))
-		return false;
-	if (fcntl(node->id, F_SETLEASE, F_RDLCK))
-		return errno == EAGAIN && !leases_prove_nothing(node->id);
-	fcntl(node->id, F_SETLEASE, F_UNLCK);
-	return false;
+	return S_ISREG(node->stat.st_mode) ? check_writers(node->id) : 0;
 }
 
 static uint64_t host_make_room(struct side *side, uint64_t wanted_bytes)
@@ -385,11 +420,51 @@ static const struct side_ops host_ops = {
 	.link = host_link,
 	.remove = host_remove,
 	.sync = host_sync,
-	.settle = host_settle,
-	.has_writer = host_has_writer,
+	.flush = host_flush,
+	.uncache = host_uncache,
+	.check_writers = host_check_writers,
 	.make_room = host_make_room,
 	.chunk_pages = host_chunk_pages,
 };
+
+void side_host_avoid(struct side *side, const struct stat *dir)
+{
+	struct host *host = host_behind(side);
+
+	assert(host->avoided_count < ARRAY_COUNT(host->avoided));
+	host->avoided[host->avoided_count++] = *dir;
+}
+
+int side_host_check_top(struct side *side)
+{
+	return check_directory(&side->top);
+}
+
+void side_host_name_drafts(struct side *side, const char *source)
+{
+	struct host *host = host_behind(side);
+
+	snprintf(host->draft_name, sizeof(host->draft_name),
+		 ".pleatfs-draft-%08x",
+		 crc32c(host->draft_id, source, strlen(source)));
+}
+
+static int avoid_store(struct host *host, const struct store *store)
+{
+	struct host_kind kind;
+	struct stat status;
+
+	if (fstat(store->dir_fd, &status))
+		return -errno;
+	side_host_avoid(&host->side, &status);
+	if (store->packs_fd >= 0 && !fstat(store->packs_fd, &status))
+		side_host_avoid(&host->side, &status);
+	host_identify(store->dir_fd, &kind);
+	if (kind.is_view || host->kind.is_view)
+		host->hidden_uuid = store->label.identity.uuid;
+	host->draft_id = crc32c(0, store->label.identity.uuid, UUID_BYTES);
+	return 0;
+}
 
 int side_open_host(const char *path, const struct store *store,
 		   struct side **out)
@@ -407,12 +482,13 @@ int side_open_host(const char *path, const struct store *store,
 	};
 	int err = top->id < 0 ? -errno : host_refresh(top);
 
-	if (!err && store) {
-		snprintf(host->draft_name, sizeof(host->draft_name),
-			 ".pleatfs-draft-%08x",
-			 crc32c(0, store->label.identity.uuid, UUID_BYTES));
-		err = result(fstat(store->dir_fd, &host->store));
-	}
+	if (!err)
+		host_identify(top->id, &host->kind);
+	host->side.host = &host->kind;
+	/* Any one fsync is a commit of everything for a mount of ours. */
+	host->side.needs_flushes = host->kind.is_fuse && !host->kind.is_pleatfs;
+	if (!err && store)
+		err = avoid_store(host, store);
 	if (err)
 		side_close(&host->side);
 	else

@@ -228,15 +228,22 @@ static int stored_sync(struct side *side)
 	return volume_sync(outer(side)->volume);
 }
 
+/* A sync has left nothing out. */
+static int stored_flush(const struct node *node)
+{
+	(void)node;
+	return 0;
+}
+
 /* Drops the packs written since the last time from the host's cache. */
-static int stored_settle(const struct node *node)
+static void stored_uncache(const struct node *node)
 {
 	struct volume_side *side = outer(node->side);
 	int packs_fd = volume_store(side->volume)->packs_fd;
 	struct volume_status status;
 
 	if (side->settled)
-		return 0;
+		return;
 	volume_get_status(side->volume, &status);
 	for (uint64_t id = side->cached_pack;
 	     id < status.counters.of[COUNTER_NEXT_PACK]; id++) {
@@ -249,14 +256,13 @@ static int stored_settle(const struct node *node)
 	}
 	side->cached_pack = status.counters.of[COUNTER_OPEN_PACK];
 	side->settled = true;
-	return 0;
 }
 
 /* Nobody else has the store. */
-static bool stored_has_writer(const struct node *node)
+static int stored_check_writers(const struct node *node)
 {
 	(void)node;
-	return false;
+	return 0;
 }
 
 static uint64_t free_bytes(struct volume *volume)
@@ -300,8 +306,9 @@ static const struct side_ops stored_ops = {
 	.link = stored_link,
 	.remove = stored_remove,
 	.sync = stored_sync,
-	.settle = stored_settle,
-	.has_writer = stored_has_writer,
+	.flush = stored_flush,
+	.uncache = stored_uncache,
+	.check_writers = stored_check_writers,
 	.make_room = stored_make_room,
 	.chunk_pages = stored_chunk_pages,
 };

@@ -6,8 +6,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "fs/admin/mounts.h"
+#include "fs/admin/place.h"
 #include "fs/admin/transfer_state.h"
+
+struct ends {
+	struct place place;    /* of the operand that names the store */
+	struct volume *volume; /* NULL if a mount stands for the store */
+	struct side *stored, *host;
+};
 
 /* The directory itself, or the one that it would be made in. */
 static int open_nearest(const char *path)
@@ -52,167 +58,260 @@ static int refuse_inside(const char *inner, const char *outer, struct why *why)
 		       outer);
 }
 
-struct mistaken {
-	char *path;
-	struct why *why;
-};
-
-static int refuse_if_mounted_at(void *arg, const struct mntent *mount)
+static int cannot_open(const char *path, int err, struct why *why)
 {
-	const struct mistaken *mistaken = arg;
-
-	if (strcmp(mount->mnt_dir, mistaken->path) != 0)
-		return 0;
-	return why_set(mistaken->why, -EINVAL,
-		       "%s is where the store %s is mounted; use 'cp -a', or"
-		       " unmount it and name the store",
-		       mount->mnt_dir, mount->mnt_fsname);
-}
-
-static int refuse_mountpoint(const char *store_path, struct why *why)
-{
-	struct mistaken mistaken = { realpath(store_path, NULL), why };
-	int err = mistaken.path ? mounts_each(refuse_if_mounted_at, &mistaken)
-				: 0;
-
-	free(mistaken.path);
-	return err;
-}
-
-static int open_host(const char *path, const struct store *store,
-		     struct side **out, struct why *why)
-{
-	int err = side_open_host(path, store, out);
-
 	return err ? why_set(why, err, "cannot open %s: %s", path,
-			     strerror(-err))
+			     side_strerror(err))
 		   : 0;
 }
 
-static int open_volume(const char *path, struct volume *volume,
-		       struct side **out, struct why *why)
+/*
+ * SOURCE and DEST are plain directories. Among a store's own files, one would
+ * be taken apart and the other would be left out of every copy of that store.
+ */
+static int check_plain(const char *path, bool *is_store_out, struct why *why)
 {
-	int err = side_open_volume(volume, out);
+	struct place place;
+	int err = cannot_open(path, place_find(path, &place), why);
 
-	return err ? why_set(why, err, "cannot read %s: %s", path,
-			     strerror(-err))
-		   : 0;
+	*is_store_out = place.kind == PLACE_STORE;
+	if (err || !*is_store_out || !place.inner[0])
+		return err;
+	return why_set(why, -EINVAL,
+		       "%s is inside the store %s; choose a place outside it",
+		       path, place.root);
 }
 
-static int close_all(int err, struct side *from, struct side *to,
-		     struct volume *volume, struct why *why)
+static int open_host(const char *path, struct ends *ends, struct why *why)
 {
-	side_close(from);
-	side_close(to);
+	const struct store *store =
+		ends->volume ? volume_store(ends->volume) : NULL;
+	int err = side_open_host(path, store, &ends->host);
 
-	int close_err = volume_close(volume);
+	return cannot_open(path, err ?: side_host_check_top(ends->host), why);
+}
+
+static int open_stored(struct ends *ends, const char *typed, bool make,
+		       struct why *why)
+{
+	const struct place *place = &ends->place;
+	int err = ends->volume
+			  ? side_open_volume(ends->volume, &ends->stored)
+			  : side_open_host(place->root, NULL, &ends->stored);
+
+	if (!err)
+		err = side_narrow(ends->stored, place->inner, make);
+	return cannot_open(typed, err, why);
+}
+
+/* Two commands with one source would use the same name for their drafts. */
+static int claim_destination(struct side *to, const char *typed,
+			     const char *source, struct why *why)
+{
+	side_host_name_drafts(to, source);
+	if (flock(to->top.id, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return why_set(why, -EBUSY, "%s is in use by another command",
+			       typed);
+	return 0;
+}
+
+/* A bind mount can hide from is_inside() that one end holds the other. */
+static void keep_apart(const struct ends *ends)
+{
+	if (ends->volume)
+		return;
+	side_host_avoid(ends->host, &ends->stored->top.stat);
+	side_host_avoid(ends->stored, &ends->host->top.stat);
+}
+
+static int close_ends(int err, struct ends *ends, struct why *why)
+{
+	side_close(ends->host);
+	side_close(ends->stored);
+
+	int close_err = ends->volume ? volume_close(ends->volume) : 0;
 	if (err || !close_err)
 		return err;
 	return why_set(why, close_err, "cannot close the store: %s",
 		       strerror(-close_err));
 }
 
-static int check_import(const struct transfer_request *request, struct why *why)
+static int check_source(const struct transfer_request *request,
+			const struct place *to, struct why *why)
 {
 	struct side *source = NULL;
-	struct codec *codec = NULL;
-	int err = open_host(request->from, NULL, &source, why);
+	bool is_store = false;
+	int err = side_open_host(request->from, NULL, &source);
 
+	side_close(source);
+	if (err)
+		return cannot_open(request->from, err, why);
+	err = refuse_inside(to->root, request->from, why);
+	if (!err && (to->kind != PLACE_MOUNT || !to->inner[0]))
+		err = refuse_inside(request->from, to->root, why);
 	if (!err)
-		err = refuse_inside(request->to, request->from, why);
-	if (!err)
-		err = refuse_inside(request->from, request->to, why);
+		err = check_plain(request->from, &is_store, why);
 	/* With the operands swapped, a move would take the store apart. */
-	if (!err && store_is_at(source->top.id))
+	if (!err && is_store)
 		err = why_set(
 			why, -EINVAL,
 			"%s is itself a store; 'pleatfs export' copies its"
 			" files out",
 			request->from);
-	side_close(source);
-	if (!err)
-		err = refuse_mountpoint(request->to, why);
-	/* A missing GPU should not leave a new store behind. */
-	if (!err && access(request->to, F_OK))
-		err = codec_open(&request->codec, &codec, why);
-	codec_close(codec);
+	return err;
+}
+
+/* Before the store is made, so that a refusal leaves nothing behind. */
+static int check_store_host(const struct transfer_request *request,
+			    const struct place *to, struct why *why)
+{
+	struct host_kind host;
+	int fd = open_nearest(to->root), err = 0;
+
+	if (fd < 0)
+		return 0;
+	host_identify(fd, &host);
+	if (!request->allow_network)
+		err = store_refuse_network(fd, to->root, why);
+	close(fd);
+	if (!err && host.backing[0] && is_inside(host.backing, request->from))
+		err = why_set(why, -EINVAL,
+			      "%s is kept in %s, which is inside %s; choose a"
+			      " place outside it",
+			      request->to, host.backing, request->from);
 	return err;
 }
 
 static int open_or_create(const struct transfer_request *request,
-			  struct volume **out, struct why *why)
+			  struct ends *ends, struct why *why)
 {
 	const struct volume_options options = {
-		.store = { .purpose = "import", .refuse_network = true },
+		.store = { .purpose = "import",
+			   .refuse_network = !request->allow_network },
 		.codec = request->codec,
 	};
-	int err = volume_open(request->to, &options, out, why);
+	const char *path = ends->place.root;
+	struct codec *codec = NULL;
+	/* A missing GPU should not leave a new store behind. */
+	int err = access(path, F_OK) ? codec_open(&request->codec, &codec, why)
+				     : 0;
 
+	codec_close(codec);
+	if (err)
+		return err;
+	err = volume_open(path, &options, &ends->volume, why);
 	if (err != -ENOENT && err != -EMEDIUMTYPE)
 		return err;
-	err = volume_create(request->to, why);
-	return err ?: volume_open(request->to, &options, out, why);
+	err = volume_create(path, why);
+	return err ?: volume_open(path, &options, &ends->volume, why);
+}
+
+static int open_import(const struct transfer_request *request,
+		       struct ends *ends, struct why *why)
+{
+	const struct place *to = &ends->place;
+	int err = check_source(request, to, why);
+
+	if (!err)
+		err = check_store_host(request, to, why);
+	if (!err && to->kind != PLACE_MOUNT)
+		err = open_or_create(request, ends, why);
+	if (!err)
+		err = open_host(request->from, ends, why);
+	if (!err)
+		err = open_stored(ends, request->to, true, why);
+	if (err || ends->volume)
+		return err;
+
+	char source[PATH_MAX];
+	return claim_destination(
+		ends->stored, request->to,
+		realpath(request->from, source) ?: request->from, why);
 }
 
 int transfer_import(const struct transfer_request *request, json_t **result_out,
 		    struct why *why)
 {
-	struct side *from = NULL, *to = NULL;
-	struct volume *volume = NULL;
-	int err = check_import(request, why);
+	struct ends ends = { 0 };
+	int err = cannot_open(request->to, place_find(request->to, &ends.place),
+			      why);
 
 	if (!err)
-		err = open_or_create(request, &volume, why);
-	if (err)
-		return err;
-	err = open_host(request->from, volume_store(volume), &from, why);
-	if (!err)
-		err = open_volume(request->to, volume, &to, why);
-	if (!err)
-		err = transfer_run(request, from, to, result_out, why);
-	return close_all(err, from, to, volume, why);
+		err = open_import(request, &ends, why);
+	if (!err) {
+		keep_apart(&ends);
+		err = transfer_run(request, ends.host, ends.stored, result_out,
+				   why);
+	}
+	return close_ends(err, &ends, why);
 }
 
-static int open_destination(const char *path, const struct store *store,
-			    struct side **out, struct why *why)
+static int check_destination(const char *path, struct ends *ends,
+			     struct why *why)
 {
-	int err = refuse_inside(path, store->path, why);
+	struct stat status;
+	bool is_store = false;
+	int err = refuse_inside(path, ends->place.root, why);
 
-	if (!err && mkdir(path, 0700) && errno != EEXIST)
-		err = why_set(why, -errno, "cannot make %s: %m", path);
 	if (!err)
-		err = open_host(path, store, out, why);
-	/* Two exports of one store would use the same name for their drafts. */
-	if (!err && flock((*out)->top.id, LOCK_EX | LOCK_NB) &&
-	    errno == EWOULDBLOCK)
-		err = why_set(why, -EBUSY, "%s is in use by another command",
-			      path);
-	return err;
+		err = check_plain(path, &is_store, why);
+	/* What is exported may be a store, which an earlier run half made. */
+	if (err || !is_store ||
+	    !side_stat(ends->stored, "/" SUPERBLOCK_FILE, &status))
+		return err;
+	return why_set(why, -EINVAL,
+		       "%s is itself a store; 'pleatfs import' copies files"
+		       " into it",
+		       path);
+}
+
+static int open_export(const struct transfer_request *request,
+		       struct ends *ends, struct why *why)
+{
+	const struct volume_options options = {
+		.store = { .purpose = "export",
+			   .read_only = !request->move,
+			   .refuse_network = !request->allow_network,
+			   .salvage = !request->move },
+		.codec = request->codec,
+	};
+	const struct place *from = &ends->place;
+	int err = 0;
+
+	if (from->kind != PLACE_MOUNT)
+		err = volume_open(from->root, &options, &ends->volume, why);
+	if (!err)
+		err = open_stored(ends, request->from, false, why);
+	if (!err)
+		err = check_destination(request->to, ends, why);
+	if (!err && mkdir(request->to, 0700) && errno != EEXIST)
+		err = why_set(why, -errno, "cannot make %s: %m", request->to);
+	if (!err)
+		err = open_host(request->to, ends, why);
+	if (err)
+		return err;
+
+	char source[PATH_MAX];
+	return claim_destination(ends->host, request->to,
+				 ends->volume ? from->inner
+					      : realpath(from->root, source)
+							?: from->root,
+				 why);
 }
 
 int transfer_export(const struct transfer_request *request, json_t **result_out,
 		    struct why *why)
 {
-	const struct volume_options options = {
-		.store = { .purpose = "export",
-			   .read_only = !request->move,
-			   .refuse_network = true,
-			   .salvage = !request->move },
-		.codec = request->codec,
-	};
-	struct side *from = NULL, *to = NULL;
-	struct volume *volume = NULL;
-	int err = refuse_mountpoint(request->from, why);
+	struct ends ends = { 0 };
+	int err = cannot_open(request->from,
+			      place_find(request->from, &ends.place), why);
 
 	if (!err)
-		err = volume_open(request->from, &options, &volume, why);
-	if (err)
-		return err;
-	err = open_volume(request->from, volume, &from, why);
-	if (!err)
-		err = open_destination(request->to, volume_store(volume), &to,
-				       why);
-	if (!err)
-		err = transfer_run(request, from, to, result_out, why);
-	return close_all(err, from, to, volume, why);
+		err = open_export(request, &ends, why);
+	if (!err) {
+		keep_apart(&ends);
+		err = transfer_run(request, ends.stored, ends.host, result_out,
+				   why);
+	}
+	return close_ends(err, &ends, why);
 }

@@ -1,6 +1,7 @@
 /*
- * Copies or moves a tree between the host and a store that is not mounted.
- * Run again, it finishes what an earlier run left.
+ * Copies or moves a tree between the host and a directory of a store, which is
+ * reached directly or through its mount. Run again, it finishes what an earlier
+ * run left.
  *
  * Invariants:
  *   T1  A file gets its name only once it is complete, or else is listed as
@@ -9,6 +10,10 @@
  *       of the file, has been read back, and the source has not changed.
  *   T3  A newer file is never replaced. A move replaces only a file that holds
  *       nothing but part of the source, since the rest may have no other copy.
+ *   T4  A file that is there already counts as copied only by its bytes. After
+ *       a power cut, a file can have its name, size and time, and hold zeros.
+ *   T5  Where the checks of T2 can be deceived, a move only copies, and says
+ *       why.
  */
 #ifndef FS_ADMIN_TRANSFER_H
 #define FS_ADMIN_TRANSFER_H
@@ -17,7 +22,7 @@
 
 struct transfer_request {
 	const char *from, *to; /* as typed */
-	bool move;
+	bool move, allow_network;
 	struct codec_options codec;
 	struct job_progress *progress;
 };

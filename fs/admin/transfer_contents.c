@@ -145,7 +145,8 @@ static int compare_spans(const struct span *from, const struct span *to)
 	if (!memcmp(from->bytes, to->bytes, to->size))
 		return is_damaged(from) ? LIKENESS_PART : LIKENESS_SAME;
 	for (size_t i = 0; i < to->size; i++)
-		if (to->bytes[i] && to->bytes[i] != from->bytes[i])
+		if (to->bytes[i] && to->bytes[i] != from->bytes[i] &&
+		    !from->damaged[i / PAGE_BYTES])
 			return LIKENESS_OTHER;
 	return LIKENESS_PART;
 }

@@ -6,9 +6,13 @@ static int compare_with(struct transfer *transfer, const struct item *item,
 {
 	struct end found = { 0 };
 	int err = side_open(transfer->sides[TO], path, type, &found.node);
-	int likeness =
-		err ?: contents_compare(transfer, &item->ends[FROM], &found);
 
+	if (err)
+		return err;
+	/* After a failed write, the cache has bytes that the disk lacks. */
+	found.node.ops->uncache(&found.node);
+
+	int likeness = contents_compare(transfer, &item->ends[FROM], &found);
 	node_close(&found.node);
 	return likeness;
 }
@@ -28,14 +32,19 @@ static enum verdict judge_existing(struct transfer *transfer,
 			      " this name");
 		return VERDICT_LEAVE;
 	}
-	if (!transfer->move && !is_newer && both_regular)
-		return stat_same_version(source, found) ? VERDICT_KEEP
-							: VERDICT_REPLACE;
+	/* T4: the same size and time say nothing about which one is whole. */
+	bool is_outdated = !transfer->asked_to_move && !is_newer &&
+			   !(both_regular && stat_same_version(source, found));
+	if (is_outdated && both_regular)
+		return VERDICT_REPLACE;
 
 	int likeness = compare_with(transfer, item, path, found->st_mode);
 	if (likeness == LIKENESS_SAME)
 		return VERDICT_KEEP;
-	if (!is_newer && (!transfer->move || likeness == LIKENESS_PART))
+	if (is_outdated || (!is_newer && likeness == LIKENESS_PART))
+		return VERDICT_REPLACE;
+	/* Such as a copy with a damaged page, which the source can mend. */
+	if (likeness < 0 && !transfer->asked_to_move && !is_newer)
 		return VERDICT_REPLACE;
 	if (likeness < 0)
 		transfer_fail(transfer, path,
@@ -156,10 +165,14 @@ static void keep_copy(struct transfer *transfer, struct item *item)
 {
 	const struct node *source = &item->ends[FROM].node;
 	struct node *copy = &item->ends[TO].node;
+	struct side *side = transfer->sides[TO];
 	const char *path = item->names->path;
-	int err = side_open(transfer->sides[TO], path, source->stat.st_mode,
-			    copy);
+	struct spot at;
+	/* The run that gave it its name may not have lived to flush that. */
+	int err = side->needs_flushes ? side_reach(side, path, &at) : 0;
 
+	if (!err)
+		err = side_open(side, path, source->stat.st_mode, copy);
 	if (err) {
 		transfer_fail(transfer, path, "not copied", err);
 		return;
@@ -205,6 +218,16 @@ static void note_change(struct transfer *transfer, const struct item *item)
 			      "it changed while it was copied; run this again");
 }
 
+static void flush_copy(struct transfer *transfer, const struct item *item)
+{
+	const struct node *copy = &item->ends[TO].node;
+	int err = copy->side->needs_flushes ? copy->ops->flush(copy) : 0;
+
+	if (err)
+		transfer_fail(transfer, item->names->path,
+			      "cannot make the copy durable", err);
+}
+
 static void copy_item(struct transfer *transfer, struct item *item)
 {
 	struct node *copy = &item->ends[TO].node;
@@ -218,8 +241,10 @@ static void copy_item(struct transfer *transfer, struct item *item)
 		return;
 	for (struct name *name = item->names->next; name; name = name->next)
 		link_copy(transfer, item, name->path);
-	if (!transfer->move)
+	if (!transfer->move) {
 		note_change(transfer, item);
+		flush_copy(transfer, item);
+	}
 	item->complete = transfer->setbacks == setbacks;
 	item->copy = copy->stat;
 	node_close(copy);

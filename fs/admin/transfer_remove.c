@@ -7,7 +7,11 @@ static int open_copy(struct transfer *transfer, struct item *item)
 	int err = side_open(transfer->sides[TO], item->names->path,
 			    item->copy.st_mode, copy);
 
-	return err ?: copy->ops->settle(copy);
+	if (!err)
+		err = copy->ops->flush(copy);
+	if (!err)
+		copy->ops->uncache(copy);
+	return err;
 }
 
 static void leave(struct item *item)
@@ -49,20 +53,20 @@ static void withdraw(struct transfer *transfer, const struct item *item)
 			side_remove(transfer->sides[TO], name->path, S_IFREG);
 }
 
-/* Why the source must stay as it is, or NULL. */
-static const char *source_objection(struct transfer *transfer,
-				    const struct item *item)
+/* 0, or why the source must stay as it is. */
+static int check_source(struct transfer *transfer, const struct item *item)
 {
 	const struct node *source = &item->ends[FROM].node;
 	struct node now = *source;
+	int err = source->ops->check_writers(source);
 
-	if (source->ops->has_writer(source))
-		return "a program has it open for writing";
+	if (err)
+		return err;
 	if (now.ops->refresh(&now) ||
 	    compare_times(now.stat.st_ctim, source->stat.st_ctim) ||
 	    !all_name_file(transfer->sides[FROM], item->names, &source->stat))
-		return side_strerror(-ESTALE);
-	return NULL;
+		return -ESTALE;
+	return 0;
 }
 
 static const char *objection(struct transfer *transfer, const struct item *item)
@@ -70,10 +74,10 @@ static const char *objection(struct transfer *transfer, const struct item *item)
 	int likeness =
 		contents_compare(transfer, &item->ends[FROM], &item->ends[TO]);
 	/* After the comparison, which can take long. */
-	const char *reason = source_objection(transfer, item);
+	int err = check_source(transfer, item);
 
-	if (reason)
-		return reason;
+	if (err)
+		return side_strerror(err);
 	if (likeness < 0)
 		return side_strerror(likeness);
 	if (likeness != LIKENESS_SAME)
@@ -110,14 +114,19 @@ static void remove_source(struct transfer *transfer, const struct item *item)
 static void prepare(struct transfer *transfer, struct item *item)
 {
 	/* A write through an old mapping need not change the file's times. */
-	const char *reason = source_objection(transfer, item);
+	int err = check_source(transfer, item);
 
-	if (reason) {
-		refuse(transfer, item, reason);
+	if (err == -ENOLCK) {
+		transfer_fail(transfer, item->names->path,
+			      "copied, but not removed", err);
+		leave(item);
 		return;
 	}
-
-	int err = open_copy(transfer, item);
+	if (err) {
+		refuse(transfer, item, side_strerror(err));
+		return;
+	}
+	err = open_copy(transfer, item);
 	if (err) {
 		transfer_fail(transfer, item->names->path,
 			      "not moved: cannot read the copy back", err);

@@ -182,6 +182,38 @@ static void end_move(struct pass *pass)
 		make_room(transfer->sides[FROM], UINT64_MAX);
 }
 
+/* T5 */
+static bool hides_writers(const struct side *side)
+{
+	return side->host && side->host->is_view;
+}
+
+/* Its daemon may answer an fsync, and the reading back, from a cache. */
+static bool hides_durability(const struct side *side)
+{
+	return hides_writers(side) && side->host->is_fuse;
+}
+
+static void note_only_copying(struct transfer *transfer)
+{
+	const struct side *from = transfer->sides[FROM];
+
+	if (hides_writers(from))
+		transfer_note(transfer, "",
+			      "nothing was removed: the source is on"
+			      " %s, which can hide that a file is in use or has"
+			      " changed;"
+			      " check the copy before you remove it yourself",
+			      from->host->type);
+	else
+		transfer_note(transfer, "",
+			      "nothing was removed: the destination"
+			      " is on %s, which can hide that a copy is not yet"
+			      " durable;"
+			      " check it before you remove the source yourself",
+			      transfer->sides[TO]->host->type);
+}
+
 static void run_pass(struct transfer *transfer)
 {
 	struct pass pass = { transfer, .files_max = batch_files_max() };
@@ -238,6 +270,8 @@ static void run_passes(struct transfer *transfer)
 		run_pass(transfer);
 	} while (!transfer->err && transfer->unfitting &&
 		 transfer->removed_files > removed_before);
+	if (transfer->asked_to_move && !transfer->move)
+		note_only_copying(transfer);
 	if (!transfer->err && transfer->unfitting)
 		transfer->err = why_set(transfer->why, transfer->full_err, "%s",
 					transfer->full_why.text);
@@ -252,7 +286,9 @@ int transfer_run(const struct transfer_request *request, struct side *from,
 		return why_set(why, -ENOMEM, "out of memory");
 	transfer->sides[FROM] = from;
 	transfer->sides[TO] = to;
-	transfer->move = request->move;
+	transfer->asked_to_move = request->move;
+	transfer->move =
+		request->move && !hides_writers(from) && !hides_durability(to);
 	transfer->progress = request->progress;
 	transfer->why = why;
 	transfer->problems = json_array();

@@ -57,7 +57,8 @@ struct buffers {
 struct transfer {
 	struct buffers buffers[2];
 	struct side *sides[2];
-	bool move;
+	bool asked_to_move;
+	bool move; /* and by T5 it may */
 	struct job_progress *progress;
 
 	struct tree linked;

@@ -10,7 +10,9 @@ const struct command command_export = {
 	.name = "export",
 	.arguments = "[OPTIONS] STORE DEST",
 	.summary = "Copy a store's files out to a directory, with no mount.",
-	.help = "DEST is made if it is missing. Whatever is damaged or cannot "
+	.help = "STORE may be a path inside a store or a mount, for that "
+		"directory alone.\n"
+		"DEST is made if it is missing. Whatever is damaged or cannot "
 		"be kept is listed,\n"
 		"and the status is then 1. After an interruption, run it again "
 		"to finish.\n\n" MOVING_OPTIONS_HELP "Example:\n"

@@ -10,8 +10,10 @@ const struct command command_import = {
 	.name = "import",
 	.arguments = "[OPTIONS] SOURCE STORE",
 	.summary = "Copy a directory's contents into a store, with no mount.",
-	.help = "STORE is made if it is missing or empty. Whatever cannot be "
-		"kept is listed,\n"
+	.help = "STORE is made if it is missing or empty. A path inside a "
+		"store or a mount\n"
+		"means that directory of the store. Whatever cannot be kept is "
+		"listed,\n"
 		"and the status is then 1. After an interruption, run it again "
 		"to finish.\n\n" MOVING_OPTIONS_HELP "Example:\n"
 		"  pleatfs import ~/data ~/data.pleatfs\n",

@@ -12,6 +12,7 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 	static const struct option options[] = {
 		{ "remove-source-files", no_argument, NULL, 'r' },
 		{ "accel", required_argument, NULL, 'a' },
+		{ "allow-network", no_argument, NULL, 'n' },
 		{ "json", no_argument, NULL, 'j' },
 		{ 0 },
 	};
@@ -21,6 +22,8 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 	while ((option = cli_option(argc, argv, ":", options)) != -1) {
 		if (option == 'r')
 			request->move = true;
+		else if (option == 'n')
+			request->allow_network = true;
 		else if (option == 'j')
 			*json_out = true;
 		else if (option != 'a')

@@ -12,6 +12,7 @@
 	"needed\n"                                                             \
 	"  --accel DEVICE         auto (the default), cpu, cuda[:N] or "       \
 	"webgpu\n"                                                             \
+	"  --allow-network        write to a store on a network filesystem\n"  \
 	"  --json                 print JSON\n\n"
 
 /* Returns the exit status. */

@@ -5,3 +5,5 @@ executable('pleatfs-faulty', 'faults.c', 'sectors.c',
   dependencies: cli_deps)
 
 shared_module('hollow', 'hollow.c', name_prefix: '', override_options: ['b_sanitize=none'])
+
+executable('kill-at', 'kill_at.c', dependencies: base_dep)

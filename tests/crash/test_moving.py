@@ -187,6 +187,29 @@ def test_the_destination_loses_power_and_the_source_does_not(source, store_on_di
 
 
 @pytest.mark.root
+def test_an_export_that_lost_power_is_mended_by_the_next(store_on_disk, faults, work):
+    store, source = store_on_disk(100 * MIB), work / "source"
+    disk, out = store.disk, store.disk.top / "out"
+    source.mkdir()
+    for number in range(200):
+        (source / f"{number:03}").write_bytes(noise(90_000, number).ljust(100_000, b"\0")
+                                              if number % 2 else noise(100_000, number))
+    store.path = shutil.move(store.path, work / "moved")
+    bring_in(store, source)
+    faults.only = b"draft"
+    faults.die(["write"], 100)
+    store.command("export", store.path, out, status=-signal.SIGKILL)
+    faults.stop()
+    # Syncing any other file commits the journal, with the names and without the bytes.
+    shell("touch ballast; sync ballast", cwd=disk.top)
+    disk.cut_power()
+    disk.restart()
+    assert any(path.read_bytes() == bytes(100_000) for path in out.iterdir())
+    take_out(store, out)
+    assert_same_tree(out, source)
+
+
+@pytest.mark.root
 def test_a_move_on_a_disk_that_is_nearly_full(store_on_disk):
     store = store_on_disk(200 * MIB)
     disk, source, text = store.disk, store.disk.top / "source", prose(MIB // 4)

@@ -11,17 +11,6 @@ from harness.moving import MOVE, bring_in, make_rich_tree, reasons, take_out
 from harness.trees import assert_same_tree, noise, prose, snapshot
 
 
-@pytest.fixture
-def source(work):
-    (work / "source").mkdir()
-    return work / "source"
-
-
-@pytest.fixture
-def out(work):
-    return work / "out"
-
-
 def write(path, content, mtime):
     path.write_bytes(content)
     os.utime(path, (mtime, mtime))
@@ -117,8 +106,6 @@ def test_other_refusals_make_nothing(work, source, store, out):
         assert "quantum" in refusal(*args, "--accel", "quantum", status=2)
     store.mount()
     assert "mount" in refusal("export", store.path, out)
-    for args in ["import", source, f"{store.mnt}/"], ["export", store.mnt, out]:
-        assert f"the store {store.path} is mounted" in refusal(*args)
     assert not out.exists() and os.listdir(source) == ["f"] and not os.listdir(store.mnt)
 
 
@@ -152,6 +139,51 @@ def test_a_move_replaces_nothing_that_has_no_other_copy(source, store, out):
     (out / "other").unlink()
     take_out(store, out, MOVE)
     assert_same_tree(out, source)
+
+
+def test_the_same_size_and_time_are_not_taken_for_the_same_bytes(source, store, out):
+    for name in "torn", "edited":
+        write(source / name, b"0123456789", 100)
+    bring_in(store, source)
+    out.mkdir()
+    write(out / "torn", bytes(10), 100)
+    write(out / "edited", b"01234x6789", 100)
+    # The wrong way round, a torn file must not replace the whole one.
+    assert sorted(reasons(bring_in(store, out, status=1))) == ["/edited", "/torn"]
+    assert list(reasons(take_out(store, out, status=1))) == ["/edited"]
+    assert (out / "torn").read_bytes() == b"0123456789"
+    assert (out / "edited").read_bytes() == b"01234x6789"
+
+
+def test_a_second_import_mends_what_the_store_holds_wrongly(source, store, out):
+    write(source / "torn", bytes(10), 100)
+    write(source / "damaged", noise(100), 100)
+    bring_in(store, source)
+    store.flip(noise(100))
+    write(source / "torn", b"0123456789", 100)
+    assert bring_in(store, source)["copied_files"] == 2
+    take_out(store, out)
+    assert_same_tree(out, source)
+
+
+def test_a_second_export_reports_damage_and_keeps_the_good_copy(source, store, out):
+    write(source / "f", noise(100), 100)
+    bring_in(store, source)
+    take_out(store, out)
+    store.flip(noise(100))
+    assert take_out(store, out, status=1)["damaged"] == [{"path": "/f", "offset": 0, "length": 100}]
+    assert_same_tree(out, source)
+
+
+@pytest.mark.root
+def test_a_file_whose_writers_cannot_be_seen_is_not_removed(work, source, new_store):
+    (source / "log").write_text("one")
+    shell("mkdir home; chown 65534:65534 home source", cwd=work)
+    store = new_store(path=work / "home" / "store", binary=shutil.copy(BINARY, work), **OWNER)
+    with open(source / "log", "a"):
+        report = bring_in(store, source, MOVE, status=1)
+    assert "cannot tell whether" in reasons(report)["/log"]
+    assert os.listdir(source) == ["log"] and store.stats()["files"] == 1
 
 
 def test_a_file_that_is_open_for_writing_is_not_moved(source, store, out):
