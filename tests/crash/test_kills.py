@@ -104,6 +104,21 @@ def test_import_to_a_directory_of_a_store(trial):
         trial.check(trial.store, "home/bob")
 
 
+def test_import_through_a_mount(trial):
+    store = trial.store.init()
+    args = "import", MOVE, trial.source, store.mnt / "bob"
+
+    def attempt(call):
+        store.mount("accel=cpu")
+        done = run(*trial.argv(call, *args), status=None)
+        store.command(*args)
+        store.unmount()
+        return done
+
+    for _ in trial.each_kill(attempt):
+        trial.check(store, "bob")
+
+
 @pytest.mark.parametrize("flags", [[], [MOVE]], ids=["copy", "move"])
 def test_export(trial, flags):
     trial.fill()
