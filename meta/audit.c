@@ -38,7 +38,10 @@ static int audit_trees(struct meta_db *db, struct why *why)
 				   : NULL;
 	int err = text ? 0 : -EIO;
 
-	if (text && strcmp(text, "ok") != 0) {
+	/* Older versions report SQLITE_NOMEM as if it were a finding. */
+	if (text && strstr(text, "error code=7")) {
+		err = -ENOMEM;
+	} else if (text && strcmp(text, "ok") != 0) {
 		const char *last_line = strrchr(text, '\n');
 
 		err = why_set(why, -EUCLEAN, "%s",
@@ -64,12 +67,16 @@ static int audit_rows(struct meta_db *db, const struct db_table *table,
 
 int meta_audit(struct meta_db *db, struct why *why)
 {
+	uint64_t failures = meta_read_failures(db);
 	int err = audit_pages(db, why);
 
 	if (!err)
 		err = audit_trees(db, why);
 	for (size_t i = 0; !err && i < DB_TABLE_COUNT; i++)
 		err = audit_rows(db, &db_tables[i], why);
+	if ((err == -EIO || err == -EUCLEAN) &&
+	    meta_read_failures(db) != failures)
+		return why_set(why, -EIO, "the host failed to read it");
 	return err == -EIO ? why_set(why, -EUCLEAN, "part of it is unreadable")
 			   : err;
 }

@@ -30,6 +30,7 @@ int db_open(struct vfs *vfs, int flags, struct meta_db **out)
 		return err;
 	}
 
+	sqlite3_extended_result_codes(db->sqlite, 1);
 	sqlite3_busy_handler(db->sqlite, wait_while_busy, NULL);
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1,
 			  NULL);
@@ -118,6 +119,16 @@ int db_errno(struct meta_db *db, int sqlite_code)
 		return -ENOMEM;
 	case SQLITE_FULL:
 		return vfs_full_errno(db->vfs);
+	case SQLITE_PERM:
+		return vfs_open_errno(db->vfs);
+	case SQLITE_IOERR:
+		if (sqlite_code == SQLITE_IOERR_NOMEM)
+			return -ENOMEM;
+		/* The I/O of temporary files does not pass through the VFS. */
+		if (sqlite_code != SQLITE_IOERR_DATA &&
+		    sqlite_code != SQLITE_IOERR_DELETE)
+			vfs_count_failure(db->vfs);
+		return -EIO;
 	case SQLITE_BUSY:
 		return -EBUSY;
 	case SQLITE_INTERRUPT:

@@ -19,6 +19,7 @@ meta_dep = declare_dependency(
     'search.c',
     'tables.c',
     'vfs.c',
+    'wal_frames.c',
     'wal_index.c',
     dependencies: meta_deps),
   dependencies: meta_deps)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "meta/db.h"
+#include "meta/wal_frames.h"
 
 enum {
 	/* Free pages are listed in a chain of trunk pages. */
@@ -20,6 +21,7 @@ struct meta {
 	struct meta_db *writer;
 	struct meta_counters committed;
 	struct keeper keeper;
+	uint64_t lost_commit;
 };
 
 /* Distributions change SQLite's defaults, so none is relied on. */
@@ -32,8 +34,13 @@ static int configure(struct meta_db *db)
 			      "PRAGMA cell_size_check = ON;"
 			      "PRAGMA mmap_size = 0;"
 			      "PRAGMA cache_size = -16384");
-	if (err)
-		return err;
+	uint64_t page_bytes = 0;
+
+	if (!err)
+		err = db_one_int(db, DB_QUERY(db, "PRAGMA page_size"),
+				 &page_bytes);
+	if (err || page_bytes != DB_PAGE_BYTES)
+		return err ? err : -EIO;
 
 	sqlite3_stmt *stmt = DB_QUERY(db, "PRAGMA journal_mode");
 	const unsigned char *mode =
@@ -153,17 +160,38 @@ static int open_copy(struct meta *meta)
 	return 0;
 }
 
-static uint64_t file_bytes(int dir_fd, const char *name)
+static int read_tables(struct meta *meta, bool lenient)
 {
-	struct stat status;
+	struct meta_db *db = meta->writer;
 
-	return fstatat(dir_fd, name, &status, 0) ? 0 : status.st_size;
+	/* That is what makes SQLite accept a file shorter than it should be. */
+	if (lenient)
+		sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA,
+				  1, NULL);
+
+	int err = configure(db);
+	if (!err)
+		err = db_schema_check(db);
+	if (err)
+		return err;
+	err = meta_counters_get(db, &db->counters);
+	if (err == -EIO && lenient && !vfs_failures(meta->vfs)) {
+		db->counters = (struct meta_counters){ 0 };
+		err = 0;
+	}
+	meta->committed = db->counters;
+	return err;
 }
 
 static int open_tables(const struct meta_options *options, bool lenient,
 		       struct meta **out)
 {
-	if (file_bytes(options->dir_fd, DATABASE_FILE) < DB_PAGE_BYTES)
+	struct stat status;
+
+	if (fstatat(options->dir_fd, DATABASE_FILE, &status,
+		    AT_SYMLINK_NOFOLLOW))
+		return errno == ENOENT ? -EUCLEAN : -errno;
+	if (!S_ISREG(status.st_mode) || status.st_size < DB_PAGE_BYTES)
 		return -EUCLEAN;
 
 	int err = connect_writer(options,
@@ -173,23 +201,15 @@ static int open_tables(const struct meta_options *options, bool lenient,
 	if (err)
 		return err;
 
-	struct meta_db *db = (*out)->writer;
-	/* That is what makes SQLite accept a file shorter than it should be. */
-	if (lenient)
-		sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA,
-				  1, NULL);
-	err = configure(db);
-	if (!err)
-		err = db_schema_check(db);
+	struct meta *meta = *out;
+	err = read_tables(meta, lenient);
+	if (err == -EIO || err == -EUCLEAN)
+		return vfs_failures(meta->vfs) ? -EIO : -EUCLEAN;
 	if (err)
 		return err;
-	err = meta_counters_get(db, &db->counters);
-	if (err == -EIO && lenient) {
-		db->counters = (struct meta_counters){ 0 };
-		err = 0;
-	}
-	(*out)->committed = db->counters;
-	return err;
+	return wal_find_lost_commit(options->dir_fd, vfs_wal_frames(meta->vfs),
+				    meta->committed.of[COUNTER_COMMIT],
+				    &meta->lost_commit);
 }
 
 static int finish_opening(struct meta *meta, int err, struct meta **out)
@@ -198,7 +218,7 @@ static int finish_opening(struct meta *meta, int err, struct meta **out)
 		meta_close(meta);
 	else
 		*out = meta;
-	return err == -EIO ? -EUCLEAN : err;
+	return err;
 }
 
 /* M2: a writer that was killed may have left its last commit in memory. */
@@ -223,6 +243,9 @@ int meta_open(const struct meta_options *options, struct meta **out)
 	struct meta *meta = NULL;
 	int err = open_tables(options, false, &meta);
 
+	/* Before anything is written, so that the WAL stays as it was found. */
+	if (!err && meta->lost_commit)
+		err = -EUCLEAN;
 	if (!err)
 		err = open_copy(meta);
 	if (!err && !options->read_only)
@@ -241,6 +264,25 @@ int meta_open_remains(const struct meta_options *options, struct meta **out)
 
 	int err = open_tables(&reading, true, &meta);
 	return finish_opening(meta, err, out);
+}
+
+uint64_t meta_lost_commit(struct meta *meta)
+{
+	return meta->lost_commit;
+}
+
+bool meta_has_lost_commits(const struct meta_options *options)
+{
+	struct meta *meta = NULL;
+	bool has_lost = !meta_open_remains(options, &meta) && meta->lost_commit;
+
+	meta_close(meta);
+	return has_lost;
+}
+
+uint64_t meta_read_failures(struct meta_db *db)
+{
+	return vfs_failures(db->vfs);
 }
 
 void meta_close(struct meta *meta)
@@ -324,7 +366,11 @@ uint64_t meta_wal_bytes(struct meta *meta)
 
 uint64_t meta_database_bytes(struct meta *meta)
 {
-	return file_bytes(meta->options.dir_fd, DATABASE_FILE);
+	struct stat status;
+
+	return fstatat(meta->options.dir_fd, DATABASE_FILE, &status, 0)
+		       ? 0
+		       : status.st_size;
 }
 
 /* Says that there is no copy, or after a crash the stale one looks like loss.

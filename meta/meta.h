@@ -37,7 +37,10 @@ struct meta_options {
 int meta_create(const struct meta_options *options,
 		const struct meta_inode *root);
 
-/* -EUCLEAN if the database is missing, damaged or another store's. */
+/*
+ * -EUCLEAN if the database is missing, damaged or another store's, or if its
+ * WAL has lost commits. A read that the host fails is -EIO, and is no damage.
+ */
 int meta_open(const struct meta_options *options, struct meta **out);
 
 /*
@@ -45,6 +48,21 @@ int meta_open(const struct meta_options *options, struct meta **out);
  * to the copy. Its counters are all 0 if they cannot be read.
  */
 int meta_open_remains(const struct meta_options *options, struct meta **out);
+
+/*
+ * Of remains: the highest commit that the WAL shows to have been durable, if a
+ * damaged frame keeps that from being recovered. Otherwise 0.
+ */
+uint64_t meta_lost_commit(struct meta *meta);
+
+/* Whether that is why meta_open() gave -EUCLEAN. */
+bool meta_has_lost_commits(const struct meta_options *options);
+
+/*
+ * Grows whenever the host fails a call for any connection to this database.
+ * An -EIO during which it stood still is damage.
+ */
+uint64_t meta_read_failures(struct meta_db *db);
 
 /* Does not checkpoint. Readers must be closed first. Accepts NULL. */
 void meta_close(struct meta *meta);

@@ -7,15 +7,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "meta/wal_frames.h"
 #include "meta/wal_index.h"
 
-enum {
-	WAL_HEADER_BYTES = 32,
-	FRAME_HEADER_BYTES = 24,
-	FRAME_BYTES = FRAME_HEADER_BYTES + DB_PAGE_BYTES,
-	/* SQLite writes a frame in two calls; this gathers them into few. */
-	WAL_BUFFER_BYTES = 64 * FRAME_BYTES,
-};
+/* SQLite writes a frame in two calls; this gathers them into few. */
+enum { WAL_BUFFER_BYTES = 64 * FRAME_BYTES };
 
 struct vfs {
 	sqlite3_vfs base;
@@ -25,7 +21,8 @@ struct vfs {
 	struct wal_index index;
 	struct keeper *keeper;
 	uint64_t copy_commit;
-	atomic_int full_errno;
+	atomic_int full_errno, open_errno;
+	_Atomic uint64_t failures;
 	atomic_bool damage_logged;
 };
 
@@ -38,16 +35,24 @@ struct file {
 	uint8_t *buffer; /* WAL bytes not yet written, from buffer_offset */
 	size_t buffered;
 	uint64_t buffer_offset;
+	uint32_t page_crc; /* of as much of a frame's page as is written */
+	bool is_synced_midway;
 };
 
 static int code_for(struct vfs *vfs, int err, int otherwise)
 {
 	if (!err)
 		return SQLITE_OK;
-	if (!io_is_full(err))
-		return err == -ENOMEM ? SQLITE_NOMEM : otherwise;
-	vfs->full_errno = err;
-	return SQLITE_FULL;
+	vfs->failures++;
+	if (io_is_full(err)) {
+		vfs->full_errno = err;
+		return SQLITE_FULL;
+	}
+	if (err == -EMFILE || err == -ENFILE || err == -EACCES) {
+		vfs->open_errno = err;
+		return SQLITE_PERM;
+	}
+	return err == -ENOMEM ? SQLITE_NOMEM : otherwise;
 }
 
 static int damaged(struct file *file, int64_t offset)
@@ -78,55 +83,141 @@ static size_t frame_at(int64_t offset)
 	return (offset - WAL_HEADER_BYTES) / FRAME_BYTES;
 }
 
-/* Recovery reads whole frames, and checks them. Later reads are of pages. */
-static int check_wal_read(struct file *file, const uint8_t *bytes, int size,
+static size_t place_in_frame(uint64_t offset)
+{
+	return offset < WAL_HEADER_BYTES
+		       ? 0
+		       : (offset - WAL_HEADER_BYTES) % FRAME_BYTES;
+}
+
+/* SQLite asks only for what should be there, so a short file is damaged. */
+static int read_bytes(struct file *file, void *bytes, size_t size,
+		      int64_t offset)
+{
+	int err = io_read(file->fd, bytes, size, offset);
+
+	return err == -ENODATA ? damaged(file, offset)
+			       : code_for(file->vfs, err, SQLITE_IOERR_READ);
+}
+
+/* Recovery reads whole frames, and checks them. */
+static int read_frame(struct file *file, uint8_t *bytes, int64_t offset)
+{
+	int code = read_bytes(file, bytes, FRAME_BYTES, offset);
+
+	if (code == SQLITE_OK)
+		code = code_for(file->vfs,
+				wal_mend_repeat(file->fd, offset, bytes),
+				SQLITE_IOERR_READ);
+	if (code != SQLITE_OK)
+		return code;
+	return wal_index_set_crc(
+		&file->vfs->index, frame_at(offset),
+		crc32c(0, bytes + FRAME_HEADER_BYTES, DB_PAGE_BYTES));
+}
+
+static bool is_as_written(const struct file *file, const uint8_t *page,
 			  int64_t offset)
 {
-	struct wal_index *index = &file->vfs->index;
+	if (file->is_wal)
+		return wal_index_crc_matches(&file->vfs->index,
+					     frame_at(offset),
+					     crc32c(0, page, DB_PAGE_BYTES));
+	return db_page_is_sound(file->vfs->options.identity.uuid,
+				offset / DB_PAGE_BYTES + 1, page);
+}
 
-	if (size == FRAME_BYTES)
-		return wal_index_set_crc(
-			index, frame_at(offset),
-			crc32c(0, bytes + FRAME_HEADER_BYTES, DB_PAGE_BYTES));
-	if (size == DB_PAGE_BYTES &&
-	    !wal_index_crc_matches(index, frame_at(offset),
-				   crc32c(0, bytes, size)))
+static int read_page(struct file *file, uint8_t *page, int64_t offset)
+{
+	int code = read_bytes(file, page, DB_PAGE_BYTES, offset);
+
+	if (code != SQLITE_OK || is_as_written(file, page, offset))
+		return code;
+	if (!file->is_wal || !frame_at(offset))
 		return damaged(file, offset);
-	return SQLITE_OK;
+
+	/* If this frame is a repeat, the one before it has the same page. */
+	code = read_bytes(file, page, DB_PAGE_BYTES, offset - FRAME_BYTES);
+	if (code != SQLITE_OK || is_as_written(file, page, offset))
+		return code;
+	return damaged(file, offset);
+}
+
+/* Versions 3.45.0 to 3.47.0 ask for only the used part of an overflow page. */
+static int read_in_page(struct file *file, void *bytes, size_t size,
+			int64_t offset, size_t skipped)
+{
+	uint8_t page[DB_PAGE_BYTES];
+
+	if (skipped + size > DB_PAGE_BYTES)
+		return damaged(file, offset);
+	if (size == DB_PAGE_BYTES)
+		return read_page(file, bytes, offset);
+
+	int code = read_page(file, page, offset - (int64_t)skipped);
+	if (code == SQLITE_OK)
+		memcpy(bytes, page + skipped, size);
+	return code;
+}
+
+/*
+ * SQLite peeks at the header before recovery, when a power cut may have left
+ * anything in page 1. It is then shown zeros, and reads the page from the WAL.
+ */
+static int peek(struct file *file, void *bytes, size_t size, int64_t offset)
+{
+	uint8_t page[DB_PAGE_BYTES];
+	int err = io_read(file->fd, page, sizeof(page), 0);
+
+	if (err && err != -ENODATA)
+		return code_for(file->vfs, err, SQLITE_IOERR_READ);
+	if (err || !is_as_written(file, page, 0))
+		memset(page, 0, sizeof(page));
+	memcpy(bytes, page + offset, size);
+	return err ? SQLITE_IOERR_SHORT_READ : SQLITE_OK;
+}
+
+static int read_wal(struct file *file, void *bytes, size_t size, int64_t offset)
+{
+	size_t place = place_in_frame(offset);
+	int code = flush(file);
+
+	if (code != SQLITE_OK)
+		return code;
+	if (place >= FRAME_HEADER_BYTES)
+		return read_in_page(file, bytes, size, offset,
+				    place - FRAME_HEADER_BYTES);
+	if (!place && size == FRAME_BYTES)
+		return read_frame(file, bytes, offset);
+	return read_bytes(file, bytes, size, offset);
 }
 
 static int file_read(sqlite3_file *base, void *bytes, int size,
 		     sqlite3_int64 offset)
 {
 	struct file *file = (struct file *)base;
-	int code = flush(file);
 
-	if (code != SQLITE_OK)
-		return code;
-
-	/*
-	 * The one other read of the database is a peek at its header before
-	 * recovery, when page 1 may be torn. SQLite reads it whole afterwards.
-	 */
-	bool is_peek = !file->is_wal && size < 512;
-	int err = io_read(file->fd, bytes, size, offset);
-
-	if (err == -ENODATA && is_peek) {
-		memset(bytes, 0, size);
-		return SQLITE_IOERR_SHORT_READ;
-	}
-	if (err)
-		return err == -ENODATA ? damaged(file, offset)
-				       : SQLITE_IOERR_READ;
 	if (file->is_wal)
-		return check_wal_read(file, bytes, size, offset);
-	if (size < 512)
+		return read_wal(file, bytes, size, offset);
+	if (size < DB_PAGE_BYTES && offset + size <= DB_PAGE_BYTES)
+		return peek(file, bytes, size, offset);
+	return read_in_page(file, bytes, size, offset, offset % DB_PAGE_BYTES);
+}
+
+/* A sync may come between two parts of a frame's page. */
+static int note_page_bytes(struct file *file, const void *bytes, size_t size,
+			   uint64_t offset)
+{
+	size_t place = place_in_frame(offset);
+
+	if (place < FRAME_HEADER_BYTES)
 		return SQLITE_OK;
-	if (size != DB_PAGE_BYTES ||
-	    !db_page_is_sound(file->vfs->options.identity.uuid,
-			      offset / DB_PAGE_BYTES + 1, bytes))
-		return damaged(file, offset);
-	return SQLITE_OK;
+	file->page_crc = crc32c(place > FRAME_HEADER_BYTES ? file->page_crc : 0,
+				bytes, size);
+	if (place + size < FRAME_BYTES)
+		return SQLITE_OK;
+	return wal_index_set_crc(&file->vfs->index, frame_at(offset),
+				 file->page_crc);
 }
 
 static int write_wal(struct file *file, const void *bytes, size_t size,
@@ -141,9 +232,8 @@ static int write_wal(struct file *file, const void *bytes, size_t size,
 	if (offset != file->buffer_offset + file->buffered ||
 	    file->buffered + size > WAL_BUFFER_BYTES)
 		code = flush(file);
-	if (code == SQLITE_OK && size == DB_PAGE_BYTES)
-		code = wal_index_set_crc(&file->vfs->index, frame_at(offset),
-					 crc32c(0, bytes, size));
+	if (code == SQLITE_OK)
+		code = note_page_bytes(file, bytes, size, offset);
 	if (code != SQLITE_OK)
 		return code;
 
@@ -151,7 +241,13 @@ static int write_wal(struct file *file, const void *bytes, size_t size,
 		file->buffer_offset = offset;
 	memcpy(file->buffer + file->buffered, bytes, size);
 	file->buffered += size;
-	return SQLITE_OK;
+	if (!file->is_synced_midway || place_in_frame(offset + size))
+		return SQLITE_OK;
+
+	/* No sync follows the end of a repeat, yet other connections read it.
+	 */
+	file->is_synced_midway = false;
+	return flush(file);
 }
 
 static int write_page(struct file *file, const void *bytes, uint64_t offset)
@@ -198,9 +294,13 @@ static int file_sync(sqlite3_file *base, int flags)
 	struct file *file = (struct file *)base;
 	struct vfs *vfs = file->vfs;
 	uint64_t size = 0;
-	int code = flush(file);
 
 	(void)flags;
+	file->is_synced_midway =
+		file->buffered &&
+		place_in_frame(file->buffer_offset + file->buffered);
+
+	int code = flush(file);
 	if (code != SQLITE_OK)
 		return code;
 
@@ -221,8 +321,9 @@ static int file_size(sqlite3_file *base, sqlite3_int64 *out)
 	uint64_t size = 0;
 	int code = flush(file);
 
-	if (code == SQLITE_OK && file->fd >= 0 && io_size(file->fd, &size))
-		code = SQLITE_IOERR_FSTAT;
+	if (code == SQLITE_OK && file->fd >= 0)
+		code = code_for(file->vfs, io_size(file->fd, &size),
+				SQLITE_IOERR_FSTAT);
 	*out = (sqlite3_int64)size;
 	return code;
 }
@@ -266,10 +367,14 @@ static int file_sector_size(sqlite3_file *base)
 	return DB_PAGE_BYTES;
 }
 
+/*
+ * Without SQLITE_IOCAP_POWERSAFE_OVERWRITE, SQLite repeats each commit frame
+ * past the end of its sector, so that a torn write cannot reach back to it.
+ */
 static int file_traits(sqlite3_file *base)
 {
 	(void)base;
-	return SQLITE_IOCAP_POWERSAFE_OVERWRITE;
+	return 0;
 }
 
 static int shm_map(sqlite3_file *base, int region, int size, int extend,
@@ -337,6 +442,17 @@ static int open_descriptor(const struct meta_options *options, const char *name,
 	return fd;
 }
 
+static int open_temporary(struct vfs *vfs, sqlite3_file *out, int flags,
+			  int *flags_out)
+{
+	errno = 0;
+
+	int code = vfs->system->xOpen(vfs->system, NULL, out, flags, flags_out);
+	if (code == SQLITE_OK)
+		return code;
+	return code_for(vfs, errno ? -errno : -EIO, code);
+}
+
 static int open_file(sqlite3_vfs *base, const char *name, sqlite3_file *out,
 		     int flags, int *flags_out)
 {
@@ -345,14 +461,17 @@ static int open_file(sqlite3_vfs *base, const char *name, sqlite3_file *out,
 
 	out->pMethods = NULL;
 	if (!name)
-		return vfs->system->xOpen(vfs->system, NULL, out, flags,
-					  flags_out);
+		return open_temporary(vfs, out, flags, flags_out);
 	if (!is_wal && !(flags & SQLITE_OPEN_MAIN_DB))
 		return SQLITE_CANTOPEN;
 
 	int fd = open_descriptor(&vfs->options,
 				 is_wal ? WAL_FILE : DATABASE_FILE, flags);
-	if (fd < 0 && !(fd == -ENOENT && is_wal && vfs->options.read_only))
+	bool may_lack = is_wal && vfs->options.read_only;
+
+	if ((fd == -ENOENT && !may_lack) || fd == -ELOOP || fd == -EISDIR)
+		return SQLITE_CANTOPEN; /* damage, and no failure of the host */
+	if (fd < 0 && fd != -ENOENT)
 		return code_for(vfs, fd, SQLITE_CANTOPEN);
 
 	*(struct file *)out = (struct file){ .base.pMethods = &file_methods,
@@ -375,10 +494,16 @@ static int refuse_delete(sqlite3_vfs *base, const char *name, int sync_dir)
 
 static int file_exists(sqlite3_vfs *base, const char *name, int flags, int *out)
 {
+	struct vfs *vfs = (struct vfs *)base;
+
 	(void)flags;
-	*out = !strcmp(name, WAL_FILE) &&
-	       !faccessat(((struct vfs *)base)->options.dir_fd, name, F_OK, 0);
-	return SQLITE_OK;
+	*out = 0;
+	if (strcmp(name, WAL_FILE) != 0)
+		return SQLITE_OK;
+	*out = !faccessat(vfs->options.dir_fd, name, F_OK, 0);
+	if (*out || errno == ENOENT || errno == ELOOP)
+		return SQLITE_OK;
+	return code_for(vfs, -errno, SQLITE_IOERR_ACCESS);
 }
 
 static int full_name(sqlite3_vfs *base, const char *name, int capacity,
@@ -410,6 +535,7 @@ int vfs_open(const struct meta_options *options, struct vfs **out)
 	vfs->system = system;
 	vfs->options = *options;
 	vfs->full_errno = -ENOSPC;
+	vfs->open_errno = -EACCES;
 	vfs->damage_logged = options->quiet;
 	wal_index_init(&vfs->index);
 
@@ -451,6 +577,21 @@ int vfs_full_errno(struct vfs *vfs)
 	return vfs->full_errno;
 }
 
+int vfs_open_errno(struct vfs *vfs)
+{
+	return vfs->open_errno;
+}
+
+void vfs_count_failure(struct vfs *vfs)
+{
+	vfs->failures++;
+}
+
+uint64_t vfs_failures(struct vfs *vfs)
+{
+	return vfs->failures;
+}
+
 uint32_t vfs_wal_frames(struct vfs *vfs)
 {
 	return wal_index_frames(&vfs->index);
@@ -460,21 +601,27 @@ int vfs_find_damage(struct vfs *vfs, uint32_t pages, uint32_t *number_out)
 {
 	uint8_t page[DB_PAGE_BYTES];
 	int fd = io_open(vfs->options.dir_fd, DATABASE_FILE, O_RDONLY);
+	int err = MIN(fd, 0);
 
-	if (fd < 0)
-		return fd == -ENOENT ? -EIO : fd;
-	*number_out = 0;
-	for (uint64_t number = 1; !*number_out && number <= pages; number++) {
-		int err = io_read(fd, page, sizeof(page),
-				  (number - 1) * DB_PAGE_BYTES);
+	*number_out = fd == -ENOENT;
+	for (uint64_t number = 1; !err && !*number_out && number <= pages;
+	     number++) {
+		err = io_read(fd, page, sizeof(page),
+			      (number - 1) * DB_PAGE_BYTES);
+
 		bool sound =
 			!err && db_page_is_sound(vfs->options.identity.uuid,
 						 number, page);
-
-		if (!sound && number != DB_LOCK_PAGE &&
+		if (err == -ENODATA)
+			err = 0;
+		if (!err && !sound && number != DB_LOCK_PAGE &&
 		    !wal_index_has_page(&vfs->index, number))
 			*number_out = number;
 	}
-	close(fd);
-	return 0;
+	if (fd >= 0)
+		close(fd);
+	if (!err || err == -ENOENT)
+		return 0;
+	vfs->failures++;
+	return err;
 }

@@ -29,6 +29,13 @@ void vfs_feed_copy(struct vfs *vfs, struct keeper *keeper, uint64_t commit);
 /* What the last SQLITE_FULL stood for: -ENOSPC or -EDQUOT. */
 int vfs_full_errno(struct vfs *vfs);
 
+/* What the last SQLITE_PERM stood for: -EMFILE, -ENFILE or -EACCES. */
+int vfs_open_errno(struct vfs *vfs);
+
+/* Grows whenever a call to the host fails. Damage does not count. */
+uint64_t vfs_failures(struct vfs *vfs);
+void vfs_count_failure(struct vfs *vfs);
+
 uint32_t vfs_wal_frames(struct vfs *vfs);
 
 /*

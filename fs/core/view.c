@@ -90,7 +90,8 @@ void volume_get_status(struct volume *volume, struct volume_status *out)
 	volume_enter(volume);
 	*out = (struct volume_status){ .counters = volume->counters,
 				       .errors = volume->errors,
-				       .latched = volume->latched };
+				       .latched = volume->latched,
+				       .copy = meta_copy_state(volume->meta) };
 	volume_leave(volume, 0);
 
 	uint64_t pack_bytes = out->counters.of[COUNTER_PACK_BYTES];

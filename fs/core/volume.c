@@ -144,12 +144,18 @@ static int open_meta(struct volume *volume, struct why *why)
 		.read_only = store->read_only,
 		.room = { store->read_only ? NULL : space_release_for_meta,
 			  volume },
+		.copy_may_grow = space_lets_copy_grow,
 	};
 	int err = meta_open(&options, &volume->meta);
 
 	if (err == -EUCLEAN)
 		return store_needs_repair(
-			store->path, "its database is damaged or missing", why);
+			store->path,
+			meta_has_lost_commits(&options)
+				? "its WAL is damaged, and synced commits are "
+				  "lost"
+				: "its database is damaged or missing",
+			why);
 	if (err)
 		return err;
 	volume->counters = *meta_counters(volume->meta);

@@ -19,7 +19,6 @@ SECTOR = 512
 COUNT, ENTRY, ENTRIES_MAX = struct.Struct("Q"), struct.Struct("5Q"), 1 << 20
 IOC_GETVERSION = 0x80087601
 BLOCKS_MAX = 200  # of one file that land in one cut
-SPARED = ("meta.",)
 
 
 def identity(file):
@@ -30,7 +29,7 @@ def identity(file):
 
 def files_below(top, flags):
     for path in sorted(top.rglob("*")):
-        if path.is_file() and not path.name.startswith(SPARED):
+        if path.is_file():
             with opened(path, flags) as file:
                 yield path, file
 
