@@ -106,6 +106,9 @@ static int tidy(struct reclaimer *reclaimer)
 
 	volume->untidy = more > 0 || more == -EBUSY ||
 			 (!more && volume->changed_ns != changed_ns);
+	/* A copy that was discarded is tried again until there is room. */
+	volume->untidy |=
+		!volume->latched && !meta_copy_is_current(volume->meta);
 	reclaimer->tidied_ns = monotonic_ns();
 	dirty_free_spares(volume);
 	return more;
