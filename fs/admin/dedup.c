@@ -116,7 +116,7 @@ static bool is_worth_sharing(const struct page_info *info)
 	       info->plain_bytes < PAGE_BYTES;
 }
 
-/* A page in a frame is charged an even part of it, however little it holds. */
+/* Older frames charge a page an even part, however little it holds. */
 static bool is_worth_sharing_alone(struct page_info info, const uint8_t *plain)
 {
 	uint8_t encoded[PAGE_BYTES];
@@ -139,8 +139,12 @@ static int find_original(struct dedup *dedup, const struct mapped_page *copy,
 		return found;
 	dedup->last_copy = copy->slot;
 	dedup->last_original = out->slot;
-	return page_ref_number(out->ref) != page_ref_number(copy->ref) &&
-	       is_worth_sharing(&copy->info);
+	if (page_ref_number(out->ref) == page_ref_number(copy->ref) ||
+	    !is_worth_sharing(&copy->info))
+		return 0;
+
+	int skipped = selection_skips(dedup->scan.selection, copy);
+	return skipped ? MIN(skipped, 0) : 1;
 }
 
 static int gather(struct crew *crew, void *arg)

@@ -83,10 +83,11 @@ int job_freeze(struct job *job, struct volume_view *out)
 	return -EINTR;
 }
 
-int job_reclaim(struct job *job)
+int job_reclaim(struct job *job, bool even_linked)
 {
 	while (!job->progress.stop) {
-		int more = volume_reclaim(job->volume);
+		int more = even_linked ? volume_reclaim_linked(job->volume)
+				       : volume_reclaim(job->volume);
 
 		if (more != -EBUSY)
 			return more;

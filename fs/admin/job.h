@@ -74,7 +74,7 @@ int job_run(const struct job_kind *kind, struct job *job);
 int job_freeze(struct job *job, struct volume_view *out);
 
 /* volume_reclaim(), which waits out a frozen view and heeds `stop`. */
-int job_reclaim(struct job *job);
+int job_reclaim(struct job *job, bool even_linked);
 
 /* A path or a name for a result: see text_escape(). NULL without memory. */
 json_t *job_text(const char *bytes);

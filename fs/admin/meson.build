@@ -11,6 +11,7 @@ admin_dep = declare_dependency(
     'findings.c',
     'globs.c',
     'job.c',
+    'linked.c',
     'listing.c',
     'mounts.c',
     'optimize.c',

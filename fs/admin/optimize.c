@@ -1,6 +1,6 @@
 /*
- * The optimize job. Request: `level`, `older_than_s` and `excludes`.
- * Result: docs/optimize.md.
+ * The optimize job. Request: `level`, `older_than_s`, `excludes` and
+ * `rewrite_linked`. Result: docs/optimize.md.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 
 struct outcome {
 	struct volume_status before, after;
+	struct linked_space linked; /* after */
 	struct dedup_totals dedup;
 	struct recompress_totals recompress;
 };
@@ -59,7 +60,7 @@ static uint64_t count_reclaim_steps(const struct volume_status *status)
 	       status->metadata_bytes / MIB;
 }
 
-static int reclaim(struct job *job)
+static int reclaim(struct job *job, bool even_linked)
 {
 	struct volume_status status;
 	int more = 1;
@@ -70,7 +71,7 @@ static int reclaim(struct job *job)
 	job_begin_step(&job->progress, "reclaiming", total_bytes);
 	for (uint64_t steps = count_reclaim_steps(&status); more > 0 && steps;
 	     steps--) {
-		more = job_reclaim(job);
+		more = job_reclaim(job, even_linked);
 		volume_get_status(job->volume, &status);
 		job->progress.done_bytes =
 			total_bytes - MIN(total_bytes, status.dead_bytes);
@@ -83,24 +84,44 @@ static json_int_t taken_bytes(const struct volume_status *status)
 	return status->stored_bytes + status->dead_bytes;
 }
 
+/* Reclaim may find dead bytes that an earlier release counted as live. */
+static json_int_t reclaimed_bytes(const struct outcome *outcome)
+{
+	json_int_t counted = (json_int_t)outcome->before.dead_bytes -
+			     (json_int_t)outcome->after.dead_bytes;
+	json_int_t unexplained = taken_bytes(&outcome->before) -
+				 taken_bytes(&outcome->after) -
+				 (json_int_t)outcome->dedup.saved_bytes -
+				 outcome->recompress.saved_bytes;
+
+	return MAX(MAX(counted, unexplained), 0LL);
+}
+
+static json_t *describe_linked(const struct linked_pages *pages,
+			       const struct linked_space *space)
+{
+	return json_pack("{sI sI sI}", "pages",
+			 (json_int_t)pages->skipped_pages, "stored_bytes",
+			 (json_int_t)pages->skipped_bytes, "dead_bytes",
+			 (json_int_t)space->dead_bytes);
+}
+
 static json_t *describe(const struct selection *selection,
 			const struct outcome *outcome)
 {
-	json_int_t reclaimed_bytes = (json_int_t)outcome->before.dead_bytes -
-				     (json_int_t)outcome->after.dead_bytes;
-
-	return json_pack("{sI sI sI sI sI sI sI s{sI sI sI}}", "files",
-			 (json_int_t)selection->chosen_files, "skipped_files",
-			 (json_int_t)selection->spared_files, "shared_pages",
-			 (json_int_t)outcome->dedup.pages, "rewritten_pages",
-			 (json_int_t)outcome->recompress.pages, "damaged_pages",
-			 (json_int_t)outcome->recompress.damaged_pages,
-			 "before_bytes", taken_bytes(&outcome->before),
-			 "after_bytes", taken_bytes(&outcome->after),
-			 "saved_bytes", "sharing",
-			 (json_int_t)outcome->dedup.saved_bytes, "compressing",
-			 (json_int_t)outcome->recompress.saved_bytes,
-			 "reclaiming", MAX(reclaimed_bytes, 0LL));
+	return json_pack(
+		"{sI sI sI sI sI sI sI s{sI sI sI} so}", "files",
+		(json_int_t)selection->chosen_files, "skipped_files",
+		(json_int_t)selection->spared_files, "shared_pages",
+		(json_int_t)outcome->dedup.pages, "rewritten_pages",
+		(json_int_t)outcome->recompress.pages, "damaged_pages",
+		(json_int_t)outcome->recompress.damaged_pages, "before_bytes",
+		taken_bytes(&outcome->before), "after_bytes",
+		taken_bytes(&outcome->after), "saved_bytes", "sharing",
+		(json_int_t)outcome->dedup.saved_bytes, "compressing",
+		(json_int_t)outcome->recompress.saved_bytes, "reclaiming",
+		reclaimed_bytes(outcome), "skipped_linked",
+		describe_linked(&selection->linked, &outcome->linked));
 }
 
 static int optimize(struct selection *selection, int level)
@@ -115,7 +136,9 @@ static int optimize(struct selection *selection, int level)
 	if (!err)
 		err = recompress_run(selection, level, &outcome.recompress);
 	if (!err)
-		err = reclaim(job);
+		err = reclaim(job, selection->linked.rewrite);
+	if (!err)
+		err = volume_get_linked_space(job->volume, &outcome.linked);
 	volume_get_status(job->volume, &outcome.after);
 	if (!err)
 		job->result = describe(selection, &outcome);
@@ -140,8 +163,10 @@ static int run(struct job *job)
 {
 	json_int_t level = LEVEL_DEFAULT;
 	struct volume_view view;
+	int rewrite_linked = false;
 
-	if (json_unpack(job->request, "{s?I}", "level", &level) ||
+	if (json_unpack(job->request, "{s?I s?b}", "level", &level,
+			"rewrite_linked", &rewrite_linked) ||
 	    level < LEVEL_PAGED || level > LEVEL_MAX)
 		return -EINVAL;
 
@@ -151,7 +176,9 @@ static int run(struct job *job)
 	if (err)
 		return explain(job, err);
 
-	struct selection selection = { .job = job, .db = view.db };
+	struct selection selection = { .job = job,
+				       .db = view.db,
+				       .linked.rewrite = rewrite_linked };
 	err = optimize(&selection, (int)level);
 	selection_release(&selection);
 	volume_view_close(job->volume, &view);

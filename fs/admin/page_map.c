@@ -80,6 +80,7 @@ int page_map_find(struct page_map *map, struct page_slot slot,
 		*out = (struct mapped_page){ .slot = slot,
 					     .ref = { run->id, index },
 					     .info = run->pages[index],
+					     .pack = run->pack,
 					     .effort = run->effort,
 					     .shared =
 						     run->shared >> index & 1 };

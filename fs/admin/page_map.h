@@ -11,6 +11,7 @@ struct mapped_page {
 	struct page_slot slot;
 	struct page_ref ref;
 	struct page_info info;
+	uint64_t pack;
 	uint8_t effort; /* of its run */
 	bool shared;
 };

@@ -47,13 +47,21 @@ static int take(struct recompress *work, const struct mapped_page *page)
 	if (work->level == LEVEL_PAGED ? page->info.codec != CODEC_ZSTD
 				       : page->effort >= work->level)
 		return 0;
+
+	int skipped = selection_skips(work->scan.selection, page);
+	if (skipped)
+		return MIN(skipped, 0);
 	if (!page->shared)
 		return 1;
 
+	/* First, since a look at the sharers costs as many steps as they are.
+	 */
+	int is_new = bitset_add(&work->taken, page_ref_number(page->ref));
+	if (is_new <= 0)
+		return is_new;
+
 	int spared = sharers_any_spared(&work->sharers, page->ref);
-	if (spared)
-		return MIN(spared, 0);
-	return bitset_add(&work->taken, page_ref_number(page->ref));
+	return spared ? MIN(spared, 0) : 1;
 }
 
 static int gather(struct crew *crew, void *arg)
@@ -260,7 +268,11 @@ static int begin_round(struct recompress *work)
 		int64_t spare_bytes = space.f_bavail * space.f_frsize / 4;
 		work->bytes_left =
 			MAX(MIN(spare_bytes, wanted_bytes), ROUND_BYTES_MIN);
-		more = spare_bytes < wanted_bytes ? job_reclaim(work->job) : 0;
+		more = spare_bytes < wanted_bytes
+			       ? job_reclaim(
+					 work->job,
+					 work->scan.selection->linked.rewrite)
+			       : 0;
 	}
 	return MIN(more, 0);
 }

@@ -60,6 +60,13 @@ void selection_release(struct selection *selection)
 {
 	bitset_clear(&selection->chosen);
 	bitset_clear(&selection->spared);
+	linked_release(&selection->linked);
+}
+
+int selection_skips(struct selection *selection, const struct mapped_page *page)
+{
+	return linked_skip(&selection->linked, selection->job->volume,
+			   selection->db, page);
 }
 
 void page_scan_begin(struct page_scan *scan, struct selection *selection)

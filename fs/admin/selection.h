@@ -5,6 +5,7 @@
 #include "fs/admin/bitset.h"
 #include "fs/admin/descent.h"
 #include "fs/admin/job.h"
+#include "fs/admin/linked.h"
 #include "fs/admin/page_map.h"
 
 struct selection_rules {
@@ -21,11 +22,16 @@ struct selection {
 	struct bitset spared; /* under any name, which wins over another */
 	uint64_t chosen_files, spared_files;
 	uint64_t chosen_pages; /* at most */
+	struct linked_pages linked;
 };
 
 int selection_make(struct selection *selection,
 		   const struct selection_rules *rules);
 void selection_release(struct selection *selection);
+
+/* linked_skip(), for a page of a chosen file. */
+int selection_skips(struct selection *selection,
+		    const struct mapped_page *page);
 
 struct page_scan {
 	struct selection *selection;

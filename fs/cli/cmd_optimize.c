@@ -8,7 +8,7 @@
 #include "fs/cli/target.h"
 
 struct arguments {
-	bool as_json, allow_network, no_solid;
+	bool as_json, allow_network, no_solid, rewrite_linked;
 	int level; /* 0 if it is not given */
 	int64_t older_than_s;
 	const char **excludes; /* ends with NULL */
@@ -21,6 +21,7 @@ static int read_option(int option, const char *command, struct arguments *out)
 	out->as_json |= option == 'j';
 	out->allow_network |= option == 'N';
 	out->no_solid |= option == 'n';
+	out->rewrite_linked |= option == 'r';
 	if (option == 'l')
 		return cli_number(command, "--level", 1, LEVEL_MAX,
 				  &out->level);
@@ -49,6 +50,7 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 		{ "exclude", required_argument, NULL, 'x' },
 		{ "no-solid", no_argument, NULL, 'n' },
 		{ "allow-network", no_argument, NULL, 'N' },
+		{ "rewrite-linked", no_argument, NULL, 'r' },
 		{ 0 },
 	};
 
@@ -125,10 +127,11 @@ static json_t *make_request(const struct arguments *arguments,
 			json_decref(patterns);
 			return NULL;
 		}
-	return json_pack("{si sI so}", "level",
+	return json_pack("{si sI so sb}", "level",
 			 arguments->no_solid ? LEVEL_PAGED : level,
 			 "older_than_s", (json_int_t)arguments->older_than_s,
-			 "excludes", patterns);
+			 "excludes", patterns, "rewrite_linked",
+			 arguments->rewrite_linked);
 }
 
 static void print_step(const char *title, json_int_t saved_bytes,
@@ -139,6 +142,20 @@ static void print_step(const char *title, json_int_t saved_bytes,
 	if (pages)
 		printf("  %lld page%s", pages, pages == 1 ? "" : "s");
 	putchar('\n');
+}
+
+static void print_linked(const json_t *skipped)
+{
+	json_int_t stored = job_number(skipped, "stored_bytes");
+	json_int_t dead = job_number(skipped, "dead_bytes");
+
+	if (!stored && !dead)
+		return;
+	printf("\nSkipped %s of pages and %s of dead space: a snapshot or"
+	       " another link\nholds their packs, so rewriting them would only"
+	       " take more disk. Remove it and\nrun optimize again, or give"
+	       " --rewrite-linked.\n",
+	       cli_size(stored).text, cli_size(dead).text);
 }
 
 static void print_table(const json_t *result, bool no_solid)
@@ -159,6 +176,7 @@ static void print_table(const json_t *result, bool no_solid)
 	printf("All packs    %s, from %s\n",
 	       cli_size(job_number(result, "after_bytes")).text,
 	       cli_size(job_number(result, "before_bytes")).text);
+	print_linked(json_object_get(result, "skipped_linked"));
 }
 
 static int optimize(const struct arguments *arguments, const char *path)
@@ -229,6 +247,8 @@ const struct command command_optimize = {
 		"back into pages\n"
 		"  --allow-network        write to a store on a network "
 		"filesystem\n"
+		"  --rewrite-linked       also rewrite what a snapshot holds, "
+		"using more disk\n"
 		"  --json                 print JSON\n\n"
 		"Example:\n"
 		"  pleatfs optimize --older-than 7d --exclude '*.qcow2' "

@@ -48,6 +48,18 @@ static void print_sums(const json_t *stats)
 		       size_of(stats, "exclusive_bytes").text);
 }
 
+static void print_linked(const json_t *stats)
+{
+	if (!job_number(stats, "linked_bytes"))
+		return;
+	printf("Linked    %10s  also held by a snapshot or another link",
+	       size_of(stats, "linked_bytes").text);
+	if (job_number(stats, "linked_dead_bytes"))
+		printf("; %s is dead",
+		       size_of(stats, "linked_dead_bytes").text);
+	putchar('\n');
+}
+
 static void print_store(const json_t *stats)
 {
 	json_int_t plain = job_number(stats, "logical_bytes");
@@ -64,6 +76,7 @@ static void print_store(const json_t *stats)
 		printf("  %s without the reserve, saving %s",
 		       ratio(plain, used).text, cli_size(plain - used).text);
 	putchar('\n');
+	print_linked(stats);
 }
 
 static void print_codecs(json_t *stats)
