@@ -4,13 +4,17 @@
 
 enum {
 	/*
-	 * A changed object or group of runs has rows in up to four B-trees. A
-	 * page of each goes to the WAL, and again to the database, where a host
-	 * that copies on write needs new blocks for it.
+	 * A changed leaf of a B-tree goes to the WAL, and again to the
+	 * database, where a host that copies on write needs a new block for it.
 	 */
-	PLACE_BYTES = 4 * 2 * PAGE_BYTES,
-	/* Runs with ids this close have their rows side by side. */
+	LEAF_BYTES = 2 * PAGE_BYTES,
+	/* An object has rows in one or two trees, which may have to rebalance.
+	 */
+	OBJECT_LEAVES = 4,
+	/* Runs with close ids lie side by side, in their table and its index.
+	 */
 	GROUP_RUNS = 8,
+	GROUP_LEAVES = 3,
 	/* Two rows in half-empty pages, in the WAL and in the database. */
 	EXTENT_BYTES = 2 * 32 * 2 * 2,
 	/* A page's share of the rows of a run that is yet to be made. */
@@ -27,14 +31,20 @@ static bool follows(uint64_t left, uint64_t slot)
 	       slot_ref(left).index + 1 == slot_ref(slot).index;
 }
 
-static void count_run(struct epoch *epoch, uint64_t slot, uint64_t *last_group)
+/*
+ * The leaves that change for a slot's value. `last` is the same value of the
+ * slot that changed before it. Among the sharers of a run, each extent may have
+ * a leaf of the index to itself.
+ */
+static unsigned count_leaves(uint64_t slot, uint64_t last, bool is_next_slot)
 {
-	uint64_t group = slot_ref(slot).run / GROUP_RUNS + 1;
+	if (!slot_is_stored(slot) || (is_next_slot && follows(last, slot)))
+		return 0;
 
-	if (!slot_is_stored(slot) || group == *last_group)
-		return;
-	*last_group = group;
-	epoch->run_groups++;
+	bool is_in_last_group =
+		slot_is_stored(last) && slot_ref(last).run / GROUP_RUNS ==
+						slot_ref(slot).run / GROUP_RUNS;
+	return 1 + (is_in_last_group ? 0 : GROUP_LEAVES);
 }
 
 void budget_count_slot(struct epoch *epoch, const struct segment *segment,
@@ -48,17 +58,25 @@ void budget_count_slot(struct epoch *epoch, const struct segment *segment,
 	bool splits_extent = follows(left, old) && follows(old, right);
 
 	epoch->new_extents += starts_extent + splits_extent;
-	count_run(epoch, old, &epoch->last_left_group);
-	count_run(epoch, slot, &epoch->last_taken_group);
+
+	uintptr_t address = (uintptr_t)&segment->slots[at];
+	bool is_next = at && address == epoch->last_address + sizeof(slot);
+
+	epoch->leaves += count_leaves(old, epoch->last_old_slot, is_next) +
+			 count_leaves(slot, epoch->last_new_slot, is_next);
+	epoch->last_address = address;
+	epoch->last_old_slot = old;
+	epoch->last_new_slot = slot;
 }
 
 uint64_t budget_metadata_bytes(const struct volume *volume)
 {
 	const struct epoch *epochs[] = { volume->open, volume->closing };
-	uint64_t places = 0, new_rows = 0;
+	uint64_t leaves = 0, new_rows = 0;
 
 	for (size_t i = 0; i < ARRAY_COUNT(epochs) && epochs[i]; i++) {
-		places += epochs[i]->objects + epochs[i]->run_groups;
+		leaves +=
+			OBJECT_LEAVES * epochs[i]->objects + epochs[i]->leaves;
 		new_rows += ROW_BYTES_PER_BYTE * epochs[i]->bytes +
 			    EXTENT_BYTES * epochs[i]->new_extents +
 			    PAGE_ROWS_BYTES * epochs[i]->unencoded_pages;
@@ -66,7 +84,7 @@ uint64_t budget_metadata_bytes(const struct volume *volume)
 
 	/* A transaction writes each page once, however many rows change. */
 	uint64_t all_pages = 2 * (volume->database_bytes + volume->wal_bytes);
-	return new_rows + MIN(places * PLACE_BYTES, all_pages) +
+	return new_rows + MIN(leaves * LEAF_BYTES, all_pages) +
 	       volume->wal_bytes;
 }
 

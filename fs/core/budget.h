@@ -14,8 +14,8 @@
 /* Holds that, and the move of one pack with the headroom that packs keep. */
 #define BUDGET_MOVE_BYTES (BUDGET_DELETE_BYTES + PACK_BYTES + MIB)
 
-/* One step of deleting ends at either limit. */
-enum { BUDGET_STEP_SEGMENTS = 16, BUDGET_STEP_RUN_GROUPS = 16 };
+/* One step of deleting ends after so many segments, or leaves of B-trees. */
+enum { BUDGET_STEP_SEGMENTS = 16, BUDGET_STEP_LEAVES = 128 };
 
 /* Counts the rows that change when a segment's slot `at` becomes `slot`. */
 void budget_count_slot(struct epoch *epoch, const struct segment *segment,

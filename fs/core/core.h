@@ -44,8 +44,10 @@ struct epoch {
 	struct cached_list moves;   /* new places for old ones */
 	uint64_t objects, bytes;    /* in memory, of all but the copies */
 	uint64_t written_pages, freed_pages;
-	uint64_t new_extents, run_groups; /* counted by budget.h */
-	uint64_t last_left_group, last_taken_group;
+	/* For budget.c: what its slots cost, and the last that changed. */
+	uint64_t new_extents, leaves;
+	uint64_t last_old_slot, last_new_slot;
+	uintptr_t last_address;
 	uint64_t pack_bytes; /* appended for its runs and moves */
 	struct dirty_queue queue;
 	size_t queued_pages;

@@ -104,8 +104,7 @@ void segment_set(struct volume *volume, struct inode *inode,
 int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 		   uint64_t end_page)
 {
-	uint64_t most_groups =
-		volume->open->run_groups + BUDGET_STEP_RUN_GROUPS;
+	uint64_t most_leaves = volume->open->leaves + BUDGET_STEP_LEAVES;
 
 	for (int step = 0; step < BUDGET_STEP_SEGMENTS; step++) {
 		struct segment *segment;
@@ -119,7 +118,7 @@ int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 
 		uint64_t end = MIN(segment_end(*page), end_page);
 		for (; *page < end; ++*page) {
-			if (volume->open->run_groups >= most_groups)
+			if (volume->open->leaves >= most_leaves)
 				return 1;
 			segment_set(volume, inode, segment, *page, SLOT_HOLE);
 		}

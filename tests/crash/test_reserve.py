@@ -13,6 +13,7 @@ from crash.damage import sync
 from crash.filling import BLOCK, fill_through, holds_blocks, hollow_environment
 from harness.calls import KEEP_SIZE, PUNCH_HOLE, fails_with, fallocate, opened
 from harness.commands import MIB, PAGE, wait_for
+from harness.trees import noise
 
 pytestmark = pytest.mark.root
 
@@ -51,6 +52,20 @@ def test_many_small_files_can_be_deleted_in_random_order(store_on_disk, work):
         path.unlink()
     assert holds_blocks(store.mnt / "big", size)
     check_can_be_emptied(store, 60)
+
+
+def test_a_store_whose_copy_has_taken_the_reserve_can_be_emptied(store_on_disk, work):
+    """Earlier releases let the copy grow into the reserve. Here it does so while there is room."""
+    store = store_on_disk(64 * MIB).mount()
+    (store.mnt / "big").write_bytes(BLOCK * 20)
+    for number in range(100):
+        (store.mnt / str(number)).touch()
+        os.setxattr(store.mnt / str(number), "user.noise", noise(60_000, seed=number))
+    store.unmount()
+    assert (store.path / "meta.copy").stat().st_size > 5 * MIB
+    os.truncate(store.path / "reserve", 0)
+    store.disk.fill()
+    check_can_be_emptied(store.mount(), 4)
 
 
 def lengthen_names(store):
@@ -124,6 +139,26 @@ def test_copies_of_a_scattered_file_are_refused_before_their_rows_fill_the_reser
         os.fsync(copies)
     assert (store.remount().path / "reserve").stat().st_size >= 20 * MIB
     check_can_be_emptied(store, 8)
+
+
+@pytest.mark.long
+def test_a_file_whose_rows_lie_all_over_the_database_goes_in_steps(store_on_disk):
+    """Each extent has a page of the index to itself, and those are more than the reserve holds."""
+    store, size = store_on_disk(128 * MIB).mount(), 32 * MIB
+    with opened(store.mnt / "source") as source:
+        for at in range(0, size, 2 * PAGE):
+            os.pwrite(source, b"x" * PAGE, at)
+        for number in range(200):
+            with opened(store.mnt / str(number)) as copy:
+                os.copy_file_range(source, copy, size, 0, 0)
+    store.unmount()
+    os.truncate(store.path / "reserve", 6 * MIB)
+    store.disk.fill()
+    (store.mount().mnt / "100").unlink()
+    wait_for(lambda: sync(store.mnt) or store.stats()["files"] == 200, "the file to go")
+    assert (store.path / "meta.db-wal").stat().st_size <= 6 * MIB
+    assert len(os.listdir(store.remount().mnt)) == 200
+    assert store.verify()["damaged"] == []
 
 
 @pytest.mark.kernel
