@@ -97,7 +97,7 @@ def test_no_checkpoint_empties_the_wal_into_a_replaced_database(store):
     check_holds(store, {"kept": KEPT})
 
 
-@pytest.mark.parametrize("name", ["superblock", "lock", "reserve", "sealed"])
+@pytest.mark.parametrize("name", ["superblock", "meta.copy", "lock", "reserve", "sealed"])
 def test_replacing_what_holds_no_new_data_loses_nothing(store, name):
     save(store.mount(), "kept", KEPT)
     (sealed,) = store.remount().packs()
