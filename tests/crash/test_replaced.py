@@ -103,7 +103,9 @@ def test_replacing_what_holds_no_new_data_loses_nothing(store, name):
     (sealed,) = store.remount().packs()
     replace(sealed if name == "sealed" else store.path / name)
     save(store, "later", LATER)
-    store.unmount()
+    # The daemon's last word goes to the old lock file, so `unmount` cannot vouch for it.
+    store.command("unmount", store.mnt, status=int(name == "lock"))
+    store.wait()
     assert store.verify()["problems"] == []
     check_holds(store, {"kept": KEPT, "later": LATER})
 
