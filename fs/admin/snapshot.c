@@ -9,7 +9,6 @@
  * there, and the superblock comes last. So whatever a crash leaves that can be
  * opened or repaired is whole.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -177,24 +176,6 @@ static int fill(struct snapshot *snapshot)
 	return err ? err : store_write_superblock(to);
 }
 
-/* The copy goes first: with it, repair would make a store of what is left. */
-static void discard(struct store *store)
-{
-	int fd = io_open(store->packs_fd, ".", O_RDONLY | O_DIRECTORY);
-	DIR *packs = fdopendir(fd);
-
-	io_remove(store->dir_fd, SUPERBLOCK_FILE);
-	io_remove(store->dir_fd, COPY_FILE);
-	for (struct dirent *entry; packs && (entry = readdir(packs));)
-		if (entry->d_name[0] != '.')
-			io_remove(store->packs_fd, entry->d_name);
-	if (packs)
-		closedir(packs);
-	else if (fd >= 0)
-		close(fd);
-	store_unmake(store);
-}
-
 static int make(struct snapshot *snapshot, const char *dest)
 {
 	struct job *job = snapshot->job;
@@ -205,7 +186,7 @@ static int make(struct snapshot *snapshot, const char *dest)
 		return err;
 	err = fill(snapshot);
 	if (err)
-		discard(snapshot->to);
+		store_unmake(snapshot->to);
 	store_close(snapshot->to);
 	if (err && !existed)
 		rmdir(dest);
