@@ -274,8 +274,10 @@ uint64_t meta_lost_commit(struct meta *meta)
 bool meta_has_lost_commits(const struct meta_options *options)
 {
 	struct meta *meta = NULL;
-	bool has_lost = !meta_open_remains(options, &meta) && meta->lost_commit;
 
+	meta_open_remains(options, &meta);
+
+	bool has_lost = meta && meta->lost_commit;
 	meta_close(meta);
 	return has_lost;
 }

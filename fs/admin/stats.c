@@ -66,12 +66,19 @@ static json_t *by_device(const uint64_t *counts)
 static json_t *describe_store(struct job *job,
 			      const struct volume_status *status)
 {
+	static const char *const copy_states[] = {
+		[COPY_CURRENT] = "current",
+		[COPY_DISCARDED] = "discarded",
+		[COPY_STALE] = "stale",
+	};
+
 	return json_pack(
-		"{sI sI sI sI}", "format",
+		"{sI sI sI sI ss}", "format",
 		number(volume_store(job->volume)->label.identity.version),
 		"dead_bytes", number(status->dead_bytes), "metadata_bytes",
 		number(status->metadata_bytes), "reserve_bytes",
-		number(status->reserve_bytes));
+		number(status->reserve_bytes), "metadata_copy",
+ copy_states[status->copy]);
 }
 
 /* Nothing if the table of packs is damaged: the other figures still matter. */

@@ -13,7 +13,7 @@ if have_webgpu
 endif
 
 meta_rig = files('meta_rig.c')
-foreach name : ['meta', 'rows', 'store']
+foreach name : ['meta', 'rows', 'store', 'wal']
   test(name, executable('test_' + name, 'test_' + name + '.c', meta_rig,
     dependencies: [cmocka_dep, store_dep]), timeout: 120)
 endforeach

@@ -103,6 +103,32 @@ static void a_transaction_may_outgrow_the_cache(void **state)
 	meta_inode_release(&inode);
 }
 
+/* Some versions of SQLite read the end of these as part of a page. */
+static void long_values_are_read_back_from_the_database(void **state)
+{
+	static uint8_t bytes[20000];
+	struct rig *rig = *state;
+
+	for (size_t i = 0; i < sizeof(bytes); i++)
+		bytes[i] = i * i >> 3;
+	OK(meta_begin(rig->meta));
+	for (uint32_t size = 4000; size < sizeof(bytes); size += 97)
+		OK(meta_inode_put(rig->db,
+				  &(struct meta_inode){ .ino = size,
+							.mode = 0100644,
+							.xattrs = { bytes, size } }));
+	OK(meta_commit(rig->meta, 0));
+	tidy(rig);
+	OK(rig_reopen(rig, true));
+	for (uint32_t size = 4000; size < sizeof(bytes); size += 97) {
+		struct meta_inode inode;
+
+		OK(meta_inode_get(rig->db, size, &inode));
+		assert_memory_equal(inode.xattrs.bytes, bytes, size);
+		meta_inode_release(&inode);
+	}
+}
+
 static void read_only_sees_the_wal_and_changes_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -317,6 +343,69 @@ static void a_remade_copy_is_current_beside_the_old_wal(void **state)
 	assert_true(meta_copy_is_current(rig->meta));
 }
 
+static void put_large_inodes(struct rig *rig, uint64_t first, int count,
+			     uint8_t mark)
+{
+	static uint8_t bytes[64 * KIB];
+	struct meta_inode inode = { .mode = 0100644,
+				    .xattrs = { bytes, sizeof(bytes) } };
+
+	memset(bytes, mark, sizeof(bytes));
+	OK(meta_begin(rig->meta));
+	for (inode.ino = first; count--; inode.ino++)
+		OK(meta_inode_put(rig->db, &inode));
+	OK(meta_commit(rig->meta, 0));
+}
+
+static void a_copy_is_remade_in_steps_while_its_pages_change(void **state)
+{
+	struct rig *rig = *state;
+	int steps = 0;
+
+	put_large_inodes(rig, 1000, 300, 0xff);
+	tidy(rig);
+	for (meta_copy_distrust(rig->meta); !meta_copy_is_current(rig->meta);) {
+		put_large_inodes(rig, 1000 + steps, 1, steps);
+		OK(rig_add_files(rig, 10));
+		checkpoint(rig);
+		steps++;
+	}
+	assert_in_range(steps, 4, 6);
+	assert_copy_holds(rig, 10 * steps);
+	for (int step = 0; step < steps; step++) {
+		struct meta_inode inode;
+
+		OK(meta_inode_get(rig->db, 1000 + step, &inode));
+		assert_int_equal(inode.xattrs.bytes[60000], step);
+		meta_inode_release(&inode);
+	}
+}
+
+static bool is_set(void *flag)
+{
+	return *(bool *)flag;
+}
+
+static void a_copy_with_no_room_is_discarded_and_comes_back(void **state)
+{
+	struct rig *rig = *state;
+	bool has_room = false;
+
+	rig->options.copy_may_grow = is_set;
+	rig->options.room.arg = &has_room;
+	OK(rig_reopen(rig, false));
+	meta_counters(rig->meta)->of[COUNTER_IN_USE] = 1;
+	OK(rig_add_files(rig, 100));
+	tidy(rig);
+	assert_int_equal(rig_size(rig, COPY_FILE), LABEL_BYTES);
+	OK(rig_reopen(rig, false));
+	assert_int_equal(meta_copy_state(rig->meta), COPY_DISCARDED);
+	has_room = true;
+	checkpoint(rig);
+	assert_int_equal(meta_copy_state(rig->meta), COPY_CURRENT);
+	assert_copy_holds(rig, 100);
+}
+
 static void a_full_disk_changes_nothing(void **state)
 {
 	struct rig *rig = *state;
@@ -372,6 +461,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_commit_lasts_and_a_rollback_does_not),
 		RIG_TEST(a_transaction_may_outgrow_the_cache),
+		RIG_TEST(long_values_are_read_back_from_the_database),
 		RIG_TEST(read_only_sees_the_wal_and_changes_nothing),
 		RIG_TEST(a_frozen_reader_stays_and_holds_up_checkpoints),
 		RIG_TEST(readers_run_beside_the_writer),
@@ -380,6 +470,8 @@ int main(void)
 		RIG_TEST(a_damaged_wal_gives_an_error_or_an_earlier_commit),
 		RIG_TEST(a_damaged_copy_is_noticed_and_remade),
 		RIG_TEST(a_remade_copy_is_current_beside_the_old_wal),
+		RIG_TEST(a_copy_is_remade_in_steps_while_its_pages_change),
+		RIG_TEST(a_copy_with_no_room_is_discarded_and_comes_back),
 		RIG_TEST(a_full_disk_changes_nothing),
 		RIG_TEST(a_checkpoint_may_stop_anywhere),
 		RIG_TEST(remaking_the_copy_may_stop_anywhere),
