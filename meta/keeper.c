@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/sharing.h"
 #include "meta/db_page.h"
 
 enum {
@@ -27,6 +28,7 @@ void keeper_destroy(struct keeper *keeper)
 {
 	keeper_drop_draft(keeper);
 	copy_close(keeper->copy);
+	copy_close(keeper->former);
 	copy_closer_wait(&keeper->closer);
 }
 
@@ -39,10 +41,11 @@ void keeper_adopt(struct keeper *keeper, struct copy *copy)
 
 void keeper_distrust(struct keeper *keeper)
 {
-	copy_close(keeper->copy);
+	if (!keeper->copy)
+		return;
+	keeper->former = keeper->copy;
 	keeper->copy = NULL;
-	if (keeper->state == COPY_CURRENT)
-		keeper->state = COPY_STALE;
+	keeper->state = COPY_STALE;
 }
 
 bool keeper_drop_draft(struct keeper *keeper)
@@ -64,11 +67,26 @@ int keeper_discard(struct keeper *keeper)
 	if (keeper->state == COPY_DISCARDED)
 		return 0;
 	keeper_distrust(keeper);
+	copy_close(keeper->former);
+	keeper->former = NULL;
 
 	int err = copy_discard(keeper->options);
 	if (!err)
 		keeper->state = COPY_DISCARDED;
 	return err;
+}
+
+int keeper_give_up(struct keeper *keeper)
+{
+	int dir_fd = keeper->options->dir_fd;
+
+	keeper_drop_draft(keeper);
+	/* A snapshot of the host may hold its blocks, and the label keeps one.
+	 */
+	if (io_disk_bytes(dir_fd, COPY_FILE) <=
+	    sharing_bytes(dir_fd, COPY_FILE) + DB_PAGE_BYTES)
+		return 0;
+	return keeper_discard(keeper);
 }
 
 void keeper_check_name(struct keeper *keeper)
@@ -157,7 +175,9 @@ static int finish_draft(struct keeper *keeper, uint64_t commit, uint32_t pages)
 		err = io_rename(dir_fd, COPY_DRAFT_FILE, COPY_FILE);
 	if (err)
 		return err;
-	copy_close_later(&keeper->closer, keeper->copy);
+	copy_close_later(&keeper->closer,
+			 keeper->copy ? keeper->copy : keeper->former);
+	keeper->former = NULL;
 	keeper_adopt(keeper, keeper->draft);
 	keeper->draft = NULL;
 	keeper->is_drafting = false;

@@ -21,7 +21,8 @@ struct keeper {
 	const struct meta_options *options;
 	_Atomic enum copy_state state;
 	atomic_bool is_drafting;
-	struct copy *copy; /* NULL unless the state is COPY_CURRENT */
+	struct copy *copy;   /* NULL unless the state is COPY_CURRENT */
+	struct copy *former; /* a stale one, open until it is replaced */
 	struct copy *draft;
 	struct copy_closer closer;
 	uint32_t drafted_pages;
@@ -44,6 +45,9 @@ bool keeper_drop_draft(struct keeper *keeper);
 
 /* Frees the space of the draft and of the copy. */
 int keeper_discard(struct keeper *keeper);
+
+/* The same, but keeps a copy whose space would not come back. */
+int keeper_give_up(struct keeper *keeper);
 
 /* Before a checkpoint: notices if another file has taken the copy's name. */
 void keeper_check_name(struct keeper *keeper);

@@ -60,9 +60,12 @@ static bool make_room(void *arg)
 		return true;
 	if (!reserve->make)
 		return false;
-	return reserve->make(reserve->arg) ||
-	       (meta->keeper.state != COPY_DISCARDED &&
-		!keeper_discard(&meta->keeper));
+	if (reserve->make(reserve->arg))
+		return true;
+	if (meta->keeper.state == COPY_DISCARDED)
+		return false;
+	keeper_give_up(&meta->keeper);
+	return meta->keeper.state == COPY_DISCARDED;
 }
 
 static int connect_writer(const struct meta_options *options, int flags,
@@ -190,7 +193,9 @@ static int open_tables(const struct meta_options *options, bool lenient,
 
 	if (fstatat(options->dir_fd, DATABASE_FILE, &status,
 		    AT_SYMLINK_NOFOLLOW))
-		return errno == ENOENT ? -EUCLEAN : -errno;
+		return errno == ENOENT	 ? -EUCLEAN
+		       : errno == ENOMEM ? -ENOMEM
+					 : -EIO;
 	if (!S_ISREG(status.st_mode) || status.st_size < DB_PAGE_BYTES)
 		return -EUCLEAN;
 
@@ -274,10 +279,8 @@ uint64_t meta_lost_commit(struct meta *meta)
 bool meta_has_lost_commits(const struct meta_options *options)
 {
 	struct meta *meta = NULL;
+	bool has_lost = !meta_open_remains(options, &meta) && meta->lost_commit;
 
-	meta_open_remains(options, &meta);
-
-	bool has_lost = meta && meta->lost_commit;
 	meta_close(meta);
 	return has_lost;
 }
@@ -429,7 +432,7 @@ void meta_copy_distrust(struct meta *meta)
 
 int meta_copy_give_up(struct meta *meta)
 {
-	return keeper_discard(&meta->keeper);
+	return keeper_give_up(&meta->keeper);
 }
 
 int meta_free_bytes(struct meta *meta, uint64_t *out)

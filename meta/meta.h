@@ -117,7 +117,7 @@ bool meta_copy_is_being_remade(struct meta *meta);
 /* Makes the next checkpoints write the copy anew. */
 void meta_copy_distrust(struct meta *meta);
 
-/* Discards the copy now, which needs no free space. */
+/* Discards the copy now, if that returns space. It needs none itself. */
 int meta_copy_give_up(struct meta *meta);
 
 /* How much of the database is free pages. */

@@ -78,7 +78,7 @@ static json_t *describe_store(struct job *job,
 		"dead_bytes", number(status->dead_bytes), "metadata_bytes",
 		number(status->metadata_bytes), "reserve_bytes",
 		number(status->reserve_bytes), "metadata_copy",
- copy_states[status->copy]);
+		copy_states[status->copy]);
 }
 
 /* Nothing if the table of packs is damaged: the other figures still matter. */

@@ -60,6 +60,17 @@ static void print_linked(const json_t *stats)
 	putchar('\n');
 }
 
+static const char *copy_remark(const json_t *stats)
+{
+	const char *state = job_string(stats, "metadata_copy");
+
+	if (!state || !strcmp(state, "current"))
+		return "";
+	return !strcmp(state, "discarded")
+		       ? "  its second copy is discarded until there is room"
+		       : "  its second copy is stale, and a mount remakes it";
+}
+
 static void print_store(const json_t *stats)
 {
 	json_int_t plain = job_number(stats, "logical_bytes");
@@ -68,7 +79,8 @@ static void print_store(const json_t *stats)
 			  job_number(stats, "metadata_bytes");
 
 	printf("Dead      %10s\n", size_of(stats, "dead_bytes").text);
-	printf("Metadata  %10s\n", size_of(stats, "metadata_bytes").text);
+	printf("Metadata  %10s%s\n", size_of(stats, "metadata_bytes").text,
+	       copy_remark(stats));
 	printf("Reserve   %10s\n", size_of(stats, "reserve_bytes").text);
 	printf("On disk   %10s",
 	       cli_size(used + job_number(stats, "reserve_bytes")).text);

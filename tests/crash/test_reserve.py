@@ -182,9 +182,10 @@ def test_where_the_host_pins_everything_it_says_how_much_to_free(store_on_disk):
     (store.mnt / "old").write_bytes(BLOCK * 10)
     store.unmount()
     store.disk.snapshot()
-    filler = store.disk.fill()
+    filler, copy = store.disk.fill(), (store.path / "meta.copy").read_bytes()
     with fails_with(errno.ENOSPC):
         (store.mount().mnt / "old").unlink()
+    assert (store.path / "meta.copy").read_bytes() == copy
     assert holds_blocks(store.remount().mnt / "old", 10 * MIB)
     assert store.verify()["damaged"] == []
     assert asked_bytes(store) <= 32 * MIB

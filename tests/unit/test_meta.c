@@ -113,10 +113,11 @@ static void long_values_are_read_back_from_the_database(void **state)
 		bytes[i] = i * i >> 3;
 	OK(meta_begin(rig->meta));
 	for (uint32_t size = 4000; size < sizeof(bytes); size += 97)
-		OK(meta_inode_put(rig->db,
-				  &(struct meta_inode){ .ino = size,
-							.mode = 0100644,
-							.xattrs = { bytes, size } }));
+		OK(meta_inode_put(
+			rig->db,
+			&(struct meta_inode){ .ino = size,
+					      .mode = 0100644,
+					      .xattrs = { bytes, size } }));
 	OK(meta_commit(rig->meta, 0));
 	tidy(rig);
 	OK(rig_reopen(rig, true));

@@ -126,7 +126,8 @@ static void a_torn_commit_harms_none_before_it(void **state)
 		rig_truncate(rig, WAL_FILE, ends[kept]);
 		for (uint64_t at = start / BLOCK_BYTES * BLOCK_BYTES;
 		     at < ends[kept]; at += SECTOR_BYTES) {
-			if (kept && kept < COMMITS - 1 && at > start + BLOCK_BYTES)
+			if (kept && kept < COMMITS - 1 &&
+			    at > start + BLOCK_BYTES)
 				break;
 			garble(rig, WAL_FILE, at);
 			OK(rig_reopen(rig, true));
