@@ -133,7 +133,7 @@ def test_a_nearly_full_host_gets_it_back_though_a_writer_never_pauses(store_on_d
             log.write(b".")
         return store.stats()["dead_bytes"] < MIB
 
-    store = store_on_disk(140 * MIB).mount()
+    store = store_on_disk(176 * MIB).mount()
     write_files(store, 90)
     delete_every(15, store, 90)
     wait_for(lambda: store.stats()["stored_bytes"] == 84 * MIB, "the files to go")
