@@ -207,6 +207,8 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 	if (!err)
 		err = tenure_check(&volume->tenure, volume->store);
 	if (!err)
+		err = tenure_check_superblock(volume->store);
+	if (!err)
 		packs_retire(volume->packs, epoch->number);
 	return err;
 }

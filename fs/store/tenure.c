@@ -70,7 +70,12 @@ int tenure_check(const struct tenure *tenure, const struct store *store)
 		return tenure_report(WAL_FILE);
 	if (named_check(store->dir_fd, PACKS_DIR, store->packs_fd))
 		return tenure_report(PACKS_DIR);
-	/* It is opened by name for each write, so a copy serves as well. */
+	return 0;
+}
+
+/* It is opened by name for each write, so a copy serves as well. */
+int tenure_check_superblock(const struct store *store)
+{
 	if (faccessat(store->dir_fd, SUPERBLOCK_FILE, F_OK, 0) &&
 	    errno == ENOENT)
 		return tenure_report(SUPERBLOCK_FILE);

@@ -19,10 +19,13 @@ int tenure_begin(struct tenure *tenure, const struct store *store);
 void tenure_end(struct tenure *tenure);
 
 /*
- * Logs and returns -ESTALE if the database, its WAL or the superblock is gone,
- * or if they or the directory were replaced. A directory may be renamed.
+ * Logs and returns -ESTALE if the database, its WAL or either directory was
+ * deleted or replaced. The store's directory may be renamed.
  */
 int tenure_check(const struct tenure *tenure, const struct store *store);
+
+/* The same if the superblock is gone, which a mount can repair until then. */
+int tenure_check_superblock(const struct store *store);
 
 /* Logs that `name` is no longer the store's, and returns -ESTALE. */
 int tenure_report(const char *name);
