@@ -4,7 +4,7 @@ from harness.commands import BUILD, run
 BYTE = b"x"
 
 
-def submit(descriptor, engine, pages, rounds=1, flags=0, then="none", **options):
+def submit(descriptor, engine, pages, rounds=1, flags=0, then="none", writes_per_page=1):
     """Fills the first `pages` of a file with BYTE. `engine` is call, aio or uring."""
     run(BUILD / "tests" / "model" / "submit", engine, pages, rounds, flags, then,
-        stdout=descriptor, **options)
+        writes_per_page, stdout=descriptor)

@@ -3,6 +3,7 @@
  * lacks, all in flight at once, and may then sync through the same interface.
  *
  * usage: submit call|aio|uring PAGES ROUNDS RWF_FLAGS none|fsync|fdatasync
+ *               WRITES_PER_PAGE
  */
 #include <err.h>
 #include <stdlib.h>
@@ -50,21 +51,23 @@ int main(int argc, char **argv)
 	static _Alignas(PAGE) char page[PAGE];
 	struct engines engines;
 
-	if (argc != 6)
+	if (argc != 7)
 		errx(2, "wrong number of arguments");
 
 	enum engine engine = !strcmp(argv[1], "aio")	 ? ENGINE_AIO
 			     : !strcmp(argv[1], "uring") ? ENGINE_URING
 							 : ENGINE_CALL;
+	int pages = (int)strtol(argv[2], NULL, 0);
 	struct batch batch = { .fd = STDOUT_FILENO,
 			       .writes = true,
-			       .count = (int)strtol(argv[2], NULL, 0),
+			       .count = pages * (int)strtol(argv[6], NULL, 0),
 			       .rw_flags = (int)strtol(argv[4], NULL, 0) };
 
 	memset(page, 'x', sizeof(page));
 	for (int i = 0; i < batch.count; i++)
-		batch.requests[i] =
-			(struct request){ { page, PAGE }, (long)i * PAGE, 0 };
+		batch.requests[i] = (struct request){ { page, PAGE },
+						      (long)(i % pages) * PAGE,
+						      0 };
 	engines_start(&engines);
 	for (long rounds = strtol(argv[3], NULL, 0); rounds > 0; rounds--) {
 		engines_run(&engines, engine, &batch);

@@ -2,10 +2,11 @@
 import mmap
 import os
 import random
+import signal
 import subprocess
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -133,21 +134,23 @@ while True:
 
 
 @pytest.mark.parametrize("engine", ["aio", "uring"])
-def test_asynchronous_writes_beside_a_reader(mounted, engine):
-    path = mounted.mnt / "f"
-    path.write_bytes(noise(128 * PAGE))
-    with opened(mounted.remount().mnt / "f", os.O_WRONLY | os.O_DIRECT) as file:
-        reader = python("""
-file = os.open(sys.argv[1], os.O_RDONLY)
-print(flush=True)
-while True:
-    os.pread(file, 1 << 20, 0)
-""", path)
-        try:
-            submit(file, engine, 128, rounds=60)
-        finally:
-            end(reader)
-    assert (mounted.remount().mnt / "f").read_bytes() == BYTE * 128 * PAGE
+def test_a_read_that_queues_behind_asynchronous_writes_to_its_page(store, engine):
+    """The writes take all the kernel's slots, and the read waits for one with its page locked."""
+    path = store.mount().mnt / "f"
+    path.write_bytes(BYTE * MIB)
+    store.remount()
+    with opened(path, os.O_WRONLY | os.O_DIRECT) as file, opened(path, os.O_RDONLY) as reader:
+        os.close(os.dup(file))  # so that no later close has to ask the stopped daemon
+        with ThreadPoolExecutor(2) as pool:
+            store.daemon.send_signal(signal.SIGSTOP)
+            writes = pool.submit(submit, file, engine, 2, rounds=20, writes_per_page=64)
+            time.sleep(0.3)
+            read = pool.submit(os.pread, reader, MIB, 0)
+            time.sleep(0.1)
+            store.daemon.send_signal(signal.SIGCONT)
+            if wait([writes, read], timeout=20).not_done:
+                store.abort()
+            assert (writes.result(), read.result()) == (None, BYTE * MIB)
 
 
 BUSY = """
