@@ -563,3 +563,85 @@ int copy_replay(const struct meta_options *options, int database_fd,
 	copy_close(copy);
 	return err;
 }
+
+/* Moves `*at` on to the next sound record, and returns its payload's size. */
+static int find_record(struct copy *copy, uint64_t *at, uint64_t end)
+{
+	uint8_t *window = (uint8_t *)copy->group;
+
+	while (*at + HEADER_BYTES <= end) {
+		size_t size = MIN(end - *at, (uint64_t)GROUP_BYTES);
+		uint64_t start = *at;
+		int err = io_read(copy->fd, window, size, start);
+
+		if (err)
+			return err;
+		for (; *at + TAG_BYTES <= start + size; ++*at) {
+			const uint8_t *tag = window + (*at - start);
+
+			if (memcmp(tag, PAGES_TAG, TAG_BYTES) != 0 &&
+			    memcmp(tag, SEAL_TAG, TAG_BYTES) != 0)
+				continue;
+
+			int got = read_record(copy, *at);
+			if (got != -EUCLEAN)
+				return got;
+		}
+	}
+	return -EUCLEAN;
+}
+
+/* Whether the bytes up to `to` may have held a later form of an earlier page.
+ */
+static bool may_hide_pages(const struct copy *copy, uint64_t from, uint64_t to)
+{
+	return to > copy->seal.first_offset &&
+	       to - from > HEADER_BYTES + sizeof(struct seal);
+}
+
+static int write_certain_pages(struct copy *copy, int database_fd)
+{
+	int err = 0;
+
+	for (uint64_t at = LABEL_BYTES; !err && at < copy->end;) {
+		uint64_t from = at;
+		int size = read_record(copy, at);
+
+		if (size == -EUCLEAN)
+			size = find_record(copy, &at, copy->end);
+		if (size < 0)
+			return size == -EUCLEAN ? 0 : size;
+		if (may_hide_pages(copy, from, at))
+			err = io_truncate(database_fd, 0);
+		if (!err && !memcmp(copy->record.tag, PAGES_TAG, TAG_BYTES))
+			err = write_group(copy, size, database_fd);
+		at += HEADER_BYTES + size;
+	}
+	return err;
+}
+
+int copy_salvage(const struct meta_options *options, int database_fd,
+		 uint64_t *commit_out)
+{
+	struct copy *copy;
+	int err = open_file(options, COPY_FILE, O_RDONLY, &copy);
+
+	if (err)
+		return err;
+	err = find_last_seal(copy);
+
+	bool is_sealed = !err;
+	if (err == -EUCLEAN) {
+		copy->seal = (struct seal){ .database_pages = INT32_MAX,
+					    .first_offset = UINT64_MAX };
+		err = io_size(copy->fd, &copy->end);
+	}
+	if (!err)
+		err = write_certain_pages(copy, database_fd);
+	if (!err && is_sealed)
+		err = io_truncate(database_fd,
+				  copy->seal.database_pages * DB_PAGE_BYTES);
+	*commit_out = copy->seal.commit;
+	copy_close(copy);
+	return err;
+}

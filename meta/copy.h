@@ -78,4 +78,11 @@ struct copy_replay {
 int copy_replay(const struct meta_options *options, int database_fd,
 		struct copy_replay *out);
 
+/*
+ * Writes to an empty file those pages of the last seal that damage has left
+ * certain, and zeros for the others. With no seal, the commit is 0.
+ */
+int copy_salvage(const struct meta_options *options, int database_fd,
+		 uint64_t *commit_out);
+
 #endif

@@ -1,6 +1,6 @@
-/* Copies rows out of a damaged database, stepping over what cannot be read. */
+#include "meta/salvage.h"
+
 #include "meta/audit.h"
-#include "meta/tables.h"
 
 enum { HALF_BITS = 63 };
 
@@ -10,8 +10,10 @@ typedef unsigned __int128 wide_key;
 #define KEY_END ((wide_key)1 << 2 * HALF_BITS)
 
 struct salvage {
-	struct meta_db *from, *to;
+	struct meta_db *from;
 	const struct db_table *table;
+	salvage_visit *visit;
+	void *arg;
 	wide_key next;
 	bool whole;
 };
@@ -25,9 +27,11 @@ static sqlite3_stmt *rows_from(struct salvage *salvage, wide_key key)
 
 static wide_key key_of(const struct db_table *table, sqlite3_stmt *stmt)
 {
-	uint64_t minor = table->key_columns > 1 ? db_int(stmt, 1) : 0;
+	uint64_t minor =
+		table->key_columns > 1 ? db_int(stmt, table->key_at + 1) : 0;
 
-	return (wide_key)(db_int(stmt, 0) & INT64_MAX) << HALF_BITS |
+	return (wide_key)(db_int(stmt, table->key_at) & INT64_MAX)
+		       << HALF_BITS |
 	       (minor & INT64_MAX);
 }
 
@@ -72,14 +76,19 @@ static int copy_row(struct salvage *salvage, sqlite3_stmt *row)
 	salvage->whole &= !err;
 	if (err)
 		return err == -EIO ? 0 : err;
+	return salvage->visit(salvage->arg, salvage->table, row);
+}
 
-	sqlite3_stmt *insert = DB_QUERY(salvage->to, salvage->table->insert);
+int salvage_insert(struct meta_db *to, const char *sql, sqlite3_stmt *row)
+{
+	sqlite3_stmt *insert = DB_QUERY(to, sql);
+
 	for (int i = 0; i < sqlite3_column_count(row); i++)
 		if (sqlite3_bind_value(insert, i + 1,
 				       sqlite3_column_value(row, i)) ==
 		    SQLITE_NOMEM)
 			return -ENOMEM;
-	return db_run(salvage->to, insert);
+	return db_run(to, insert);
 }
 
 /* Copies up to the end of the table, or up to damage, which it then skips. */
@@ -104,16 +113,56 @@ static int copy_stretch(struct salvage *salvage)
 	return err;
 }
 
-int meta_salvage(struct meta_db *from, struct meta_db *to, bool *whole)
+static int copy_table(struct salvage *salvage, const struct db_table *table)
 {
-	struct salvage salvage = { .from = from, .to = to, .whole = true };
 	int err = 0;
 
-	for (size_t i = 0; !err && i < DB_TABLE_COUNT; i++) {
-		salvage.table = &db_tables[i];
-		for (salvage.next = 0; !err && salvage.next < KEY_END;)
-			err = copy_stretch(&salvage);
-	}
-	*whole = salvage.whole;
+	salvage->table = table;
+	salvage->whole = true;
+	for (salvage->next = 0; !err && salvage->next < KEY_END;)
+		err = copy_stretch(salvage);
 	return err;
+}
+
+int salvage_check_reads(struct meta_db *db)
+{
+	return meta_read_failures(db) ? -EIO : 0;
+}
+
+int salvage_each_row(struct meta_db *from, salvage_visit *visit, void *arg,
+		     bool *whole)
+{
+	struct salvage salvage = { .from = from, .visit = visit, .arg = arg };
+	int err = 0;
+
+	*whole = true;
+	for (size_t i = 0; !err && i < DB_TABLE_COUNT; i++) {
+		err = copy_table(&salvage, &db_tables[i]);
+		if (!err && i == DB_TABLE_EXTENT && !salvage.whole)
+			err = copy_table(&salvage, &db_extent_index);
+		*whole &= salvage.whole;
+	}
+	return err ? err : salvage_check_reads(from);
+}
+
+int salvage_look_up(struct meta_db *db, const struct db_table *table,
+		    sqlite3_stmt *row)
+{
+	struct salvage salvage = { .from = db, .table = table };
+	wide_key key = key_of(table, row);
+	sqlite3_stmt *stmt = rows_from(&salvage, key);
+	bool found = db_row(stmt) && key_of(table, stmt) == key;
+
+	return db_finish(db, stmt,
+			 found ? db_table_check_row(table, stmt) : -ENOENT);
+}
+
+static int insert_row(void *to, const struct db_table *table, sqlite3_stmt *row)
+{
+	return salvage_insert(to, table->insert, row);
+}
+
+int meta_salvage(struct meta_db *from, struct meta_db *to, bool *whole)
+{
+	return salvage_each_row(from, insert_row, to, whole);
 }

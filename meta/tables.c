@@ -45,23 +45,39 @@ static int check_run(sqlite3_stmt *stmt)
 	return is_id(run.id) && is_id(run.pack) ? 0 : -EIO;
 }
 
+#define INSERTS(table, values)                                                 \
+	"REPLACE INTO " table " VALUES (" values ")",                          \
+		"REPLACE INTO old_" table " VALUES (" values ")"
+
 const struct db_table db_tables[DB_TABLE_COUNT] = {
 	{ "inode", "SELECT * FROM inode",
 	  "SELECT * FROM inode WHERE ino >= ?1 + (?2 > 0) ORDER BY ino",
-	  "REPLACE INTO inode VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-	  " ?, ?, ?, ?)",
-	  1, 16, check_inode },
+	  INSERTS("inode",
+		  "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"),
+	  1, 16, check_inode, 0 },
 	{ "dirent", "SELECT * FROM dirent",
 	  "SELECT * FROM dirent WHERE (parent, cookie) >= (?1, ?2)"
 	  " ORDER BY parent, cookie",
-	  "REPLACE INTO dirent VALUES (?, ?, ?, ?, ?)", 2, 4, check_dirent },
+	  INSERTS("dirent", "?, ?, ?, ?, ?"), 2, 4, check_dirent, 0 },
 	{ "extent", "SELECT * FROM extent NOT INDEXED",
 	  "SELECT * FROM extent WHERE (ino, page) >= (?1, ?2)"
 	  " ORDER BY ino, page",
-	  "REPLACE INTO extent VALUES (?, ?, ?, ?, ?)", 2, 5, check_extent },
+	  INSERTS("extent", "?, ?, ?, ?, ?"), 2, 5, check_extent, 0 },
 	{ "run", "SELECT * FROM run",
 	  "SELECT * FROM run WHERE id >= ?1 + (?2 > 0) ORDER BY id",
-	  "REPLACE INTO run VALUES (?, ?, ?, ?, ?, ?, ?, ?)", 1, 7, check_run },
+	  INSERTS("run", "?, ?, ?, ?, ?, ?, ?, ?"), 1, 7, check_run, 0 },
+};
+
+const struct db_table db_extent_index = {
+	"extent",
+	NULL,
+	"SELECT * FROM extent INDEXED BY extent_run"
+	" WHERE (run, run_index) >= (?1, ?2) ORDER BY run, run_index",
+	INSERTS("extent", "?, ?, ?, ?, ?"),
+	2,
+	5,
+	check_extent,
+	3
 };
 
 int db_table_check_row(const struct db_table *table, sqlite3_stmt *stmt)

@@ -61,12 +61,17 @@ bool findings_have_problems(const struct findings *findings)
 	return json_array_size(findings->problems);
 }
 
+void findings_forget_problems(struct findings *findings)
+{
+	json_array_clear(findings->problems);
+	memset(findings->counts, 0, sizeof(findings->counts));
+}
+
 int findings_mark_repaired(struct findings *findings)
 {
 	if (json_array_extend(findings->repaired, findings->problems))
 		return -ENOMEM;
-	json_array_clear(findings->problems);
-	memset(findings->counts, 0, sizeof(findings->counts));
+	findings_forget_problems(findings);
 	return 0;
 }
 
@@ -82,7 +87,7 @@ int findings_add_change(struct findings *findings, const char *path,
 json_t *findings_to_json(const struct findings *findings)
 {
 	/* clang-format off */
-	return json_pack("{sO sI sO sb sI sI sI sO sO sb sO?}",
+	return json_pack("{sO sI sO sb sI sI sI sO sO sb sb sb sb sO?}",
 			 "damaged", findings->damaged,
 			 "unlisted", (json_int_t)findings->unlisted,
 			 "problems", findings->problems,
@@ -93,6 +98,9 @@ json_t *findings_to_json(const struct findings *findings)
 			 "repaired", findings->repaired,
 			 "changes", findings->changes,
 			 "rolled_back", findings->rolled_back,
+			 "gives_up", findings->gives_up,
+			 "dry_run", findings->dry_run,
+			 "copy_discarded", findings->copy_discarded,
 			 "kept", findings->kept);
 	/* clang-format on */
 }

@@ -25,6 +25,9 @@ struct findings {
 	uint64_t unlisted;	     /* damaged ranges */
 	uint64_t files, pages, plain_bytes;
 	bool pages_checked, rolled_back;
+	bool copy_discarded; /* for lack of room, which is no problem */
+	bool gives_up;	     /* the repair loses something, or may */
+	bool dry_run;	     /* the changes are only what a repair would do */
 };
 
 /* Release them even after a failure. */
@@ -36,6 +39,7 @@ PRINTF_LIKE(3, 4)
 int findings_add_problem(struct findings *findings, enum part part,
 			 const char *format, ...);
 bool findings_have_problems(const struct findings *findings);
+void findings_forget_problems(struct findings *findings);
 
 /* Counts the problems so far as repaired, ahead of another check. */
 int findings_mark_repaired(struct findings *findings);

@@ -20,6 +20,7 @@ admin_dep = declare_dependency(
     'place.c',
     'recompress.c',
     'repair.c',
+    'repair_files.c',
     'repair_rebuild.c',
     'repair_source.c',
     'repair_tree.c',

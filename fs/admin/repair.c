@@ -6,64 +6,30 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "fs/admin/repair_files.h"
 #include "fs/admin/repair_steps.h"
-#include "fs/store/packs.h"
 
-/* Scratch directories in the store: the replayed copy, the new database. */
+/* Scratch directories: copies of the inputs, and the new database. */
 #define OLD_DIR "repair.old"
 #define NEW_DIR "repair.new"
-#define KEPT_DIR_FORMAT "damaged.%u"
-#define REPORT_FILE "report.json"
+
+enum { ANNOUNCED_CHANGES_MAX = 20 };
 
 struct repair {
 	struct store *store;
 	struct check check;
-	enum repair_mode mode;
+	const struct repair_options *options;
 	struct why *why;
-	int kept_fd; /* -1 until something is set aside */
+	struct kept kept;
+	int work_fd; /* where the scratch directories go */
 	struct meta_db *db;
 };
 
-static int remove_scratch(int store_fd, const char *name)
+static int clear_scratch(int work_fd)
 {
-	static const char *const files[] = { DATABASE_FILE, WAL_FILE, COPY_FILE,
-					     COPY_DRAFT_FILE };
-	int fd = io_open(store_fd, name, O_RDONLY | O_DIRECTORY);
-	int err = 0;
+	int err = repair_remove_scratch(work_fd, OLD_DIR);
 
-	if (fd < 0)
-		return fd == -ENOENT ? 0 : fd;
-	for (size_t i = 0; !err && i < ARRAY_COUNT(files); i++)
-		err = io_remove(fd, files[i]);
-	close(fd);
-	return !err && unlinkat(store_fd, name, AT_REMOVEDIR) ? -errno : err;
-}
-
-static int clear_scratch(int store_fd)
-{
-	int err = remove_scratch(store_fd, OLD_DIR);
-
-	return err ? err : remove_scratch(store_fd, NEW_DIR);
-}
-
-static int open_kept(struct repair *repair)
-{
-	char name[32], *path;
-
-	if (repair->kept_fd >= 0)
-		return 0;
-	repair->kept_fd = -EEXIST;
-	for (unsigned number = 1; repair->kept_fd == -EEXIST; number++) {
-		snprintf(name, sizeof(name), KEPT_DIR_FORMAT, number);
-		repair->kept_fd = io_make_dir(repair->store->dir_fd, name);
-	}
-	if (repair->kept_fd < 0)
-		return repair->kept_fd;
-	if (asprintf(&path, "%s/%s", repair->store->path, name) < 0)
-		return -ENOMEM;
-	repair->check.findings->kept = job_text(path);
-	free(path);
-	return 0;
+	return err ? err : repair_remove_scratch(work_fd, NEW_DIR);
 }
 
 static int move(int from_fd, int to_fd, const char *name)
@@ -75,95 +41,140 @@ static int move(int from_fd, int to_fd, const char *name)
 	return err ? err : io_sync(from_fd);
 }
 
-static int set_aside(struct repair *repair, int dir_fd, const char *name)
+static void announce(const struct findings *findings)
 {
-	int err = open_kept(repair);
+	size_t count = json_array_size(findings->changes);
 
-	if (!err)
-		err = move(dir_fd, repair->kept_fd, name);
-	return err == -ENOENT ? 0 : err;
+	if (findings->rolled_back)
+		log_line(LOG_WARNING, "about to go back to an earlier moment,"
+				      " and give up what changed after it");
+	for (size_t i = 0; i < MIN(count, (size_t)ANNOUNCED_CHANGES_MAX); i++) {
+		const json_t *change = json_array_get(findings->changes, i);
+
+		log_line(LOG_WARNING, "about to change %s: %s",
+			 job_string(change, "path"),
+			 job_string(change, "action"));
+	}
+	log_line(LOG_WARNING,
+		 "the store as it was, and a list of all changes, are in %s",
+		 json_string_value(findings->kept));
 }
 
-/* So that what was given up is on record, however the repair ends. */
-static int write_report(struct repair *repair)
+static int keep_inputs(struct repair *repair)
 {
-	json_t *report = findings_to_json(repair->check.findings);
-	char *text = json_dumps(report, JSON_INDENT(2));
-	int fd = io_open(repair->kept_fd, REPORT_FILE, O_WRONLY | O_CREAT);
-	int err = text ? MIN(fd, 0) : -ENOMEM;
+	static const char *const inputs[] = { SUPERBLOCK_FILE, DATABASE_FILE,
+					      WAL_FILE, COPY_FILE };
+	const struct findings *findings = repair->check.findings;
+	int err = kept_write_report(&repair->kept);
 
-	if (text && !err)
-		err = io_write(fd, text, strlen(text), 0);
-	if (!err)
-		err = io_sync(fd);
-	if (fd >= 0)
-		close(fd);
-	free(text);
-	json_decref(report);
-	return err ? err : io_sync(repair->kept_fd);
+	for (size_t i = 0; !err && i < ARRAY_COUNT(inputs); i++)
+		err = kept_add(&repair->kept, inputs[i]);
+	if (!err && findings->gives_up)
+		err = kept_link_packs(&repair->kept);
+	if (!err && findings->gives_up)
+		announce(findings);
+	return err;
 }
 
 /* R1: a database that is behind its copy does not open. */
 static int swap_in(struct repair *repair, int new_fd)
 {
 	int store_fd = repair->store->dir_fd;
-	int err = open_kept(repair);
+	int err = keep_inputs(repair);
 
-	if (!err)
-		err = write_report(repair);
+	if (!err && repair->check.progress->stop)
+		err = -EINTR;
 	if (!err)
 		err = move(new_fd, store_fd, COPY_FILE);
 	if (!err)
-		err = set_aside(repair, store_fd, WAL_FILE);
+		err = io_remove(store_fd, WAL_FILE);
 	if (!err)
-		err = set_aside(repair, store_fd, DATABASE_FILE);
+		err = io_sync(store_fd);
 	return err ? err : move(new_fd, store_fd, DATABASE_FILE);
+}
+
+/* For a dry run: the ranges that would give EIO afterwards. */
+static int check_outcome(struct repair *repair, int new_fd)
+{
+	const struct meta_options options =
+		verify_meta_options(repair->store, new_fd, true);
+	struct check check = repair->check;
+	struct meta *meta;
+	int err = meta_open(&options, &meta);
+
+	if (err)
+		return err == -EUCLEAN ? -EIO : err;
+	check.db = meta_writer(meta);
+	check.findings->files = meta_counters(meta)->of[COUNTER_FILES];
+	err = verify_contents(&check, repair->options->codec);
+	meta_close(meta);
+	return err;
+}
+
+/* R5: the WAL's unread part could hold anything, so nothing can stand in. */
+static int refuse(struct repair *repair, int err, const char *unreadable)
+{
+	bool gives_up = repair->check.findings->gives_up;
+
+	if (unreadable &&
+	    (err == -EUCLEAN || gives_up || !strcmp(unreadable, WAL_FILE)))
+		return why_set(repair->why, -EIO,
+			       "cannot read all of %s/%s, so nothing was"
+			       " changed; try again, or copy the store to a"
+			       " sound disk with ddrescue and repair it there",
+			       repair->store->path, unreadable);
+	if (err == -EUCLEAN)
+		return why_set(
+			repair->why, err,
+			"neither the database nor its copy can be read;"
+			" put the " COPY_FILE " and the packs of a backup"
+			" or a snapshot into the store, and repair again");
+	if (!err && gives_up && repair->options->mode == REPAIR_LOSSLESS)
+		return why_set(repair->why, -EUCLEAN,
+			       "a repair would give up data; restore what is"
+			       " missing, or run 'pleatfs verify --repair'");
+	return err;
 }
 
 static int build(struct repair *repair, int old_fd, int new_fd)
 {
 	struct source source;
-	bool lossy = false;
-	int err = repair_find_source(&repair->check, old_fd, &source);
+	int err = repair_create(repair->store, new_fd);
 
-	if (err == -EUCLEAN)
-		return why_set(repair->why, err,
-			       "neither the database nor its copy can be read;"
-			       " restore either from a backup");
 	if (err)
-		return err;
+		return err == -EUCLEAN ? -EIO : err;
 	job_begin_step(repair->check.progress, "rebuilding metadata", 0);
-	err = repair_rebuild(&repair->check, &source, new_fd, &lossy);
-	meta_close(source.meta);
-	if (!err && lossy && repair->mode == REPAIR_LOSSLESS)
-		return why_set(repair->why, -EUCLEAN,
-			       "a repair would give up data; restore what is"
-			       " missing, or run 'pleatfs verify --repair'");
-	repair->check.findings->rolled_back = source.rolled_back;
-	return err;
+	err = repair_find_source(&repair->check, old_fd, new_fd, &source);
+	if (!err)
+		err = repair_rebuild(&repair->check, &source, new_fd);
+	repair_close_source(&source);
+	return refuse(repair, err, source.unreadable);
 }
 
 static int replace_database(struct repair *repair)
 {
-	int store_fd = repair->store->dir_fd;
-	int err = clear_scratch(store_fd);
-	int old_fd = err ? err : io_make_dir(store_fd, OLD_DIR);
-	int new_fd = old_fd < 0 ? old_fd : io_make_dir(store_fd, NEW_DIR);
+	struct findings *findings = repair->check.findings;
+	int work_fd = repair->work_fd;
+	int err = clear_scratch(work_fd);
+	int old_fd = err ? err : io_make_dir(work_fd, OLD_DIR);
+	int new_fd = old_fd < 0 ? old_fd : io_make_dir(work_fd, NEW_DIR);
 
 	err = new_fd < 0 ? new_fd : build(repair, old_fd, new_fd);
 	if (!err)
-		err = remove_scratch(store_fd, OLD_DIR);
-	if (!err)
-		err = repair->check.progress->stop ? -EINTR
-						   : swap_in(repair, new_fd);
-	else
-		json_array_clear(repair->check.findings->changes);
+		err = repair_remove_scratch(work_fd, OLD_DIR);
+	if (!err) {
+		err = findings->dry_run ? check_outcome(repair, new_fd)
+					: swap_in(repair, new_fd);
+	} else {
+		json_array_clear(findings->changes);
+		findings->rolled_back = findings->gives_up = false;
+	}
 	if (old_fd >= 0)
 		close(old_fd);
 	if (new_fd >= 0)
 		close(new_fd);
 
-	int clear_err = clear_scratch(store_fd);
+	int clear_err = clear_scratch(work_fd);
 	return err ? err : clear_err;
 }
 
@@ -177,9 +188,7 @@ static int set_aside_stray(void *arg, uint64_t id)
 	if (err || id >= counters.of[COUNTER_OPEN_PACK])
 		return err;
 	err = meta_pack_get(repair->db, id, &pack);
-	if (err != -ENOENT)
-		return err;
-	return set_aside(repair, repair->store->packs_fd, pack_name(id).text);
+	return err == -ENOENT ? kept_take_pack(&repair->kept, id) : err;
 }
 
 static int remake_copy(struct repair *repair, struct meta *meta)
@@ -217,15 +226,76 @@ static int finish(struct repair *repair, bool has_bad_copy)
 	return err;
 }
 
-static int mend(struct repair *repair)
+static bool needs_database(const struct repair *repair)
 {
 	const unsigned *counts = repair->check.findings->counts;
-	bool needs_database = counts[PART_DATABASE] || counts[PART_TABLES] ||
-			      counts[PART_PACKS];
-	int err = needs_database ? replace_database(repair)
-				 : clear_scratch(repair->store->dir_fd);
 
-	return err ? err : finish(repair, counts[PART_COPY] && !needs_database);
+	return counts[PART_DATABASE] || counts[PART_TABLES] ||
+	       counts[PART_PACKS];
+}
+
+static int mend(struct repair *repair)
+{
+	bool has_bad_copy = repair->check.findings->counts[PART_COPY];
+	int err;
+
+	if (needs_database(repair)) {
+		err = replace_database(repair);
+		return err ? err : finish(repair, false);
+	}
+	err = clear_scratch(repair->work_fd);
+	if (!err)
+		err = kept_add_faulted(&repair->kept);
+	return err ? err : finish(repair, has_bad_copy);
+}
+
+static int mend_store(struct repair *repair)
+{
+	repair->work_fd = repair->store->dir_fd;
+
+	int err = mend(repair);
+	/* The next mount makes the reserve again. */
+	if (io_is_full(err) && repair->kept.fd < 0 &&
+	    !io_remove(repair->store->dir_fd, RESERVE_FILE))
+		err = mend(repair);
+	return err;
+}
+
+/* A dry run writes nothing to the store, which may be on read-only media. */
+static int rehearse(struct repair *repair)
+{
+	const char *parent = getenv("TMPDIR");
+	char *path;
+
+	if (!parent || !*parent)
+		parent = "/var/tmp";
+	if (asprintf(&path, "%s/pleatfs-repair-XXXXXX", parent) < 0)
+		return -ENOMEM;
+
+	int fd = mkdtemp(path) ? io_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY)
+			       : -errno;
+	repair->work_fd = fd;
+
+	int err = fd < 0 ? fd : replace_database(repair);
+	if (fd < 0 || io_is_full(err))
+		why_set(repair->why, err,
+			"cannot do a dry run in %s: %s; set TMPDIR to a"
+			" directory with five times the database's size free",
+			parent, strerror(-err));
+	if (fd >= 0)
+		close(fd);
+	rmdir(path);
+	free(path);
+	return err;
+}
+
+static const char *remedy(int err)
+{
+	if (io_is_full(err))
+		return "free five times the database's size";
+	if (err == -EMFILE || err == -ENFILE || err == -ENOMEM)
+		return "allow it more open files or memory";
+	return "see to the disk";
 }
 
 static int explain(struct repair *repair, int err)
@@ -234,35 +304,37 @@ static int explain(struct repair *repair, int err)
 		return err;
 	return why_set(repair->why, err == -EUCLEAN ? -EIO : err,
 		       "cannot repair %s: %s; %s and run the repair again",
-		       repair->store->path, strerror(-err),
-		       io_is_full(err) ? "free four times the database's size"
-				       : "see to the disk");
+		       repair->store->path, strerror(-err), remedy(err));
 }
 
-int repair_store(const char *path, enum repair_mode mode,
-		 struct job_progress *progress, struct findings *findings,
-		 struct why *why)
+int repair_store(const char *path, const struct repair_options *options,
+		 struct check check, struct why *why)
 {
-	const struct store_options options = { .purpose = "verify --repair",
-					       .salvage = true };
-	struct repair repair = { .mode = mode, .why = why, .kept_fd = -1 };
+	const struct store_options store_options = {
+		.purpose = "verify --repair",
+		.read_only = check.findings->dry_run,
+		.salvage = true,
+	};
+	struct repair repair = { .check = check,
+				 .options = options,
+				 .why = why,
+				 .kept = { &repair.check, -1 } };
 	struct meta *meta;
-	int err = store_open(path, &options, &repair.store, why);
+	int err = store_open(path, &store_options, &repair.store, why);
 
 	if (err)
 		return err;
-	repair.check = (struct check){ repair.store, NULL, progress, findings };
+	repair.check.store = repair.store;
 	err = verify_structures(&repair.check, &meta);
+	if (!err && check.findings->dry_run && !needs_database(&repair))
+		err = verify_contents(&repair.check, options->codec);
 	meta_close(meta);
-	if (!err)
-		err = mend(&repair);
-	/* The next mount makes the reserve again. */
-	if (io_is_full(err) && repair.kept_fd < 0 &&
-	    !io_remove(repair.store->dir_fd, RESERVE_FILE))
-		err = mend(&repair);
+	if (!err && !check.findings->dry_run)
+		err = mend_store(&repair);
+	else if (!err && needs_database(&repair))
+		err = rehearse(&repair);
 	err = explain(&repair, err);
-	if (repair.kept_fd >= 0)
-		close(repair.kept_fd);
+	kept_close(&repair.kept);
 	store_close(repair.store);
 	return err;
 }

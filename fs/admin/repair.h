@@ -1,6 +1,6 @@
 /*
  * Mends a store that is not mounted. It never edits a damaged database: it
- * builds a new one from the best source, and swaps that in.
+ * builds a new one from all that is left, and swaps that in.
  *
  * Invariants:
  *   R1  Until the new copy is renamed into place, nothing has changed. From
@@ -9,11 +9,13 @@
  *   R2  No pack is written, cut or deleted: a snapshot may share it. One that
  *       nothing uses is set aside with the old database.
  *   R3  A page that was mapped never becomes a hole.
+ *   R4  Before an input is replaced it is kept, as it was, in `damaged.N`.
+ *   R5  Nothing is given up because the host failed to read or to allocate.
  */
 #ifndef FS_ADMIN_REPAIR_H
 #define FS_ADMIN_REPAIR_H
 
-#include "fs/admin/findings.h"
+#include "fs/admin/verify_steps.h"
 
 enum repair_mode {
 	REPAIR_NOTHING,
@@ -21,12 +23,17 @@ enum repair_mode {
 	REPAIR_ALL,
 };
 
+struct repair_options {
+	enum repair_mode mode;
+	struct codec *codec; /* with which a dry run checks the pages */
+};
+
 /*
- * Adds the problems that it finds, and its changes, to `findings`. -EUCLEAN
- * and a `why` if it has to leave the store as it is.
+ * Adds the problems that it finds, and its changes, to the findings of `check`,
+ * which say whether it is a dry run. -EUCLEAN and a `why` if it has to leave
+ * the store as it is.
  */
-int repair_store(const char *path, enum repair_mode mode,
-		 struct job_progress *progress, struct findings *findings,
-		 struct why *why);
+int repair_store(const char *path, const struct repair_options *options,
+		 struct check check, struct why *why);
 
 #endif

@@ -6,6 +6,7 @@
 #include "fs/admin/repair_steps.h"
 #include "fs/core/xattr_blob.h"
 #include "meta/audit.h"
+#include "meta/merge.h"
 
 /* More ids than lost commits can have handed out, lest one be used twice. */
 enum { ID_GAP = 1 << 24 };
@@ -157,30 +158,111 @@ static int pass_pack(void *arg, uint64_t id)
 	return 0;
 }
 
+static int collect_ino(void *inos, uint64_t ino)
+{
+	return array_add(inos, &ino, sizeof(ino));
+}
+
+/* Adds to `taken` the inodes that got something of an earlier moment. */
+static int merge_witness(struct rebuild *rebuild, const struct source *source,
+			 size_t place, struct array *taken)
+{
+	const struct witness *witness = source->order[place];
+	struct meta_db *newer[WITNESSES_MAX];
+	struct meta_merge merge = {
+		.from = meta_writer(witness->meta),
+		.to = rebuild->check.db,
+		.newer = newer,
+		.newer_count = place,
+		.free_ino = rebuild->counters->of[COUNTER_NEXT_INO],
+	};
+	bool is_earlier =
+		!witness->commit || witness->commit != source->order[0]->commit;
+
+	for (size_t i = 0; i < place; i++) {
+		const struct witness *other = source->order[i];
+
+		newer[i] = meta_writer(other->meta);
+		merge.distrusts_absence |=
+			other->may_be_mixed && other->remains.bad_pages;
+		merge.is_foreign |= other->remains.is_foreign !=
+				    witness->remains.is_foreign;
+	}
+
+	int err = meta_merge(&merge);
+	for (int take = 0; !err && is_earlier && take < TAKE_COUNT; take++)
+		err = meta_merge_each(merge.to, take, collect_ino,
+				      &taken[take]);
+	/* It may have numbered a file that has no inode yet. */
+	rebuild->counters->of[COUNTER_NEXT_INO] += taken[TAKE_CONTENTS].count;
+	return err ? err : meta_raise_next_ids(merge.to, rebuild->counters);
+}
+
+static int make_tree(struct rebuild *rebuild, const struct source *source)
+{
+	static const char *const actions[TAKE_COUNT] = {
+		[TAKE_ATTRIBUTES] =
+			"took its attributes from an earlier moment",
+		[TAKE_NAME] = "took its name from an earlier moment",
+		[TAKE_CONTENTS] = ("put back an earlier version; any rest of"
+				   " the later one is in lost+found"),
+	};
+	struct array taken[TAKE_COUNT] = { 0 };
+	int err = 0;
+
+	for (size_t place = 1; !err && place < source->count; place++)
+		err = merge_witness(rebuild, source, place, taken);
+	if (!err)
+		err = repair_tree(rebuild);
+	for (int take = 0; take < TAKE_COUNT; take++) {
+		rebuild->check.findings->rolled_back |= taken[take].count != 0;
+		if (!err)
+			err = repair_note(rebuild, &taken[take], actions[take]);
+		free(taken[take].items);
+	}
+	return err;
+}
+
+static int pass_used_ids(struct rebuild *rebuild, const struct source *source)
+{
+	const uint64_t *newest = meta_counters(source->order[0]->meta)->of;
+	uint64_t *counters = rebuild->counters->of;
+	int err = meta_raise_next_ids(rebuild->check.db, rebuild->counters);
+
+	counters[COUNTER_COMMIT] = MAX(source->last_commit, 1U);
+	for (size_t place = 0; place < source->count; place++) {
+		const uint64_t *old =
+			meta_counters(source->order[place]->meta)->of;
+
+		for (int i = COUNTER_NEXT_INO; i <= COUNTER_NEXT_PACK; i++)
+			counters[i] = MAX(counters[i], old[i]);
+	}
+	if (source->rolled_back || newest[COUNTER_IN_USE] ||
+	    !newest[COUNTER_COMMIT])
+		for (int i = COUNTER_NEXT_INO; i <= COUNTER_NEXT_RUN; i++)
+			counters[i] += ID_GAP;
+	return err;
+}
+
 static int fill(struct rebuild *rebuild, const struct source *source)
 {
-	const uint64_t *old = meta_counters(source->meta)->of;
+	struct findings *findings = rebuild->check.findings;
 	uint64_t *counters = rebuild->counters->of;
 	struct recount recount = { .rebuild = rebuild };
 	struct meta_db *db = rebuild->check.db;
-	bool whole;
-	int err = meta_salvage(meta_writer(source->meta), db, &whole);
+	bool whole = false;
+	int err = meta_salvage(meta_writer(source->order[0]->meta), db, &whole);
 
-	counters[COUNTER_COMMIT] = MAX(source->last_commit, 1U);
-	for (int i = COUNTER_NEXT_INO; i <= COUNTER_NEXT_PACK; i++)
-		counters[i] = MAX(counters[i], old[i]);
+	findings->rolled_back = source->rolled_back;
+	rebuild->lossy = !whole;
 	if (!err)
-		err = meta_raise_next_ids(db, rebuild->counters);
-	if (source->rolled_back || old[COUNTER_IN_USE] || !old[COUNTER_COMMIT])
-		for (int i = COUNTER_NEXT_INO; i <= COUNTER_NEXT_RUN; i++)
-			counters[i] += ID_GAP;
-	rebuild->lossy = source->rolled_back || !whole;
+		err = pass_used_ids(rebuild, source);
 	if (!err && !whole)
-		err = findings_add_change(rebuild->check.findings, "/",
+		err = findings_add_change(findings, "/",
 					  "left out unreadable rows; what only"
 					  " they knew of is gone");
 	if (!err)
-		err = repair_tree(rebuild);
+		err = make_tree(rebuild, source);
 	if (!err)
 		err = recount_all(&recount);
 	if (!err)
@@ -189,14 +271,18 @@ static int fill(struct rebuild *rebuild, const struct source *source)
 	if (!err)
 		err = meta_raise_next_ids(db, rebuild->counters);
 	counters[COUNTER_OPEN_PACK] = counters[COUNTER_NEXT_PACK];
+	if (!err && !whole && counters[COUNTER_INODES] == 1)
+		err = -EUCLEAN;
 	free(recount.inos.items);
 	free(recount.extents.items);
 	return err;
 }
 
 /* With a root that stands in for the real one, if that is gone. */
-static int create(const struct store *store, const struct meta_options *options)
+int repair_create(const struct store *store, int dir_fd)
 {
+	const struct meta_options options =
+		verify_meta_options(store, dir_fd, false);
 	struct stat owner;
 
 	if (fstat(store->dir_fd, &owner))
@@ -211,21 +297,19 @@ static int create(const struct store *store, const struct meta_options *options)
 					 .atime = owner.st_mtim,
 					 .mtime = owner.st_mtim,
 					 .ctime = owner.st_mtim };
-	return meta_create(options, &root);
+	return meta_create(&options, &root);
 }
 
 int repair_rebuild(const struct check *check, const struct source *source,
-		   int dir_fd, bool *lossy)
+		   int dir_fd)
 {
 	const struct meta_options options =
 		verify_meta_options(check->store, dir_fd, false);
 	struct meta *meta;
-	int err = create(check->store, &options);
+	int err = meta_open(&options, &meta);
 
-	if (!err)
-		err = meta_open(&options, &meta);
 	if (err)
-		return err;
+		return err == -EUCLEAN ? -EIO : err;
 
 	struct rebuild rebuild = { *check, meta_counters(meta), false };
 	rebuild.check.db = meta_writer(meta);
@@ -238,6 +322,7 @@ int repair_rebuild(const struct check *check, const struct source *source,
 	if (!err)
 		err = meta_checkpoint(meta, CHECKPOINT_TIDY);
 	meta_close(meta);
-	*lossy = rebuild.lossy;
+	check->findings->gives_up =
+		rebuild.lossy || check->findings->rolled_back;
 	return err;
 }

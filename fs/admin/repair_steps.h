@@ -1,29 +1,51 @@
-/* The steps of fs/admin/repair.h that make a new database. */
+/* The steps of fs/admin/repair.h. */
 #ifndef FS_ADMIN_REPAIR_STEPS_H
 #define FS_ADMIN_REPAIR_STEPS_H
 
 #include "fs/admin/verify_steps.h"
+#include "meta/remains.h"
+
+/* One moment of the metadata, or what is left of it, in a scratch directory. */
+struct witness {
+	struct meta *meta; /* read-only; NULL if nothing is left */
+	int dir_fd;
+	struct remains remains;
+	uint64_t commit;      /* 0 if it is not known */
+	uint64_t newest_pack; /* of those on disk that it knows */
+	bool is_copy;
+	bool may_be_mixed; /* its pages may be of two moments */
+};
+
+/* The database, the copy at its last seal, and the copy before any damage. */
+enum { WITNESS_DATABASE, WITNESS_COPY, WITNESS_EARLY_COPY, WITNESSES_MAX };
 
 /* What the new database is made from. */
 struct source {
-	struct meta *meta;    /* read-only; the caller's to close */
-	uint64_t last_commit; /* that any file of the store has heard of */
-	bool rolled_back;     /* later commits may have been made */
+	struct witness witnesses[WITNESSES_MAX];
+	struct witness *order[WITNESSES_MAX]; /* those left, the newest first */
+	size_t count;
+	uint64_t last_commit;	/* that any file of the store has heard of */
+	bool rolled_back;	/* there may be commits after the newest */
+	const char *unreadable; /* a file that the host could not read whole */
 };
 
 /*
- * Chooses between the database and the copy, which it replays in the empty
- * directory `scratch_fd`. -EUCLEAN if neither can be read at all.
+ * Gathers the witnesses in the empty directory `scratch_fd`. `new_fd` has an
+ * empty database. -EUCLEAN if there is none. Close them even after a failure.
  */
-int repair_find_source(const struct check *check, int scratch_fd,
+int repair_find_source(const struct check *check, int scratch_fd, int new_fd,
 		       struct source *out);
+void repair_close_source(struct source *source);
+
+/* Makes an empty database and its copy in the empty directory `dir_fd`. */
+int repair_create(const struct store *store, int dir_fd);
 
 /*
- * Makes a database and its copy in the empty directory `dir_fd`, at a commit
- * after the last. Sets `*lossy` to whether anything had to be given up.
+ * Fills that, at a commit after the last, and notes in the findings what it
+ * had to give up. -EUCLEAN if no row could be saved.
  */
 int repair_rebuild(const struct check *check, const struct source *source,
-		   int dir_fd, bool *lossy);
+		   int dir_fd);
 
 /* The state of repair_rebuild(), for the parts below. */
 struct rebuild {

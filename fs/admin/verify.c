@@ -7,7 +7,7 @@
 
 #include "fs/admin/verify_steps.h"
 
-static int check_contents(const struct check *check, struct codec *codec)
+int verify_contents(const struct check *check, struct codec *codec)
 {
 	struct array bad = { 0 };
 	int err = verify_pages(check, codec, &bad);
@@ -35,7 +35,7 @@ static int inspect(const char *path, struct check check, struct codec *codec,
 	err = verify_structures(&check, &meta);
 	if (!err && codec && !check.findings->counts[PART_DATABASE] &&
 	    !(may_repair && findings_have_problems(check.findings)))
-		err = check_contents(&check, codec);
+		err = verify_contents(&check, codec);
 	meta_close(meta);
 	store_close(store);
 	return err;
@@ -62,21 +62,23 @@ static int run(const char *path, const struct verify_options *options,
 
 	if (err || mode == REPAIR_NOTHING || !findings_have_problems(findings))
 		return err;
-	err = options->allow_network ? 0 : refuse_network(path, why);
+	err = options->allow_network || options->dry_run
+		      ? 0
+		      : refuse_network(path, why);
 	if (err)
 		return err;
 
 	struct why refusal = { "" };
-	findings_release(findings);
-	err = findings_init(findings);
-	if (!err)
-		err = repair_store(path, mode, check->progress, findings,
-				   &refusal);
+	findings_forget_problems(findings);
+	err = repair_store(path, &(struct repair_options){ mode, codec },
+			   *check, &refusal);
 	if (err == -EUCLEAN)
 		return findings_add_problem(findings, PART_DATABASE, "%s",
 					    refusal.text);
 	if (err)
 		return why_set(why, err, "%s", refusal.text);
+	if (findings->dry_run)
+		return 0;
 	err = findings_mark_repaired(findings);
 	return err ? err : inspect(path, *check, codec, false, why);
 }
@@ -92,6 +94,7 @@ int verify_store(const char *path, const struct verify_options *options,
 	int err = findings_init(&findings);
 
 	why->text[0] = '\0';
+	findings.dry_run = options->dry_run;
 	if (!err && !options->skip_pages)
 		err = codec_open(&options->codec, &codec, why);
 	if (!err)

@@ -11,6 +11,7 @@
 struct verify_options {
 	struct codec_options codec;
 	enum repair_mode repair;
+	bool dry_run; /* of a repair, which then checks the pages too */
 	bool skip_pages, allow_network;
 };
 

@@ -32,7 +32,18 @@ static int check_copy(const struct check *check, uint64_t least_commit)
 	struct copy_replay replay;
 	int err = copy_replay(&options, -1, &replay);
 
-	if (err && err != -EUCLEAN && err != -EIO)
+	if (err == -EIO)
+		err = copy_replay(&options, -1, &replay);
+
+	int is_discarded = err == -EUCLEAN ? copy_is_discarded(&options) : 0;
+	check->findings->copy_discarded = is_discarded > 0;
+	if (is_discarded)
+		return MIN(is_discarded, 0);
+	if (err == -EIO)
+		return findings_add_problem(
+			check->findings, PART_COPY,
+			"the host cannot read all of the metadata copy");
+	if (err && err != -EUCLEAN)
 		return err;
 	if (!err && replay.whole && replay.commit >= least_commit)
 		return 0;
@@ -73,7 +84,7 @@ int verify_metadata(const struct check *check, bool copy_is_current)
 						 : UINT64_MAX);
 }
 
-int verify_structures(struct check *check, struct meta **meta_out)
+static int look_at_structures(struct check *check, struct meta **meta_out)
 {
 	const struct store *store = check->store;
 	const struct meta_options options =
@@ -86,8 +97,12 @@ int verify_structures(struct check *check, struct meta **meta_out)
 	if (err == -EUCLEAN) {
 		err = findings_add_problem(
 			check->findings, PART_DATABASE,
-			"the database is damaged, missing, or out of step with"
-			" its copy");
+			meta_has_lost_commits(&options)
+				? "the WAL is damaged, and synced commits are "
+				  "lost"
+				: "the database is damaged, missing, or out of "
+				  "step with"
+				  " its copy");
 		return err ? err : check_copy(check, 0);
 	}
 	if (err)
@@ -102,4 +117,21 @@ int verify_structures(struct check *check, struct meta **meta_out)
 				    " %" PRIu64
 				    ", before the superblock's %" PRIu64,
 				    commit, store->label.commit);
+}
+
+/* A read may fail only once, so a fault counts when a second look finds it. */
+int verify_structures(struct check *check, struct meta **meta_out)
+{
+	const unsigned *counts = check->findings->counts;
+	int err = look_at_structures(check, meta_out);
+
+	if (err ? err != -EIO : !counts[PART_DATABASE] && !counts[PART_TABLES])
+		return err;
+	meta_close(*meta_out);
+	findings_forget_problems(check->findings);
+	err = look_at_structures(check, meta_out);
+	if (err != -EIO)
+		return err;
+	return findings_add_problem(check->findings, PART_DATABASE,
+				    "the host cannot read all of the database");
 }

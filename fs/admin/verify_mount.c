@@ -1,7 +1,7 @@
 /* verify as a job in the daemon, while files go on changing. */
 #include <stdlib.h>
 
-#include "fs/admin/verify_steps.h"
+#include "fs/admin/repair_files.h"
 
 /* The daemon's memory is bounded. Off the mount, every range is listed. */
 enum { LISTED_RANGES_MAX = 50000 };
@@ -64,11 +64,15 @@ static int mend(struct meta *meta, void *arg)
 	/* The checkpoint needs that mark, as every checkpoint does. */
 	store.label.commit = meta_counters(meta)->of[COUNTER_COMMIT];
 
-	int err = store_write_superblock(&store);
-	if (err || !check->findings->counts[PART_COPY])
-		return err;
-	meta_copy_distrust(meta);
-	return meta_checkpoint(meta, CHECKPOINT_BUSY);
+	struct kept kept = { check, -1 };
+	int err = kept_add_faulted(&kept);
+
+	kept_close(&kept);
+	if (!err)
+		err = store_write_superblock(&store);
+	if (!err && check->findings->counts[PART_COPY])
+		meta_copy_distrust(meta);
+	return err;
 }
 
 /* The rest would change what the kernel and the volume have cached. */
@@ -88,6 +92,8 @@ static int repair(struct job *job, struct check *check)
 
 	if (err == -EROFS)
 		return 0;
+	if (!err && check->findings->counts[PART_COPY])
+		err = volume_remake_copy(job->volume);
 	if (!err)
 		err = findings_mark_repaired(check->findings);
 	return err ? err : check_structures(job, *check);

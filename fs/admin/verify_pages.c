@@ -109,11 +109,14 @@ static int decode_runs(struct worker *worker, const struct meta_run *runs,
 	return 0;
 }
 
-/* On a mount, the run may only have died or moved since its row was read. */
+/*
+ * A read may have failed only once. On a mount, the run may also have died or
+ * moved since its row was read.
+ */
 static int confirm(struct worker *worker, struct meta_run run, uint32_t bad)
 {
 	struct scan *scan = worker->scan;
-	int err = 0;
+	int err = decode_runs(worker, &run, 1, &bad);
 
 	while (!err && bad) {
 		struct meta_run now;

@@ -62,4 +62,7 @@ int verify_pages(const struct check *check, struct codec *codec,
 int verify_name_damage(const struct check *check, const struct array *bad,
 		       size_t limit);
 
+/* Those two, for a store that no volume has open. */
+int verify_contents(const struct check *check, struct codec *codec);
+
 #endif

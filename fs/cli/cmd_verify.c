@@ -5,6 +5,7 @@ static int run(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "repair", no_argument, NULL, 'r' },
+		{ "dry-run", no_argument, NULL, 'n' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "accel", required_argument, NULL, 'a' },
 		{ "allow-network", no_argument, NULL, 'N' },
@@ -17,6 +18,8 @@ static int run(int argc, char **argv)
 	while ((option = cli_option(argc, argv, ":", options)) != -1) {
 		if (option == 'r')
 			request.options.repair = REPAIR_ALL;
+		else if (option == 'n')
+			request.options.dry_run = true;
 		else if (option == 'N')
 			request.options.allow_network = true;
 		else if (option == 'j')
@@ -26,6 +29,8 @@ static int run(int argc, char **argv)
 		else
 			return FSCK_USAGE;
 	}
+	if (request.options.dry_run)
+		request.options.repair = REPAIR_ALL;
 	if (request.accel &&
 	    codec_parse_accel(request.accel, &request.options.codec, &why)) {
 		cli_usage(argv[0], "%s", why.text);
@@ -47,6 +52,7 @@ const struct command command_verify = {
 	"and 16 on bad usage.\n\n"
 	"Options:\n"
 	"  --repair         rebuild damaged metadata; most repairs need it unmounted\n"
+	"  --dry-run        say what a repair would change and give up; change nothing\n"
 	"  --allow-network  repair a store on a network filesystem\n"
 	"  --json           print JSON\n"
 	"  --accel DEVICE   decode on auto, cpu, cuda[:N] or webgpu\n\n"

@@ -16,16 +16,22 @@ static size_t count_of(const json_t *object, const char *key)
 	return json_array_size(json_object_get(object, key));
 }
 
+static bool is_set(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
 static void print_lists(const json_t *result)
 {
+	bool is_dry = is_set(result, "dry_run");
 	const json_t *item;
 	size_t i;
 
 	json_array_foreach (json_object_get(result, "repaired"), i, item)
 		printf("repaired: %s\n", text_of(item, "message"));
 	json_array_foreach (json_object_get(result, "changes"), i, item)
-		printf("changed: %s: %s\n", text_of(item, "path"),
-		       text_of(item, "action"));
+		printf("%s: %s: %s\n", is_dry ? "would change" : "changed",
+		       text_of(item, "path"), text_of(item, "action"));
 	json_array_foreach (json_object_get(result, "problems"), i, item)
 		printf("problem: %s\n", text_of(item, "message"));
 	json_array_foreach (json_object_get(result, "damaged"), i, item)
@@ -39,7 +45,10 @@ static void print_lists(const json_t *result)
 
 static const char *remedy(const struct verify_request *request, bool mounted)
 {
-	if (request->options.repair == REPAIR_NOTHING)
+	if (request->options.dry_run && mounted)
+		return " Unmount to see what a repair would do.";
+	if (request->options.repair == REPAIR_NOTHING ||
+	    request->options.dry_run)
 		return mounted ? " Unmount, and run 'pleatfs verify --repair'."
 			       : " Run 'pleatfs verify --repair'.";
 	return mounted ? " Unmount, and repair again." : "";
@@ -48,14 +57,21 @@ static const char *remedy(const struct verify_request *request, bool mounted)
 static void print_report(const json_t *result, const char *problem_remedy)
 {
 	print_lists(result);
-	if (json_is_true(json_object_get(result, "rolled_back")))
+	if (is_set(result, "dry_run") && is_set(result, "rolled_back"))
+		puts("A repair would go back to an earlier moment, and give up"
+		     " whatever changed after it.");
+	else if (is_set(result, "rolled_back"))
 		puts("The store is back at an earlier moment; whatever changed"
 		     " after it is gone.");
 	if (*text_of(result, "kept"))
 		printf("What was replaced is in %s; delete that when you no"
 		       " longer need it.\n",
 		       text_of(result, "kept"));
-	if (json_is_true(json_object_get(result, "pages_checked")))
+	if (is_set(result, "copy_discarded"))
+		puts("There is no second copy of the metadata, for lack of "
+		     "room."
+		     " A mount makes it again once there is some.");
+	if (is_set(result, "pages_checked"))
 		printf("Checked %lld files and %lld stored pages (%s).\n",
 		       job_number(result, "files"), job_number(result, "pages"),
 		       cli_size(job_number(result, "plain_bytes")).text);
@@ -75,7 +91,8 @@ static int run_on(const struct target *target,
 		  const struct verify_request *request, json_t **result_out,
 		  struct why *why)
 {
-	bool repair = request->options.repair != REPAIR_NOTHING;
+	bool repair = request->options.repair != REPAIR_NOTHING &&
+		      !request->options.dry_run;
 
 	if (target->fd >= 0)
 		return target_run(target, &job_verify,
@@ -110,6 +127,8 @@ int verify_run(const char *path, const struct verify_request *request)
 		cli_fail("%s", why.text);
 		return FSCK_FAILED;
 	}
+	json_object_set_new(result, "dry_run",
+			    json_boolean(request->options.dry_run));
 	if (request->json)
 		cli_print_json(result);
 	else

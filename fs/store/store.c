@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -76,8 +77,8 @@ int store_open_packs(struct store *store)
 	return MIN(store->packs_fd, 0);
 }
 
-static int read_label(const struct store *store, const char *name,
-		      uint64_t offset, struct label *out)
+static int read_label_once(const struct store *store, const char *name,
+			   uint64_t offset, struct label *out)
 {
 	int fd = io_open(store->dir_fd, name, O_RDONLY);
 
@@ -87,6 +88,29 @@ static int read_label(const struct store *store, const char *name,
 	int err = label_read(fd, offset, out);
 	close(fd);
 	return err;
+}
+
+static bool is_shortage(int err)
+{
+	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
+}
+
+/* A read that fails once says nothing about the label. */
+static int read_label(const struct store *store, const char *name,
+		      uint64_t offset, struct label *out)
+{
+	int err = read_label_once(store, name, offset, out);
+
+	return err == -EIO ? read_label_once(store, name, offset, out) : err;
+}
+
+/* The database needs no label to be repaired: any UUID will do for the next. */
+static int make_up_label(struct store *store)
+{
+	if (!store_has(store, PACKS_DIR) || !store_has(store, DATABASE_FILE))
+		return -EMEDIUMTYPE;
+	store->label = (struct label){ .identity.version = FORMAT_VERSION };
+	return getentropy(store->label.identity.uuid, UUID_BYTES) ? -errno : 0;
 }
 
 static bool is_newer(const struct store_identity *identity)
@@ -105,6 +129,8 @@ static int read_slots(struct store *store)
 		int slot_err = read_label(store, SUPERBLOCK_FILE,
 					  slot * SLOT_SPACING, &label);
 
+		if (is_shortage(slot_err))
+			return slot_err;
 		if (slot_err) {
 			store->bad_slots |= 1U << slot;
 			err = err ? slot_err : 0;
@@ -142,13 +168,17 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 			       "%s is not a pleatfs store yet; run the command"
 			       " that was making it again",
 			       store->path);
-	if (err && read_label(store, COPY_FILE, 0, &store->label))
+
+	int spare_err = err && !is_shortage(err)
+				? read_label(store, COPY_FILE, 0, &store->label)
+				: err;
+	if (is_shortage(spare_err))
+		return why_set(why, spare_err, "cannot open %s: %s",
+			       store->path, strerror(-spare_err));
+	if (spare_err && make_up_label(store))
 		return why_set(why, -EMEDIUMTYPE,
-			       store_has(store, DATABASE_FILE)
-				       ? "%s is not a store, or has lost both"
-					 " its superblock and its metadata copy"
-				       : "%s is not a pleatfs store; make one"
-					 " with 'pleatfs init'",
+			       "%s is not a pleatfs store; make one with"
+			       " 'pleatfs init'",
 			       store->path);
 	if (is_newer(identity))
 		return why_set(

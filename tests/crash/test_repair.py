@@ -50,6 +50,9 @@ def small(store):
 
 def repair_tables(store, sql, status=1):
     edit_tables(store, sql)
+    # A faulty writer would have fed the copy the same rows. These two need a sound one.
+    if "'text'" not in sql and "DROP" not in sql:
+        (store.path / "meta.copy").unlink()
     assert store.verify(status=4)["problems"]
     report = store.verify("--repair", status=status)
     assert report["repaired"] and not report["problems"] and not report["rolled_back"]
@@ -140,6 +143,7 @@ def test_lost_pages_never_become_zeros(small, sql):
     assert bad_pages(small.mount().mnt / "dir" / "file", CONTENT) == list(
         range(offset // PAGE, (offset + length) // PAGE))
     assert ranges(small.verify(status=4)) == ranges(report)
+    shutil.rmtree(report["kept"])
     check_empties(small)
 
 
@@ -158,6 +162,7 @@ def test_the_end_of_a_pack_is_marked_as_lost_and_the_accounts_add_up(store):
     assert (ranges(report), changed(report)) == ([("/f", 10 * PAGE, 10 * PAGE)], {"/f"})
     assert store.stats()["stored_bytes"] == 10 * PAGE
     assert bad_pages(store.mount().mnt / "f", CONTENT[:20 * PAGE]) == list(range(10, 20))
+    shutil.rmtree(report["kept"])
     check_sum(store)
 
 
