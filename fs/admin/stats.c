@@ -73,11 +73,12 @@ static json_t *describe_store(struct job *job,
 	};
 
 	return json_pack(
-		"{sI sI sI sI ss}", "format",
+		"{sI sI sI sI sI ss}", "format",
 		number(volume_store(job->volume)->label.identity.version),
 		"dead_bytes", number(status->dead_bytes), "metadata_bytes",
 		number(status->metadata_bytes), "reserve_bytes",
-		number(status->reserve_bytes), "metadata_copy",
+		number(status->reserve_bytes), "lacking_bytes",
+		number(status->lacking_bytes), "metadata_copy",
 		copy_states[status->copy]);
 }
 

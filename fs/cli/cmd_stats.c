@@ -81,7 +81,11 @@ static void print_store(const json_t *stats)
 	printf("Dead      %10s\n", size_of(stats, "dead_bytes").text);
 	printf("Metadata  %10s%s\n", size_of(stats, "metadata_bytes").text,
 	       copy_remark(stats));
-	printf("Reserve   %10s\n", size_of(stats, "reserve_bytes").text);
+	printf("Reserve   %10s", size_of(stats, "reserve_bytes").text);
+	if (job_number(stats, "lacking_bytes"))
+		printf("  used up; free %s on the host",
+		       size_of(stats, "lacking_bytes").text);
+	putchar('\n');
 	printf("On disk   %10s",
 	       cli_size(used + job_number(stats, "reserve_bytes")).text);
 	if (plain > used)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fs/core/commit.h"
+#include "fs/core/space.h"
 
 #define PREFETCH_DATABASE_BYTES (256 * MIB)
 
@@ -92,6 +93,10 @@ void volume_get_status(struct volume *volume, struct volume_status *out)
 				       .errors = volume->errors,
 				       .latched = volume->latched,
 				       .copy = meta_copy_state(volume->meta) };
+	/* Until a change is refused, the reserve may only be waiting to fill.
+	 */
+	if (volume->lack_logged_ns)
+		out->lacking_bytes = space_lacking_bytes(volume);
 	volume_leave(volume, 0);
 
 	uint64_t pack_bytes = out->counters.of[COUNTER_PACK_BYTES];

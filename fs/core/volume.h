@@ -53,6 +53,7 @@ struct volume_status {
 	uint64_t stored_bytes, dead_bytes;
 	uint64_t metadata_bytes;
 	uint64_t reserve_bytes; /* with the packs' preallocated space */
+	uint64_t lacking_bytes; /* to be freed on the host before rm can work */
 	uint64_t errors;	/* damage and failed I/O met since opening */
 	bool latched;
 	enum copy_state copy;

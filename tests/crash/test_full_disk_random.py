@@ -250,5 +250,7 @@ def test_it_ends_empty_and_writable(store_on_disk, seed):
     shutil.rmtree(store.disk.top / "snapshot", ignore_errors=True)
     store.disk.sync()
     assert fill_through(store.mnt / "after") > size - 36 * MIB
-    assert os.listdir(store.remount().mnt) == ["after"]
+    (store.remount().mnt / "after").unlink()
+    assert os.listdir(store.remount().mnt) == []
+    assert store.stats()["metadata_copy"] == "current"
     assert store.verify()["damaged"] == []

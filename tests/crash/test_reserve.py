@@ -106,7 +106,8 @@ def cut_shared_pages(store):
 
 
 @pytest.mark.parametrize("change", [pytest.param(lengthen_names, marks=pytest.mark.long),
-                                    punch_shared_pages, cut_shared_pages])
+                                    pytest.param(cut_shared_pages, marks=pytest.mark.long),
+                                    punch_shared_pages])
 def test_changes_that_take_space_leave_room_to_move_a_pack(store_on_disk, change):
     """Every pack keeps half of its files, so no space comes back without a move."""
     store = store_on_disk(80 * MIB).mount()
@@ -127,6 +128,7 @@ def test_changes_that_take_space_leave_room_to_move_a_pack(store_on_disk, change
     check_can_be_emptied(store, 40)
 
 
+@pytest.mark.long
 def test_copies_of_a_scattered_file_are_refused_before_their_rows_fill_the_reserve(store_on_disk):
     store, size = store_on_disk(40 * MIB).mount(), 2 * MIB
     with opened(store.mnt / "source") as source, opened(store.mnt / "copies") as copies:
@@ -185,13 +187,15 @@ def test_where_the_host_pins_everything_it_says_how_much_to_free(store_on_disk):
     filler, copy = store.disk.fill(), (store.path / "meta.copy").read_bytes()
     with fails_with(errno.ENOSPC):
         (store.mount().mnt / "old").unlink()
+    assert store.stats()["lacking_bytes"] == asked_bytes(store) <= 32 * MIB
+    assert "on the host" in store.command("stats", store.mnt).stdout
     assert (store.path / "meta.copy").read_bytes() == copy
     assert holds_blocks(store.remount().mnt / "old", 10 * MIB)
     assert store.verify()["damaged"] == []
-    assert asked_bytes(store) <= 32 * MIB
     os.truncate(filler, filler.stat().st_size - asked_bytes(store))
     store.disk.sync()
     (store.mnt / "old").unlink()
+    assert store.stats()["lacking_bytes"] == 0
     assert os.listdir(store.remount().mnt) == []
 
 
