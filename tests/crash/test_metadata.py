@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from crash.damage import flip, sync
+from crash.faults import FOR_EVER
 from harness.calls import fails_with, opened
 from harness.commands import KIB, MIB, PAGE, refusal, wait_for
 from harness.trees import noise
@@ -73,9 +74,10 @@ def test_a_torn_sector_of_the_wal_spares_the_commit_that_shares_it(store):
 def test_a_failed_read_of_the_wal_is_not_called_damage(faulty_store, faults):
     crash_after_commits(faulty_store, 5)
     faults.only = b"meta.db-wal"
-    faults.fail(["read"], 8, errno.EIO)
+    faults.fail(["read"], 8, errno.EIO, FOR_EVER)
     done = faulty_store.command("verify", faulty_store.path, status=8)
     assert faults.fired and "damaged" not in done.stdout + done.stderr
+    faults.stop()
     assert (faulty_store.mount().mnt / "file").read_text() == "version 4"
 
 
