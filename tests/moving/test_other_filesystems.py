@@ -1,9 +1,12 @@
 """Stores, sources and destinations on stacked and network filesystems."""
 import os
 import shutil
+import signal
+import subprocess
 
 import pytest
 
+from crash.faults import FAULTY_BINARY, Faults
 from harness.commands import MIB, pleatfs, refusal, run
 from harness.moving import MOVE, bring_in, reasons, take_out
 from harness.trees import assert_same_tree, noise, snapshot
@@ -63,7 +66,8 @@ def test_a_view_of_a_store_is_no_source_or_destination(real, show, new_store, so
     view, packs = show(kind, real) / "store", snapshot(store.path / "packs")
     for args in (["import", view, store.path], ["import", view / "packs", store.path],
                  ["export", store.path, view], ["export", store.path, view / "out"]):
-        assert "store" in refusal(*args, MOVE).removeprefix(f"pleatfs: {view}")
+        line = refusal(*args, MOVE)
+        assert "is inside the store" in line or "itself" in line
     assert snapshot(store.path / "packs") == packs and store.stats()["files"] == 30
 
 
@@ -87,14 +91,19 @@ def test_nothing_is_removed_where_writers_are_hidden(real, show, store, kind):
     assert (real / "file0").read_bytes().endswith(b"appended")
 
 
-def test_what_the_server_appended_is_not_lost_to_a_cache(real, show, store):
-    files, view = fill(real), show("sshfs", real)
-    assert contents(view) == files
-    for name in files:
-        with open(real / name, "ab") as file:
-            file.write(b"appended")
-    bring_in(store, view, MOVE, status=1)
+def test_what_the_server_appends_during_a_move_is_not_lost(real, show, store, work):
+    files, faults = fill(real), Faults.create(work / "faults")
+    faults.only = b"packs/"
+    faults.pause(["sync"], 0)
+    argv = [FAULTY_BINARY, "import", MOVE, show("sshfs", real), store.path]
+    with subprocess.Popen(argv, env=os.environ | {"PLEATFS_FAULTS": work / "faults"}) as child:
+        assert os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])
+        for name in files:
+            with open(real / name, "ab") as file:
+                file.write(b"appended")
+        child.send_signal(signal.SIGCONT)
     assert contents(real) == {name: data + b"appended" for name, data in files.items()}
+    assert child.returncode == 1
 
 
 def test_nothing_is_removed_for_a_copy_that_may_not_be_durable(real, show, store, source):
