@@ -69,7 +69,7 @@ def test_a_store_whose_copy_has_taken_the_reserve_can_be_emptied(store_on_disk, 
 
 
 def lengthen_names(store):
-    paths = [store.mnt / str(number) for number in range(6000)]
+    paths = [store.mnt / str(number) for number in range(10_000)]
     for path in paths:
         path.touch()
     yield
