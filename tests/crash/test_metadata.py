@@ -74,9 +74,11 @@ def test_a_torn_sector_of_the_wal_spares_the_commit_that_shares_it(store):
 def test_a_failed_read_of_the_wal_is_not_called_damage(faulty_store, faults):
     crash_after_commits(faulty_store, 5)
     faults.only = b"meta.db-wal"
+    faults.fail(["read"], 8, errno.EIO)
+    assert faulty_store.verify()["problems"] == [] and faults.fired
     faults.fail(["read"], 8, errno.EIO, FOR_EVER)
-    done = faulty_store.command("verify", faulty_store.path, status=8)
-    assert faults.fired and "damaged" not in done.stdout + done.stderr
+    (problem,) = faulty_store.verify(status=4)["problems"]
+    assert "cannot read" in problem["message"]
     faults.stop()
     assert (faulty_store.mount().mnt / "file").read_text() == "version 4"
 
