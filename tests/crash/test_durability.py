@@ -12,7 +12,7 @@ from harness.commands import MIB, PAGE, run
 from harness.submit import BYTE, submit
 from harness.trees import noise, snapshot
 
-pytestmark = [pytest.mark.root, pytest.mark.kernel]
+pytestmark = pytest.mark.root
 
 PAGES = 4
 OLD, NEW = noise(PAGES * PAGE), BYTE * PAGES * PAGE
@@ -27,6 +27,10 @@ ASKING = {
     "fdatasync": ((), 0, 0, "fdatasync"),
     "-o sync": (("sync",), 0, 0, "none"),
 }
+
+# A kill is enough to show whether a kernel passes the request on.
+ON_EACH_KERNEL = pytest.mark.parametrize(
+    "crashing", [pytest.param("kill", marks=pytest.mark.kernel), "power cut"], indirect=True)
 
 
 @pytest.fixture(params=["kill", "power cut"])
@@ -56,6 +60,7 @@ def crashing(request, store_on_disk):
     return store
 
 
+@ON_EACH_KERNEL
 @pytest.mark.parametrize("engine", ["call", "aio", "uring"])
 def test_a_synchronous_write(crashing, engine):
     lost = []
@@ -89,6 +94,7 @@ OTHER_CHANGES = {
 }
 
 
+@ON_EACH_KERNEL
 @pytest.mark.parametrize("way", ["O_DSYNC", "-o sync"])
 def test_other_changes_through_a_synchronous_handle(crashing, way):
     options, open_flags, *_ = ASKING[way]
@@ -103,6 +109,7 @@ def test_other_changes_through_a_synchronous_handle(crashing, way):
     assert lost == []
 
 
+@ON_EACH_KERNEL
 @pytest.mark.parametrize("way", ["msync", "fsync", "the manual's recipe"])
 def test_a_dirty_mapping(crashing, way):
     with crashing.crashing() as file:
