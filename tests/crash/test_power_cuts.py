@@ -69,7 +69,7 @@ def check_sound_but_for_a_torn_slot(store):
     done = store.command("verify", "--json", store.path, status=None)
     report = json.loads(done.stdout)
     assert report["damaged"] == []
-    assert done.returncode == len(report["problems"]) <= 1, report
+    assert done.returncode == (4 if report["problems"] else 0)
     assert all("one of the superblock's two slots" in str(text) for text in report["problems"])
 
 
