@@ -1,5 +1,6 @@
 #include "base/host.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdint.h>
@@ -12,9 +13,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-
-/* A filesystem may be mounted over the directory that backs it. */
-enum { STACK_DEPTH_MAX = 4 };
 
 enum {
 	AUFS_MAGIC = 0x61756673,
@@ -164,7 +162,7 @@ static void identify(int fd, struct host_kind *out, unsigned depth)
 
 	/* A store's own place was judged when it was mounted. */
 	int below_fd =
-		out->backing[0] && !out->is_pleatfs && depth < STACK_DEPTH_MAX
+		out->backing[0] && !out->is_pleatfs && depth < HOST_STACK_MAX
 			? open(out->backing, O_PATH | O_CLOEXEC)
 			: -1;
 	if (below_fd >= 0) {
@@ -180,4 +178,29 @@ static void identify(int fd, struct host_kind *out, unsigned depth)
 void host_identify(int fd, struct host_kind *out)
 {
 	identify(fd, out, 0);
+}
+
+int host_sync_backing(const struct host_kind *kind)
+{
+	struct host_kind host = *kind;
+	int err = 0;
+
+	for (int depth = 0; !err && depth < HOST_STACK_MAX; depth++) {
+		if (!host.is_fuse || host.is_pleatfs || host.is_remote)
+			break;
+
+		int fd = open(host.backing, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (fd < 0) {
+			/* -fsname hides where it is. */
+			if (!strcmp(host.type, "fuse.gocryptfs"))
+				sync();
+			break;
+		}
+		/* Only the second reaches a FUSE daemon. */
+		if (syncfs(fd) || (fsync(fd) && errno != EINVAL))
+			err = -errno;
+		host_identify(fd, &host);
+		close(fd);
+	}
+	return err;
 }

@@ -5,6 +5,9 @@
 #include <limits.h>
 #include <stdbool.h>
 
+/* How far `backing` is followed: it may lie under its own mountpoint. */
+enum { HOST_STACK_MAX = 4 };
+
 struct host_kind {
 	char type[64]; /* as mount(8) shows it */
 	/* Other machines can reach its files, and our locks may not. */
@@ -23,5 +26,12 @@ struct host_kind {
 
 /* `fd` may be O_PATH. Without /proc, anything on FUSE is a local view. */
 void host_identify(int fd, struct host_kind *out);
+
+/*
+ * Syncs the filesystems that a local one on FUSE is kept on. No fsync through
+ * gocryptfs covers the file that it keeps in each directory, and without that
+ * file the names in a new directory cannot be decrypted.
+ */
+int host_sync_backing(const struct host_kind *kind);
 
 #endif

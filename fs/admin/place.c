@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -87,4 +88,37 @@ int place_find(const char *typed, struct place *out)
 		memcpy(out->root, typed, strlen(typed));
 	}
 	return 0;
+}
+
+/* What a repair has set aside can have a label too, but has no packs. */
+static bool is_whole_store(const char *path)
+{
+	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+
+	bool found = store_is_at(fd) && !faccessat(fd, PACKS_DIR, F_OK, 0);
+	close(fd);
+	return found;
+}
+
+int place_each_stray(const char *store_path,
+		     int (*visit)(void *arg, const char *path), void *arg)
+{
+	char *const roots[] = { (char *)store_path, NULL };
+	FTS *tree = fts_open(roots,
+			     FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV,
+			     NULL);
+	const FTSENT *entry;
+	int err = 0;
+
+	if (!tree)
+		return errno == ENOMEM ? -ENOMEM : 0;
+	while (!err && (entry = fts_read(tree)))
+		if (entry->fts_info == FTS_D && entry->fts_level &&
+		    is_whole_store(entry->fts_path))
+			err = visit(arg, entry->fts_path);
+	fts_close(tree);
+	return err;
 }

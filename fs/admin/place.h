@@ -26,4 +26,11 @@ struct place {
  */
 int place_find(const char *typed, struct place *out);
 
+/*
+ * Visits each store that lies among the own files of another, where earlier
+ * releases made them. Stops at the first visit that does not return 0.
+ */
+int place_each_stray(const char *store_path,
+		     int (*visit)(void *arg, const char *path), void *arg);
+
 #endif

@@ -377,7 +377,9 @@ static void host_uncache(const struct node *node)
 static int host_sync(struct side *side)
 {
 	/* Only the second reaches a FUSE daemon. */
-	return syncfs(side->top.id) ? -errno : host_flush(&side->top);
+	int err = syncfs(side->top.id) ? -errno : host_flush(&side->top);
+
+	return err ?: host_sync_backing(side->host);
 }
 
 static int host_check_writers(const struct node *node)

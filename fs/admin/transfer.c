@@ -1,6 +1,7 @@
 /* Checking and opening the two ends of an import or an export. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -82,6 +83,13 @@ static int check_plain(const char *path, bool *is_store_out, struct why *why)
 		       path, place.root);
 }
 
+/* Where the store's own files are, also if a mount stands for it. */
+static const char *store_path(const struct ends *ends)
+{
+	return ends->volume ? volume_store(ends->volume)->path
+			    : ends->stored->host->backing;
+}
+
 static int open_host(const char *path, struct ends *ends, struct why *why)
 {
 	const struct store *store =
@@ -115,13 +123,24 @@ static int claim_destination(struct side *to, const char *typed,
 	return 0;
 }
 
-/* A bind mount can hide from is_inside() that one end holds the other. */
-static void keep_apart(const struct ends *ends)
+/*
+ * A bind mount can hide from is_inside() that one end holds the other, and can
+ * show a mount's packs without the store that they belong to.
+ */
+static int keep_apart(const struct ends *ends, const char *typed,
+		      struct why *why)
 {
+	char packs[PATH_MAX + sizeof("/" PACKS_DIR)];
+	struct stat status;
+
 	if (ends->volume)
-		return;
+		return 0;
+	snprintf(packs, sizeof(packs), "%s/" PACKS_DIR, store_path(ends));
+	if (!stat(packs, &status))
+		side_host_avoid(ends->host, &status);
 	side_host_avoid(ends->host, &ends->stored->top.stat);
 	side_host_avoid(ends->stored, &ends->host->top.stat);
+	return cannot_open(typed, side_host_check_top(ends->host), why);
 }
 
 static int close_ends(int err, struct ends *ends, struct why *why)
@@ -161,25 +180,46 @@ static int check_source(const struct transfer_request *request,
 	return err;
 }
 
+/* A move would carry off what the destination is made of. */
+static int refuse_kept_in(const char *to, const char *from, struct why *why)
+{
+	struct host_kind host;
+	int fd = open_nearest(to);
+
+	for (int depth = 0; fd >= 0; depth++) {
+		host_identify(fd, &host);
+		close(fd);
+		if (!host.backing[0] || depth == HOST_STACK_MAX)
+			break;
+		if (is_inside(host.backing, from))
+			return why_set(why, -EINVAL,
+				       "%s is kept in %s, which is inside %s;"
+				       " choose a place outside it",
+				       to, host.backing, from);
+		/* Below a view lie plain files, but here is only ciphertext. */
+		if (!host.is_view && !host.is_pleatfs &&
+		    is_inside(from, host.backing))
+			return why_set(why, -EINVAL,
+				       "%s is kept in %s, and %s is part of"
+				       " that; choose a place outside it",
+				       to, host.backing, from);
+		fd = open(host.backing, O_PATH | O_CLOEXEC);
+	}
+	return 0;
+}
+
 /* Before the store is made, so that a refusal leaves nothing behind. */
 static int check_store_host(const struct transfer_request *request,
 			    const struct place *to, struct why *why)
 {
-	struct host_kind host;
 	int fd = open_nearest(to->root), err = 0;
 
 	if (fd < 0)
 		return 0;
-	host_identify(fd, &host);
 	if (!request->allow_network)
 		err = store_refuse_network(fd, to->root, why);
 	close(fd);
-	if (!err && host.backing[0] && is_inside(host.backing, request->from))
-		err = why_set(why, -EINVAL,
-			      "%s is kept in %s, which is inside %s; choose a"
-			      " place outside it",
-			      request->to, host.backing, request->from);
-	return err;
+	return err ?: refuse_kept_in(to->root, request->from, why);
 }
 
 static int open_or_create(const struct transfer_request *request,
@@ -238,11 +278,11 @@ int transfer_import(const struct transfer_request *request, json_t **result_out,
 
 	if (!err)
 		err = open_import(request, &ends, why);
-	if (!err) {
-		keep_apart(&ends);
+	if (!err)
+		err = keep_apart(&ends, request->from, why);
+	if (!err)
 		err = transfer_run(request, ends.host, ends.stored, result_out,
 				   why);
-	}
 	return close_ends(err, &ends, why);
 }
 
@@ -253,6 +293,8 @@ static int check_destination(const char *path, struct ends *ends,
 	bool is_store = false;
 	int err = refuse_inside(path, ends->place.root, why);
 
+	if (!err && !ends->volume)
+		err = refuse_kept_in(path, ends->place.root, why);
 	if (!err)
 		err = check_plain(path, &is_store, why);
 	/* What is exported may be a store, which an earlier run half made. */
@@ -299,6 +341,20 @@ static int open_export(const struct transfer_request *request,
 				 why);
 }
 
+/* Whoever has exported a whole store may be about to remove its directory. */
+static int note_stray(void *result, const char *path)
+{
+	char reason[PATH_MAX + 128];
+
+	snprintf(reason, sizeof(reason),
+		 "%s is a separate store, and was left out; export it too"
+		 " before you remove the directory that holds it",
+		 path);
+	return json_array_append_new(
+		json_object_get(result, "problems"),
+		json_pack("{ss so}", "path", "/", "reason", job_text(reason)));
+}
+
 int transfer_export(const struct transfer_request *request, json_t **result_out,
 		    struct why *why)
 {
@@ -308,10 +364,13 @@ int transfer_export(const struct transfer_request *request, json_t **result_out,
 
 	if (!err)
 		err = open_export(request, &ends, why);
-	if (!err) {
-		keep_apart(&ends);
+	if (!err)
+		err = keep_apart(&ends, request->to, why);
+	if (!err)
 		err = transfer_run(request, ends.stored, ends.host, result_out,
 				   why);
-	}
+	if (!err && ends.stored->top.stat.st_ino == ROOT_INO &&
+	    place_each_stray(store_path(&ends), note_stray, *result_out))
+		err = why_set(why, -ENOMEM, "out of memory");
 	return close_ends(err, &ends, why);
 }

@@ -194,6 +194,12 @@ static bool hides_durability(const struct side *side)
 	return hides_writers(side) && side->host->is_fuse;
 }
 
+/* An overlay with the mount below it has every file, and a copy of none. */
+static bool may_show(const struct side *side, const struct side *other)
+{
+	return hides_writers(side) && other->host;
+}
+
 static void note_only_copying(struct transfer *transfer)
 {
 	const struct side *from = transfer->sides[FROM];
@@ -205,6 +211,12 @@ static void note_only_copying(struct transfer *transfer)
 			      " changed;"
 			      " check the copy before you remove it yourself",
 			      from->host->type);
+	else if (!hides_durability(transfer->sides[TO]))
+		transfer_note(transfer, "",
+			      "nothing was removed: the destination is on %s,"
+			      " which may be showing the mount's own files;"
+			      " unmount, and export from the store",
+			      transfer->sides[TO]->host->type);
 	else
 		transfer_note(transfer, "",
 			      "nothing was removed: the destination"
@@ -287,8 +299,8 @@ int transfer_run(const struct transfer_request *request, struct side *from,
 	transfer->sides[FROM] = from;
 	transfer->sides[TO] = to;
 	transfer->asked_to_move = request->move;
-	transfer->move =
-		request->move && !hides_writers(from) && !hides_durability(to);
+	transfer->move = request->move && !hides_writers(from) &&
+			 !hides_durability(to) && !may_show(to, from);
 	transfer->progress = request->progress;
 	transfer->why = why;
 	transfer->problems = json_array();

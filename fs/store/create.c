@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "base/io.h"
 #include "fs/store/lock.h"
 #include "fs/store/store_steps.h"
@@ -127,6 +128,7 @@ static int furnish(struct store *store)
 {
 	struct store_identity *identity = &store->label.identity;
 	bool has_leftovers = store_is_unfinished(store);
+	struct host_kind host;
 
 	/* FAT has no modes to set, and says so with EPERM. */
 	if (fchmod(store->dir_fd, 0700) && errno != EPERM)
@@ -140,7 +142,10 @@ static int furnish(struct store *store)
 		err = store_open_packs(store);
 	if (!err && has_leftovers)
 		err = clear(store);
-	return err ?: sync_parent(store);
+	if (!err)
+		err = sync_parent(store);
+	host_identify(store->dir_fd, &host);
+	return err ?: host_sync_backing(&host);
 }
 
 /* No copy of the outer store would hold it, and `rm -r` would take it along. */
