@@ -117,7 +117,7 @@ void step_fallocate(struct worker *worker, struct handle *handle)
 	if (!(mode & FALLOC_FL_KEEP_SIZE))
 		grow_to_hold(worker, span);
 	if (fallocate(handle->fd, mode, span.start, span_bytes(span))) {
-		worker_refused(worker, errno);
+		(zeroes ? worker_sync_refused : worker_refused)(worker, errno);
 		learn_size(worker, span.file, old_size);
 	} else if (zeroes) {
 		ledger_mark(worker->ledger, span, CERTAIN);

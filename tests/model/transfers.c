@@ -48,9 +48,10 @@ static void transfer(struct worker *worker, struct handle *handle,
 	engines_run(&worker->engines, engine, batch);
 }
 
-static void check_read(struct worker *worker, int file,
+static void check_read(struct worker *worker, const struct handle *handle,
 		       const struct request *request)
 {
+	int file = handle->file;
 	long start = request->offset, asked = (long)request->buffer.iov_len;
 	bool knows_size = file == worker->index;
 	long size = knows_size ? worker->ledger->files[file].size
@@ -58,7 +59,8 @@ static void check_read(struct worker *worker, int file,
 	long expected = MAX(0, MIN(asked, size - start));
 
 	if (request->result < 0) {
-		worker_refused(worker, -request->result);
+		(is_direct(handle) ? worker_sync_refused
+				   : worker_refused)(worker, -request->result);
 		return;
 	}
 	if (request->result < expected && worker->ledger->board.dying)
@@ -92,7 +94,7 @@ void step_read(struct worker *worker, struct handle *handle)
 	memset(worker->buffer, 0xa5, span_bytes(span));
 	transfer(worker, handle, choose_engine(worker), span, &batch);
 	for (int i = 0; i < batch.count; i++)
-		check_read(worker, span.file, &batch.requests[i]);
+		check_read(worker, handle, &batch.requests[i]);
 }
 
 /* Returns 0, or the errno of a request that was not written whole. */
@@ -137,7 +139,7 @@ static void write_span(struct worker *worker, struct handle *handle,
 	int error = acknowledge(worker, handle, span, &batch);
 	if (!error)
 		return;
-	if ((handle->flags & O_DSYNC) || batch.rw_flags)
+	if ((handle->flags & (O_DSYNC | O_DIRECT)) || batch.rw_flags)
 		worker_sync_refused(worker, error);
 	else
 		worker_refused(worker, error);

@@ -67,7 +67,7 @@ _Noreturn void worker_fail(struct worker *worker, const char *format, ...)
  * round that fills the disk.
  */
 void worker_refused(struct worker *worker, int error);
-/* The same for a sync or a close, which may also report a lost store as EIO. */
+/* The same for a call that writes dirty pages back, whose loss may be EIO. */
 void worker_sync_refused(struct worker *worker, int error);
 
 /* mixes.c */

@@ -12,12 +12,8 @@
 
 #include "base/crc.h"
 
-int rig_setup(void **state)
+int rig_setup_empty(void **state)
 {
-	const struct meta_inode root = { .ino = ROOT_INO,
-					 .mode = S_IFDIR | 0755,
-					 .nlink = 2,
-					 .parent = ROOT_INO };
 	const char *scratch = getenv("TMPDIR");
 	struct rig *rig = calloc(1, sizeof(*rig));
 
@@ -27,6 +23,20 @@ int rig_setup(void **state)
 	snprintf(rig->path, sizeof(rig->path), "%s/pleatfs-unit-XXXXXX",
 		 scratch ? scratch : "/var/tmp");
 	assert_non_null(mkdtemp(rig->path));
+	return 0;
+}
+
+int rig_setup(void **state)
+{
+	const struct meta_inode root = { .ino = ROOT_INO,
+					 .mode = S_IFDIR | 0755,
+					 .nlink = 2,
+					 .parent = ROOT_INO };
+
+	if (rig_setup_empty(state))
+		return -1;
+
+	struct rig *rig = *state;
 	OK(store_create(rig->path, &rig->store, NULL));
 	rig->options.dir_fd = rig->store->dir_fd;
 	rig->options.identity = rig->store->label.identity;

@@ -26,6 +26,8 @@ struct rig {
 };
 
 int rig_setup(void **state);
+/* Only the scratch directory, with no store in it. */
+int rig_setup_empty(void **state);
 int rig_teardown(void **state);
 
 /* Closes the metadata as a crash would, with no checkpoint. */

@@ -27,7 +27,7 @@ static int open_volume(void **state)
 	char path[PATH_MAX + 8];
 
 	assert_non_null(bench);
-	OK(rig_setup(&bench->rig));
+	OK(rig_setup_empty(&bench->rig));
 	snprintf(path, sizeof(path), "%s/volume",
 		 ((struct rig *)bench->rig)->path);
 	OK(volume_create(path, NULL));
