@@ -133,6 +133,10 @@ void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
 ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 		    const void *bytes, size_t size);
 
+/* Writes within one page, which may take the little that the reserve spares. */
+int files_write_from_reserve(struct volume *volume, uint64_t ino,
+			     uint64_t offset, const void *bytes, size_t size);
+
 /*
  * fallocate(2), with KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. Unless it punches,
  * it gives the range credit: a write that touches only pages with credit cannot

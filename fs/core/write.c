@@ -8,11 +8,12 @@
 #include "fs/core/trim.h"
 
 static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
-		       const void *bytes, size_t size)
+		       const void *bytes, size_t size, enum need need)
 {
 	struct patch patch;
 
 	patch_init(&patch, ino, offset, size, bytes);
+	patch.need = need;
 	volume_enter(volume);
 	if (!credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
 			 offset / PAGE_BYTES + patch.count))
@@ -41,13 +42,22 @@ ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 	while (done < size) {
 		size_t piece = MIN(size - done, (size_t)WRITE_ATOMIC_BYTES);
 		int err = write_piece(volume, ino, offset + done,
-				      (const uint8_t *)bytes + done, piece);
+				      (const uint8_t *)bytes + done, piece,
+				      NEED_TO_GROW);
 
 		if (err)
 			return done ? (ssize_t)done : err;
 		done += piece;
 	}
 	return (ssize_t)done;
+}
+
+int files_write_from_reserve(struct volume *volume, uint64_t ino,
+			     uint64_t offset, const void *bytes, size_t size)
+{
+	if (offset % PAGE_BYTES + size > PAGE_BYTES)
+		return -EINVAL;
+	return write_piece(volume, ino, offset, bytes, size, NEED_TO_ALTER);
 }
 
 bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,

@@ -25,6 +25,7 @@ struct open_file {
 	struct tree_node node;
 	struct handle_counts counts;
 	bool is_being_filled;
+	atomic_bool had_credit; /* at any of its write-backs */
 	/* The write-backs of mapped pages that failed, and why the last did. */
 	_Atomic uint64_t losses;
 	atomic_int loss_err;

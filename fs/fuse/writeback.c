@@ -63,29 +63,75 @@ static int write_all(struct volume *volume, uint64_t ino, struct range range,
 	return done < 0 ? (int)done : (size_t)done < size ? -EIO : 0;
 }
 
-/* One request may mix pages that fallocate(2) has promised with others. */
-static void save_credited(struct volume *volume, uint64_t ino,
-			  struct range range, const char *bytes)
+static int save_from_reserve(struct volume *volume, uint64_t ino,
+			     struct range range, const char *bytes)
 {
-	for (struct range part = range;
-	     files_find_credit(volume, ino, &part.first, &part.end);
-	     part = (struct range){ part.end, range.end })
-		write_all(volume, ino, part,
-			  bytes + (part.first - range.first));
+	int err = 0;
+
+	for (uint64_t at = range.first, end; !err && at < range.end; at = end) {
+		end = MIN(roundup(at + 1, PAGE_BYTES), range.end);
+		err = files_write_from_reserve(
+			volume, ino, at, bytes + (at - range.first), end - at);
+	}
+	return err;
+}
+
+/*
+ * One request may mix pages that have credit with others. The kernel may send a
+ * page while the program is still filling it, even before its first store. That
+ * spends the credit, so the reserve takes such a page when it comes again.
+ */
+static int save_on_full_disk(struct volume *volume, uint64_t ino,
+			     struct range range, const char *bytes)
+{
+	int err = 0;
+
+	for (uint64_t at = range.first; at < range.end;) {
+		struct range credited = { at, range.end };
+		int failure = 0;
+
+		if (files_find_credit(volume, ino, &credited.first,
+				      &credited.end))
+			failure = write_all(
+				volume, ino, credited,
+				bytes + (credited.first - range.first));
+		else
+			credited = (struct range){ range.end, range.end };
+		if (!err)
+			err = failure;
+		if (!err)
+			err = save_from_reserve(
+				volume, ino,
+				(struct range){ at, credited.first },
+				bytes + (at - range.first));
+		at = credited.end;
+	}
+	return err;
+}
+
+static bool has_credit(struct volume *volume, uint64_t ino)
+{
+	struct range all = { 0, FILE_BYTES_MAX };
+
+	return files_find_credit(volume, ino, &all.first, &all.end);
 }
 
 void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 		     size_t size, off_t offset, struct fuse_file_info *info)
 {
 	struct server *server = server_of(request);
+	struct open_file *file = handle_of(info)->file;
 	struct range range = { offset, offset + size };
 
 	server->writeback.begun++;
+	if (!file->had_credit && has_credit(server->volume, ino))
+		file->had_credit = true;
+
 	int err = write_all(server->volume, ino, range, bytes);
-	if (io_is_full(err))
-		save_credited(server->volume, ino, range, bytes);
+	if (io_is_full(err) && file->had_credit)
+		err = save_on_full_disk(server->volume, ino, range, bytes);
 	if (err)
-		note_loss(server, handle_of(info)->file, err);
+		note_loss(server, file, err);
 	server->writeback.ended++;
 	if (err)
 		server_reply(request, ino, err);

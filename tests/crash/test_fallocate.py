@@ -61,8 +61,18 @@ def mapped(file, content):
         mapping.flush()
 
 
+def mapped_and_written_back_early(file, content):
+    """The kernel may write a page back at any moment while the program is filling it."""
+    with mmap.mmap(file, 0) as mapping:
+        for part in range(0, len(content), MIB):
+            for size in MIB - PAGE // 2, PAGE // 4, PAGE // 4:
+                mapping.write(content[mapping.tell():mapping.tell() + size])
+                mapping.flush(part, MIB)
+
+
 @pytest.mark.sanitize
-@pytest.mark.parametrize("write", [in_order, in_small_parts, scattered, mapped])
+@pytest.mark.parametrize("write", [in_order, in_small_parts, scattered, mapped,
+                                   mapped_and_written_back_early])
 def test_the_first_writes_fit_whoever_fills_the_disk(store_on_disk, write):
     store, content = store_on_disk(64 * MIB).mount(), noise(12 * MIB)
     with opened(store.mnt / "f") as file:
