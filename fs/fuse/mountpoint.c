@@ -31,7 +31,7 @@ int mountpoint_resolve(const char *path, struct mountpoint *out)
 	return err;
 }
 
-static bool is_dead(const char *path)
+bool mountpoint_is_dead(const char *path)
 {
 	struct statvfs status;
 
@@ -53,7 +53,7 @@ static int check_mount(void *arg, const struct mntent *mount)
 	if (strcmp(mount->mnt_fsname, wish->store) != 0 ||
 	    (wish->read_only && !is_writer &&
 	     strcmp(mount->mnt_dir, wish->point) != 0) ||
-	    is_dead(mount->mnt_dir))
+	    mountpoint_is_dead(mount->mnt_dir))
 		return 0;
 	if (is_writer)
 		lock_read_holder(wish->store, &holder);
@@ -130,7 +130,7 @@ int mountpoint_check(const struct mountpoint *point, const char *store_path,
 	struct wish wish = { store, point->path,
 			     options->flags & MOUNT_READ_ONLY, why };
 
-	if (is_dead(point->path))
+	if (mountpoint_is_dead(point->path))
 		return why_set(why, -ENOTCONN,
 			       "the daemon that served %s has died; run"
 			       " 'pleatfs unmount' on it first",

@@ -14,6 +14,9 @@ struct mountpoint {
 /* Asks nothing of whatever is mounted there, which may be dead. */
 int mountpoint_resolve(const char *path, struct mountpoint *out);
 
+/* Whether the daemon of what is mounted there has gone. */
+bool mountpoint_is_dead(const char *path);
+
 /* Says why the store cannot be mounted there, if that is known beforehand. */
 int mountpoint_check(const struct mountpoint *point, const char *store_path,
 		     const struct mount_options *options, struct why *why);

@@ -72,7 +72,7 @@ int mountpoint_detach(const struct mountpoint *point, int flags,
 struct mount {
 	struct mountpoint point;
 	char store[PATH_MAX]; /* empty if there is no mount */
-	bool is_writer, is_dead;
+	bool is_writer, is_dead, is_covered;
 	bool is_synced;
 	struct writeback_status writeback;
 };
@@ -81,7 +81,10 @@ static int match_point(void *arg, const struct mntent *entry)
 {
 	struct mount *mount = arg;
 
-	if (!strcmp(entry->mnt_dir, mount->point.path)) {
+	if (strcmp(entry->mnt_dir, mount->point.path) != 0)
+		return 0;
+	mount->is_covered = !mounts_is_ours(entry);
+	if (!mount->is_covered) {
 		snprintf(mount->store, sizeof(mount->store), "%s",
 			 entry->mnt_fsname);
 		mount->is_writer = !hasmntopt(entry, MNTOPT_RO);
@@ -94,6 +97,11 @@ static int match_store(void *store, const struct mntent *entry)
 	return !strcmp(entry->mnt_fsname, store);
 }
 
+static int match_living(void *store, const struct mntent *entry)
+{
+	return match_store(store, entry) && !mountpoint_is_dead(entry->mnt_dir);
+}
+
 static int find_mount(const char *path, struct mount *out, struct why *why)
 {
 	int err = mountpoint_resolve(path, &out->point);
@@ -101,7 +109,12 @@ static int find_mount(const char *path, struct mount *out, struct why *why)
 	if (err)
 		return why_set(why, err, "cannot unmount %s: %s", path,
 			       strerror(-err));
-	mounts_each(match_point, out);
+	mounts_each_of_any_type(match_point, out);
+	if (out->store[0] && out->is_covered)
+		return why_set(why, -EBUSY,
+			       "another filesystem is mounted over %s; unmount"
+			       " that first",
+			       path);
 	if (out->store[0])
 		return 0;
 	return why_set(why, -EINVAL,
@@ -149,6 +162,8 @@ static int sync_mount(struct mount *mount)
 	}
 	mount->is_synced = !err;
 	mount->is_dead = means_death(err);
+	/* A read-only bind mount may be all that is left of a writer's. */
+	mount->is_writer |= !mount->is_dead && lock_has_writer(mount->store);
 	/* Even root may not enter another user's mount. */
 	if (fd == -EACCES) {
 		int dir_fd =
@@ -224,7 +239,7 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 		return err;
 
 	/* A bind mount rightly keeps the daemon. */
-	bool is_last = !mounts_each(match_store, mount.store);
+	bool is_last = !mounts_each(match_living, mount.store);
 	if (!mount.is_writer) {
 		if (is_last)
 			lock_wait_for_readers(mount.store);

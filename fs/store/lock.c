@@ -162,6 +162,16 @@ void lock_read_holder(const char *store_path, struct lock_holder *out)
 		close(dir_fd);
 }
 
+bool lock_has_writer(const char *store_path)
+{
+	int dir_fd = open(store_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool held = dir_fd >= 0 && has_writer(dir_fd);
+
+	if (dir_fd >= 0)
+		close(dir_fd);
+	return held;
+}
+
 bool lock_wait_for(const char *store_path, const struct lock_holder *holder)
 {
 	int dir_fd = open(store_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

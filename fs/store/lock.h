@@ -32,6 +32,8 @@ struct lock_holder {
 
 void lock_read_holder(const char *store_path, struct lock_holder *out);
 
+bool lock_has_writer(const char *store_path);
+
 /* Waits until `holder` has let go. False if it shows no sign of doing so. */
 bool lock_wait_for(const char *store_path, const struct lock_holder *holder);
 

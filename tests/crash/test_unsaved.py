@@ -15,6 +15,7 @@ from crash.faults import FOR_EVER
 from harness.calls import fails_with, opened
 from harness.commands import MIB, PAGE, refusal, run, wait_for
 from harness.mounts import checked, libc
+from harness.store import Store
 from harness.trees import noise
 
 pytestmark = pytest.mark.root
@@ -44,6 +45,16 @@ def test_a_program_that_never_hears_of_its_lost_pages(store_on_disk):
     store.wait(1)
     assert store.verify()["damaged"] == []
     store.mount().unmount()
+
+
+@pytest.mark.kernel
+def test_unmount_tells_of_a_loss_through_a_read_only_bind(store_on_disk):
+    store = store_on_disk(48 * MIB).mount()
+    run(sys.executable, "-c", FILL_THROUGH_A_MAPPING, store.mnt / "f", 24 * MIB)
+    run("mount", "-i", "-o", "remount,bind,ro", store.mnt)
+    assert "shared mappings were lost" in refusal("unmount", store.mnt)
+    assert store.is_free
+    store.wait(1)
 
 
 @pytest.mark.kernel
@@ -132,7 +143,13 @@ def unmount_past_its_sync(store, work):
     assert unmount.returncode == 1 and not store.is_mounted
 
 
-def test_unmount_tells_of_a_last_commit_that_fails(faulty_store, faults, work):
+@pytest.mark.parametrize("beside_a_dead_mount", [False, True])
+def test_unmount_tells_of_a_last_commit_that_fails(faulty_store, faults, work, beside_a_dead_mount):
+    if beside_a_dead_mount:
+        dead = Store(faulty_store.path, work / "dead")
+        dead.mnt.mkdir()
+        dead.mount().daemon.kill()
+        dead.wait(-signal.SIGKILL)
     with unmount_past_its_sync(faulty_store.mount(), work):
         faults.fail(["sync"], 0, errno.EIO, FOR_EVER)
         (faulty_store.mnt / "late").write_text("late")

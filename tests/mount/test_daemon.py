@@ -265,6 +265,15 @@ def test_unmount_clears_the_mountpoint_of_a_dead_daemon(store, work, spelling):
     store.mount()
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("flags", [[], ["--lazy"]])
+def test_unmount_leaves_alone_what_is_mounted_over_ours(store, mount_other, flags):
+    mount_other("-t", "tmpfs", "tmpfs", store.mount().mnt)
+    (store.mnt / "f").write_text("only here")
+    assert "mounted over" in refusal("unmount", *flags, store.mnt)
+    assert (store.mnt / "f").read_text() == "only here"
+
+
 def test_files_that_are_still_open_do_not_keep_a_dead_mount(store):
     with opened(store.mount().mnt, os.O_RDONLY):
         store.daemon.kill()
