@@ -62,3 +62,11 @@ int label_read(int fd, uint64_t offset, struct label *out)
 	out->commit = le64toh(stored.commit);
 	return 0;
 }
+
+int label_guess_uuid(int fd, uint64_t offset, uint8_t *uuid_out)
+{
+	int err = io_read(fd, uuid_out, UUID_BYTES,
+			  offset + offsetof(struct stored_label, uuid));
+
+	return err == -ENODATA ? -EMEDIUMTYPE : err;
+}

@@ -39,7 +39,8 @@ static int open_image(struct witness *witness)
 }
 
 /* A copy that was put back from a snapshot has a UUID of its own. */
-static int find_copy_identity(struct meta_options *options)
+static int find_copy_identity(const struct store *store,
+			      struct meta_options *options)
 {
 	struct label label;
 	int fd = io_open(options->dir_fd, COPY_FILE, O_RDONLY);
@@ -48,9 +49,12 @@ static int find_copy_identity(struct meta_options *options)
 		return fd == -ENOENT ? -EUCLEAN : fd;
 
 	int err = label_read(fd, 0, &label);
-	close(fd);
 	if (!err)
 		options->identity = label.identity;
+	else if ((err == -EUCLEAN || err == -EMEDIUMTYPE) &&
+		 __builtin_popcount(store->bad_slots) > 1)
+		err = label_guess_uuid(fd, 0, options->identity.uuid);
+	close(fd);
 	return err == -EUCLEAN || err == -EMEDIUMTYPE ? 0 : err;
 }
 
@@ -62,7 +66,7 @@ static int replay_copy(struct gathering *gathering)
 	struct meta_options options = verify_meta_options(
 		gathering->check->store, gathering->scratch_fd, true);
 	struct copy_replay replay = { 0 };
-	int err = find_copy_identity(&options);
+	int err = find_copy_identity(gathering->check->store, &options);
 
 	last->is_copy = early->is_copy = true;
 	if (!err)

@@ -104,10 +104,11 @@ static int read_label(const struct store *store, const char *name,
 	return err == -EIO ? read_label_once(store, name, offset, out) : err;
 }
 
-/* The database needs no label to be repaired: any UUID will do for the next. */
+/* The metadata needs no label to be repaired: any UUID will do for the next. */
 static int make_up_label(struct store *store)
 {
-	if (!store_has(store, PACKS_DIR) || !store_has(store, DATABASE_FILE))
+	if (!store_has(store, PACKS_DIR) ||
+	    !(store_has(store, DATABASE_FILE) || store_has(store, COPY_FILE)))
 		return -EMEDIUMTYPE;
 	store->label = (struct label){ .identity.version = FORMAT_VERSION };
 	return getentropy(store->label.identity.uuid, UUID_BYTES) ? -errno : 0;

@@ -161,6 +161,35 @@ def test_the_loss_is_told_before_anything_is_replaced(faulty_store, faults):
     assert outcomes == {(False, False), (True, False), (True, True)}
 
 
+@pytest.mark.long
+def test_a_repair_that_gives_something_up_may_be_killed_and_run_again(faulty_store, faults, work):
+    store = faulty_store
+    write(store.mount(), "old", 3)
+    store.unmount()
+    copy = (store.path / "meta.copy").read_bytes()
+    write(store.mount(), "old", 1, version=1)
+    store.unmount()
+    (store.path / "meta.copy").write_bytes(copy)
+    (store.path / "superblock").unlink()
+    os.truncate(store.path / "reserve", 0)
+    flip_roots(store, work, "inode")
+    before = metadata(store.path)
+    with restored_afterwards(store):
+        assert store.verify("--repair", status=1)["gives_up"]
+        expected = snapshot(store.mount("ro").mnt, times=False)
+    for calls in range(1000):
+        with restored_afterwards(store):
+            faults.die(["sync", "remove"], calls)
+            store.command("verify", "--repair", store.path, status=None)
+            faults.stop()
+            if not faults.fired:
+                break
+            assert store.command("verify", "--repair", store.path, status=None).returncode in (0, 1)
+            assert before in [metadata(kept) for kept in store.path.glob("damaged.*")]
+            assert snapshot(store.mount("ro").mnt, times=False) == expected
+    assert calls > 20
+
+
 def test_a_dry_run_changes_nothing_and_foretells_the_repair(behind, work, monkeypatch):
     (work / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(work / "scratch"))
@@ -346,6 +375,15 @@ def test_a_sound_database_outlives_its_superblock(with_snapshot, lost, restored)
     for name in restored:
         shutil.copy(store.snapshot.path / name, store.path)
     assert not store.verify("--repair", status=1)["rolled_back"]
+    assert files_of(store) == store.new
+
+
+def test_a_copy_with_a_bad_label_is_enough(with_snapshot):
+    store = with_snapshot
+    for name in "superblock", "meta.db":
+        (store.path / name).unlink()
+    flip(store.path / "meta.copy", 10)
+    store.verify("--repair", status=1)
     assert files_of(store) == store.new
 
 
