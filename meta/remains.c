@@ -57,13 +57,16 @@ static int compare_skews(const void *left, const void *right)
 	return (*a > *b) - (*a < *b);
 }
 
-/* Sorts them. */
+/*
+ * The same flip in many pages gives them one skew too, so a single page with
+ * the right checksum outvotes them. Sorts the skews.
+ */
 static uint32_t commonest_skew(uint32_t *skews, uint32_t count)
 {
 	uint32_t best = 0, best_length = WITNESSES_MIN - 1, length = 0;
 
 	qsort(skews, count, sizeof(*skews), compare_skews);
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = 0; skews[0] && i < count; i++) {
 		length = i && skews[i] == skews[i - 1] ? length + 1 : 1;
 		if (length > best_length) {
 			best = skews[i];

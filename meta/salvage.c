@@ -15,6 +15,7 @@ struct salvage {
 	salvage_visit *visit;
 	void *arg;
 	wide_key next;
+	uint64_t damage; /* the bad page that is being skipped */
 	bool whole;
 };
 
@@ -35,7 +36,10 @@ static wide_key key_of(const struct db_table *table, sqlite3_stmt *stmt)
 	       (minor & INT64_MAX);
 }
 
-/* 0 if reading can go on from `key`, and -EIO if it runs into the damage. */
+/*
+ * -EIO if reading from `key` runs into the damage, and 0 if it is past that.
+ * Another bad page counts as past it, since sound ones may lie between.
+ */
 static int probe(struct salvage *salvage, wide_key key)
 {
 	if (key >= KEY_END)
@@ -44,7 +48,10 @@ static int probe(struct salvage *salvage, wide_key key)
 	sqlite3_stmt *stmt = rows_from(salvage, key);
 	bool behind = db_row(stmt) && key_of(salvage->table, stmt) < key;
 
-	return db_finish(salvage->from, stmt, behind ? -EIO : 0);
+	int err = db_finish(salvage->from, stmt, behind ? -EIO : 0);
+	bool is_same = vfs_take_damage(salvage->from->vfs) == salvage->damage;
+
+	return err == -EIO && !is_same && !behind ? 0 : err;
 }
 
 /* Strides further each time until it lands past the damage, then bisects. */
@@ -53,6 +60,7 @@ static int skip_damage(struct salvage *salvage)
 	wide_key bad = salvage->next, good = bad + 1;
 	int err;
 
+	salvage->damage = vfs_take_damage(salvage->from->vfs);
 	while ((err = probe(salvage, good)) == -EIO) {
 		bad = good;
 		good += good - salvage->next;

@@ -23,6 +23,7 @@ struct vfs {
 	uint64_t copy_commit;
 	atomic_int full_errno, open_errno;
 	_Atomic uint64_t failures;
+	_Atomic uint64_t last_damage;
 	atomic_bool damage_logged;
 };
 
@@ -57,6 +58,7 @@ static int code_for(struct vfs *vfs, int err, int otherwise)
 
 static int damaged(struct file *file, int64_t offset)
 {
+	file->vfs->last_damage = 1 + 2 * (uint64_t)offset + file->is_wal;
 	if (!atomic_exchange(&file->vfs->damage_logged, true))
 		log_line(LOG_ERR, "%s is damaged at byte %lld",
 			 file->is_wal ? WAL_FILE : DATABASE_FILE,
@@ -590,6 +592,11 @@ void vfs_count_failure(struct vfs *vfs)
 uint64_t vfs_failures(struct vfs *vfs)
 {
 	return vfs->failures;
+}
+
+uint64_t vfs_take_damage(struct vfs *vfs)
+{
+	return atomic_exchange(&vfs->last_damage, 0);
 }
 
 uint32_t vfs_wal_frames(struct vfs *vfs)

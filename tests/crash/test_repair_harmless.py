@@ -10,7 +10,7 @@ import sqlite3
 
 import pytest
 
-from crash.damage import flip, parts, restored_afterwards, sync
+from crash.damage import flip, page_holding, parts, restored_afterwards, sync
 from crash.faults import FOR_EVER
 from harness.commands import PAGE, refusal, run
 from harness.trees import assert_same_tree, noise, snapshot
@@ -98,6 +98,19 @@ def test_the_database_and_its_copy_mend_each_other(store):
     report = store.verify("--repair", status=1)
     assert (report["changes"], report["rolled_back"]) == ([], False)
     assert files_of(store) == files
+
+
+def test_sound_pages_between_bad_ones_are_saved(store):
+    store.mount()
+    for number in range(60):
+        os.symlink(f"{number:03000}", store.mnt / str(number))  # one to a page
+    store.unmount()
+    (store.path / "meta.copy").unlink()
+    lost = {number for number in range(60) if number % 7}
+    for number in lost:
+        flip(store.path / "meta.db", page_holding(store, f"{number:03000}".encode()))
+    store.verify("--repair", status=1)
+    assert {int(name) for name in os.listdir(store.mount().mnt)} == set(range(60)) - lost
 
 
 def test_a_write_that_the_disk_dropped_is_made_good_from_the_copy(store):
