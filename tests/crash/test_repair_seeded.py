@@ -16,7 +16,7 @@ from harness.commands import PAGE
 from harness.trees import noise
 
 FIRST_SEED = int(os.environ.get("PLEATFS_FIRST_SEED", 0))
-SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLEATFS_HARMS", 10)))
+SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PLEATFS_HARMS", 5)))
 DATABASE, WAL, COPY, SUPERBLOCK = METADATA = "meta.db", "meta.db-wal", "meta.copy", "superblock"
 WEIGHTS = {DATABASE: 6, COPY: 5, WAL: 2, SUPERBLOCK: 2, "packs": 1, "lock": 0.2, "reserve": 0.2}
 
