@@ -100,6 +100,16 @@ int backing_trim(struct volume *volume)
 	return err;
 }
 
+int backing_trim_packs(struct volume *volume)
+{
+	if (backing_lack(volume))
+		return 0;
+	volume_leave(volume, 0);
+	int err = packs_trim(volume->packs);
+	volume_enter(volume);
+	return err;
+}
+
 static bool release_step(void *arg)
 {
 	struct reserve *backing = arg;

@@ -27,6 +27,12 @@ int backing_fill(struct volume *volume, bool for_grant);
 /* Returns the surplus to the host. */
 int backing_trim(struct volume *volume);
 
+/*
+ * packs_trim(), unless the packs' spare room stands in for what it lacks. That
+ * would not come back: btrfs frees no part of an extent that is still in use.
+ */
+int backing_trim_packs(struct volume *volume);
+
 /* packs_claim() for credited pages: on a full disk it gives up its own space.
  */
 int backing_claim(struct volume *volume, uint64_t bytes);

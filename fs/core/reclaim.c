@@ -1,5 +1,6 @@
 #include "fs/core/reclaim.h"
 
+#include "fs/core/backing.h"
 #include "fs/core/commit.h"
 #include "fs/core/move.h"
 #include "fs/core/pins.h"
@@ -291,9 +292,9 @@ static int return_other_space(struct volume *volume, enum reclaim_level level)
 	volume_leave(volume, 0);
 	if (!more)
 		more = shrink_database(volume->meta, tolerated);
-	if (!more && !is_busy)
-		more = packs_trim(volume->packs);
 	volume_enter(volume);
+	if (!more && !is_busy)
+		more = backing_trim_packs(volume);
 	if (more > 0 || (!more && !is_busy)) {
 		int err = commit_checkpoint(volume, more ? CHECKPOINT_BUSY
 							 : CHECKPOINT_IDLE);

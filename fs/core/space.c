@@ -72,11 +72,7 @@ static int shed(struct volume *volume, struct attempt *attempt)
 {
 	attempt->has_shed = true;
 	commit_take_baton(volume);
-	int err = volume->latched ? -EROFS : 0;
-	volume_leave(volume, 0);
-	if (!err)
-		err = packs_trim(volume->packs);
-	volume_enter(volume);
+	int err = volume->latched ? -EROFS : backing_trim_packs(volume);
 	if (!err)
 		err = commit_checkpoint(volume, CHECKPOINT_IDLE);
 	if (!err || error_is_passing(err)) {

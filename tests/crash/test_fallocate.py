@@ -1,4 +1,5 @@
 """fallocate sets real space aside, and nothing else can spend it."""
+import contextlib
 import errno
 import mmap
 import os
@@ -94,6 +95,20 @@ def test_other_writers_never_get_the_credit(store_on_disk):
             fill_through(store.mnt)
             store.disk.fill()
             assert os.write(file, content[at:at + MIB // 2]) == MIB // 2
+    assert (store.remount().mnt / "f").read_bytes() == content
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("host", ["btrfs", "xfs"])
+def test_writes_that_are_refused_do_not_wear_the_credit_away(store_on_disk, host):
+    store, content = store_on_disk(64 * MIB, host).mount(), noise(12 * MIB)
+    with opened(store.mnt / "f") as file, opened(store.mnt / "other") as other:
+        os.posix_fallocate(file, 0, len(content))
+        store.disk.fill()
+        for at in range(0, len(content), MIB // 4):
+            assert os.write(file, content[at:at + MIB // 4]) == MIB // 4
+            with contextlib.suppress(OSError):
+                os.write(other, content[:MIB])
     assert (store.remount().mnt / "f").read_bytes() == content
 
 
