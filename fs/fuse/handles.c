@@ -88,6 +88,17 @@ struct handle_counts handles_of(struct handles *handles, uint64_t ino)
 	return counts;
 }
 
+bool handles_note_loss(struct handles *handles, uint64_t ino)
+{
+	struct range range = { ino, ino + 1 }, found;
+
+	pthread_mutex_lock(&handles->lock);
+	bool is_first = !ranges_find(&handles->lost, 0, range, &found);
+	ranges_add(&handles->lost, 0, range);
+	pthread_mutex_unlock(&handles->lock);
+	return is_first;
+}
+
 bool handle_begin_fill(struct handles *handles, struct handle *handle)
 {
 	struct open_file *file = handle->file;
@@ -113,4 +124,5 @@ void handles_close_all(struct handles *handles)
 
 	while ((handle = (struct handle *)tree_any(&handles->handles)))
 		handle_close(handles, handle);
+	ranges_clear(&handles->lost);
 }

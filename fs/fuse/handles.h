@@ -14,6 +14,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "base/ranges.h"
 #include "base/tree.h"
 
 struct handle_counts {
@@ -46,6 +47,7 @@ struct handles {
 	pthread_mutex_t lock;
 	pthread_cond_t filled;
 	struct tree files, handles;
+	struct ranges lost; /* the numbers of the inodes that have had losses */
 	atomic_uint mappable; /* of all files */
 	/* Those whose pages the kernel probably has: a guess will do. */
 	uint32_t cached_inos[HANDLES_REMEMBERED];
@@ -62,6 +64,9 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags);
 void handle_close(struct handles *handles, struct handle *handle);
 
 struct handle_counts handles_of(struct handles *handles, uint64_t ino);
+
+/* Whether this is the first loss of the file since it was mounted. */
+bool handles_note_loss(struct handles *handles, uint64_t ino);
 
 /* If it returns true, handle_end_fill() must follow. */
 bool handle_begin_fill(struct handles *handles, struct handle *handle);

@@ -48,7 +48,8 @@ static void note_loss(struct server *server, struct open_file *file, int err)
 	volume_count_errors(server->volume, 1);
 	if (file->losses++)
 		return;
-	server->writeback.lost_files++;
+	server->writeback.lost_files +=
+		handles_note_loss(&server->handles, file->node.major);
 	loop_step_aside(server->loop);
 	log_loss(server->volume, file->node.major, err);
 }

@@ -50,9 +50,10 @@ def test_a_program_that_never_hears_of_its_lost_pages(store_on_disk):
 @pytest.mark.kernel
 def test_unmount_tells_of_a_loss_through_a_read_only_bind(store_on_disk):
     store = store_on_disk(48 * MIB).mount()
-    run(sys.executable, "-c", FILL_THROUGH_A_MAPPING, store.mnt / "f", 24 * MIB)
+    for _ in range(2):
+        run(sys.executable, "-c", FILL_THROUGH_A_MAPPING, store.mnt / "f", 24 * MIB)
     run("mount", "-i", "-o", "remount,bind,ro", store.mnt)
-    assert "shared mappings were lost" in refusal("unmount", store.mnt)
+    assert "shared mappings were lost in 1 " in refusal("unmount", store.mnt)
     assert store.is_free
     store.wait(1)
 
