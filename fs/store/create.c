@@ -183,7 +183,7 @@ static int occupy(struct store *store, struct why *why)
 	return err ? cannot_make(store->path, err, why) : 0;
 }
 
-int store_create(const char *path, struct store **out, struct why *why)
+static int create_once(const char *path, struct store **out, struct why *why)
 {
 	struct store *store = NULL;
 	bool is_new = !mkdir(path, 0700);
@@ -201,6 +201,17 @@ int store_create(const char *path, struct store **out, struct why *why)
 	else
 		*out = store;
 	return err;
+}
+
+int store_create(const char *path, struct store **out, struct why *why)
+{
+	int err = create_once(path, out, why);
+
+	/*
+	 * A daemon whose command was killed removes its unfinished snapshot,
+	 * perhaps while the same command waits here for the lock.
+	 */
+	return err == -ENOENT ? create_once(path, out, why) : err;
 }
 
 void store_unmake(struct store *store)

@@ -2,12 +2,14 @@
 
 PLEATFS_KILLS is how many calls of each command to kill it at, spread evenly, or "all".
 """
+import fcntl
 import os
 import shutil
 import subprocess
 
 import pytest
 
+from harness.calls import opened
 from harness.commands import BUILD, PAGE, run, wait_for
 from harness.moving import MOVE, bring_in, take_out
 from harness.trees import assert_same_tree, noise, prose, snapshot
@@ -217,3 +219,19 @@ def test_a_file_named_lock_is_not_taken_for_a_leftover(trial):
     trial.store.path.mkdir()
     (trial.store.path / "lock").write_text("mine")
     assert "not empty" in trial.store.command("init", trial.store.path, status=1).stderr
+
+
+def test_a_snapshot_waits_for_an_abandoned_one_to_be_removed(trial, work):
+    """The test stands in for a daemon that is still clearing up after a killed command."""
+    trial.fill()
+    dest, trace = trial.copy.path, work / "trace"
+    dest.mkdir()
+    trace.touch()
+    with opened(dest, os.O_RDONLY) as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        again = subprocess.Popen(["strace", "-f", "-o", trace, "-e", "trace=flock",
+                                  trial.store.binary, "snapshot", trial.store.path, dest])
+        wait_for(lambda: "EAGAIN" in trace.read_text(), "the wait for the lock")
+        dest.rmdir()
+    assert again.wait(60) == 0
+    trial.check(trial.copy)
