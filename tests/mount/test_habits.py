@@ -69,3 +69,10 @@ def test_output_that_cannot_be_written_is_a_failure(store):
         for args, status in [(["--help"], 1), (["--version"], 1), (["stats", store.path], 1),
                              (["verify", "--json", store.path], 8)]:
             assert "No space left" in pleatfs(*args, stdout=full, status=status).stderr
+
+
+def test_the_shortest_abbreviation_of_accel_is_kept(store, work):
+    (work / "files").mkdir()
+    for args in (["import", work / "files", store.path], ["export", store.path, work / "out"],
+                 ["verify", store.path]):
+        pleatfs(*args, "--a", "cpu")
