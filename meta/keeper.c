@@ -15,6 +15,7 @@ enum {
 	STEP_PAGES = 4 * MIB / DB_PAGE_BYTES,
 	GUESSED_PAGE_BYTES = DB_PAGE_BYTES / 8,
 	MARGIN_BYTES = 256 * KIB,
+	RETRY_SECONDS_MAX = 3600,
 };
 
 void keeper_init(struct keeper *keeper, const struct meta_options *options)
@@ -37,6 +38,7 @@ void keeper_adopt(struct keeper *keeper, struct copy *copy)
 	keeper->copy = copy;
 	keeper->state = COPY_CURRENT;
 	keeper->page_bytes = copy_page_bytes(copy);
+	keeper->retry_ns = 0;
 }
 
 void keeper_distrust(struct keeper *keeper)
@@ -118,17 +120,45 @@ int keeper_seal(struct keeper *keeper, uint64_t commit, uint32_t pages)
 	return io_is_full(err) ? keeper_discard(keeper) : err;
 }
 
-/* Spares a nearly full disk the drafts that would only fill it and fail. */
-static bool may_fit(const struct keeper *keeper, uint64_t pages)
+/* What a new copy is expected to leave free on the host. */
+static int64_t slack_bytes(const struct keeper *keeper)
 {
+	int dir_fd = keeper->options->dir_fd;
 	struct statvfs host;
 
-	if (fstatvfs(keeper->options->dir_fd, &host) || !host.f_blocks)
-		return true;
+	if (fstatvfs(dir_fd, &host) || !host.f_blocks)
+		return MARGIN_BYTES;
 
 	uint64_t blocks = geteuid() ? host.f_bavail : host.f_bfree;
-	return blocks * host.f_frsize >=
-	       pages * keeper->page_bytes + MARGIN_BYTES;
+	return (int64_t)(blocks * host.f_frsize) -
+	       (int64_t)(keeper->database_pages * keeper->page_bytes);
+}
+
+/* Spares a nearly full disk the drafts that would only fill it and fail. */
+static bool may_fit(const struct keeper *keeper)
+{
+	int64_t slack = slack_bytes(keeper);
+
+	return slack >= MARGIN_BYTES && (slack > keeper->awaited_slack_bytes ||
+					 monotonic_ns() >= keeper->retry_ns);
+}
+
+/*
+ * The guess was too low, or a quota was in the way, which statvfs(2) does not
+ * show. The next try waits for more room, or a second for each page wasted.
+ */
+static void drop_failed_draft(struct keeper *keeper)
+{
+	uint64_t bytes = copy_file_bytes(keeper->draft);
+	int64_t seconds = (int64_t)(bytes / DB_PAGE_BYTES);
+
+	if (keeper->drafted_pages >= STEP_PAGES)
+		keeper->page_bytes = MIN(bytes / keeper->drafted_pages,
+					 (uint64_t)DB_PAGE_BYTES);
+	keeper_drop_draft(keeper);
+	keeper->awaited_slack_bytes = slack_bytes(keeper) + (int64_t)bytes / 8;
+	keeper->retry_ns =
+		monotonic_ns() + MIN(seconds, RETRY_SECONDS_MAX) * SECOND_NS;
 }
 
 static int begin_draft(struct keeper *keeper)
@@ -192,9 +222,10 @@ static int advance(struct keeper *keeper, int database_fd, uint64_t commit,
 	int err = io_size(database_fd, &bytes);
 	uint64_t pages = bytes / DB_PAGE_BYTES;
 
+	keeper->database_pages = pages;
 	if (!err && !keeper->draft)
-		err = in_one_go || may_fit(keeper, pages) ? begin_draft(keeper)
-							  : -ENOSPC;
+		err = in_one_go || may_fit(keeper) ? begin_draft(keeper)
+						   : -ENOSPC;
 	if (err)
 		return err;
 
@@ -213,11 +244,8 @@ static int advance(struct keeper *keeper, int database_fd, uint64_t commit,
 
 static int go_without_draft(struct keeper *keeper)
 {
-	if (keeper->draft && keeper->drafted_pages >= STEP_PAGES)
-		keeper->page_bytes = MIN(copy_file_bytes(keeper->draft) /
-						 keeper->drafted_pages,
-					 (uint64_t)DB_PAGE_BYTES);
-	keeper_drop_draft(keeper);
+	if (keeper->draft)
+		drop_failed_draft(keeper);
 	if (keeper->copy && !copy_is_loose(keeper->copy, LOOSE_PERCENT_BUSY))
 		return 0;
 	return keeper_discard(keeper);

@@ -26,8 +26,11 @@ struct keeper {
 	struct copy *draft;
 	struct copy_closer closer;
 	uint32_t drafted_pages;
-	uint64_t fed_pages;  /* by checkpoints, since the last step */
-	uint64_t page_bytes; /* what a page is expected to take in a copy */
+	uint64_t fed_pages;	 /* by checkpoints, since the last step */
+	uint64_t page_bytes;	 /* what a page is expected to take in a copy */
+	uint64_t database_pages; /* at the last step */
+	/* After a draft that did not fit, the next waits for one of these. */
+	int64_t awaited_slack_bytes, retry_ns;
 };
 
 /* Starts with no copy. `options` is borrowed. */

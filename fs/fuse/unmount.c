@@ -229,7 +229,8 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 		return why_set(
 			why, sync_err,
 			"%s has changes that do not fit on the disk; free"
-			" some space beside the store and try again",
+			" space beside the store and try again; 'pleatfs"
+			" stats' on the mountpoint shows how much",
 			path);
 	lock_read_holder(mount.store, &holder);
 	/* What is still open on a dead mount can do nothing more with it. */

@@ -5,14 +5,16 @@ import random
 import re
 import shutil
 import string
+import time
 
 import pytest
 
 from crash.accounts import remove_all
 from crash.damage import sync
+from crash.faults import FOR_EVER
 from crash.filling import BLOCK, fill_through, holds_blocks, hollow_environment
 from harness.calls import KEEP_SIZE, PUNCH_HOLE, fails_with, fallocate, opened
-from harness.commands import MIB, PAGE, wait_for
+from harness.commands import MIB, PAGE, refusal, wait_for
 from harness.trees import noise
 
 pytestmark = pytest.mark.root
@@ -66,6 +68,40 @@ def test_a_store_whose_copy_has_taken_the_reserve_can_be_emptied(store_on_disk, 
     os.truncate(store.path / "reserve", 0)
     store.disk.fill()
     check_can_be_emptied(store.mount(), 4)
+
+
+def test_a_copy_that_did_not_fit_waits_for_more_room(store_on_disk, faults):
+    """Noise takes eight times what is guessed for it, so the first try fills the disk."""
+    store = store_on_disk(64 * MIB).mount()
+    for number in range(100):
+        (store.mnt / str(number)).touch()
+        os.setxattr(store.mnt / str(number), "user.noise", noise(60_000, seed=number))
+    store.unmount()
+    os.truncate(store.path / "reserve", 0)
+    filler = store.disk.fill()
+    (store.mount().mnt / "0").unlink()
+    store.unmount()
+    assert store.stats()["metadata_copy"] == "discarded"
+    lack = 24 * MIB - (store.path / "reserve").stat().st_size
+    os.truncate(filler, filler.stat().st_size - lack - 3 * MIB)
+    store.mount()
+    time.sleep(7)
+    writes = faults.count("write")
+    time.sleep(6)
+    assert faults.count("write") == writes
+    filler.unlink()
+    wait_for(lambda: store.stats()["metadata_copy"] == "current", "the copy to come back")
+
+
+def test_unmount_says_where_to_see_how_much_to_free(faulty_store, faults):
+    store = faulty_store.mount()
+    (store.mnt / "file").write_bytes(BLOCK)
+    faults.fail(["write"], 0, errno.ENOSPC, FOR_EVER)
+    (store.mnt / "late").touch()
+    assert "'pleatfs stats'" in refusal("unmount", store.mnt)
+    assert re.search("free .* on the host", store.command("stats", store.mnt).stdout)
+    faults.stop()
+    assert sorted(os.listdir(store.remount().mnt)) == ["file", "late"]
 
 
 def lengthen_names(store):
