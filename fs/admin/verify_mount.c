@@ -64,12 +64,7 @@ static int mend(struct meta *meta, void *arg)
 	/* The checkpoint needs that mark, as every checkpoint does. */
 	store.label.commit = meta_counters(meta)->of[COUNTER_COMMIT];
 
-	struct kept kept = { check, -1 };
-	int err = kept_add_faulted(&kept);
-
-	kept_close(&kept);
-	if (!err)
-		err = store_write_superblock(&store);
+	int err = store_write_superblock(&store);
 	if (!err && check->findings->counts[PART_COPY])
 		meta_copy_distrust(meta);
 	return err;
@@ -88,8 +83,16 @@ static bool can_mend(const struct check *check)
 
 static int repair(struct job *job, struct check *check)
 {
-	int err = volume_with_meta(job->volume, mend, check);
+	struct volume_status status;
+	struct kept kept = { check, -1 };
 
+	volume_get_status(job->volume, &status);
+
+	/* The copy may be large, so commits go on while it is set aside. */
+	int err = status.latched ? -EROFS : kept_add_faulted(&kept);
+	kept_close(&kept);
+	if (!err)
+		err = volume_with_meta(job->volume, mend, check);
 	if (err == -EROFS)
 		return 0;
 	if (!err && check->findings->counts[PART_COPY])

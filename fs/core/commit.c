@@ -14,6 +14,10 @@
 #define RETRY_NS (500 * MS_NS)
 #define CHECKPOINT_WAL_BYTES (4 * MIB)
 
+/* While there is no metadata copy: between tries, and between steps of one. */
+#define COPY_TRY_NS (5 * SECOND_NS)
+#define COPY_STEP_NS (500 * MS_NS)
+
 /* An epoch of this size is committed, and one of twice it takes no more. */
 enum {
 	EPOCH_OBJECTS = 8192,
@@ -144,6 +148,7 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 	volume_enter(volume);
 
 	volume->database_bytes = bytes;
+	volume->checkpointed_ns = monotonic_ns();
 	if (!err)
 		volume->wal_bytes = 0;
 	return volume_latch(volume, err, "a checkpoint");
@@ -263,6 +268,17 @@ static int commit_closing(struct volume *volume)
 	return err;
 }
 
+/* Only checkpoints remake the copy, and a trickle of writes causes few. */
+static bool is_copy_due(struct volume *volume)
+{
+	int64_t pause_ns = meta_copy_is_being_remade(volume->meta)
+				   ? COPY_STEP_NS
+				   : COPY_TRY_NS;
+
+	return !meta_copy_is_current(volume->meta) &&
+	       monotonic_ns() - volume->checkpointed_ns >= pause_ns;
+}
+
 /* Needs the baton. */
 static int commit_once(struct volume *volume)
 {
@@ -275,7 +291,9 @@ static int commit_once(struct volume *volume)
 	    !commit_checkpoint(volume, CHECKPOINT_BUSY))
 		err = commit_closing(volume);
 	volume->commit_err = volume_latch(volume, err, "a commit");
-	if (!err)
+	if (!err && is_copy_due(volume))
+		commit_checkpoint(volume, CHECKPOINT_BUSY);
+	else if (!err)
 		commit_checkpoint_if_due(volume);
 	return err;
 }

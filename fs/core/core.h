@@ -103,7 +103,7 @@ struct volume {
 	uint64_t dead_bytes, database_bytes;
 	int64_t changed_ns; /* when any change was last admitted */
 	int64_t written_ns; /* and one that needs more space */
-	int64_t pack_deleted_ns;
+	int64_t pack_deleted_ns, checkpointed_ns;
 	uint64_t wal_bytes; /* committed since the last checkpoint */
 	int64_t reserve_tended_ns, lack_logged_ns;
 	LIST_HEAD(, pack_pins) pins;

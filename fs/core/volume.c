@@ -228,7 +228,7 @@ static int start_writing(struct volume *volume)
 	volume->waste.solid_pages_at_open =
 		counters[COUNTER_PAGES + CODEC_ZSTD];
 	volume->sweep_wanted = volume->reclaim_wanted = true;
-	volume->changed_ns = monotonic_ns();
+	volume->changed_ns = volume->checkpointed_ns = monotonic_ns();
 
 	volume_enter(volume);
 	err = retire_old_wal(volume);
@@ -275,7 +275,10 @@ static int attach(struct store *store, struct codec *codec, struct volume **out,
 	else if (err == -EUCLEAN)
 		store_needs_repair(store->path, "its database is damaged", why);
 	else if (err == -EIO)
-		store_needs_repair(store->path, "input/output error", why);
+		why_set(why, err,
+			"cannot open %s: input/output error; try again, and if"
+			" it still fails, run 'pleatfs verify' on it",
+			store->path);
 	else
 		why_set(why, err, "cannot open %s: %s", store->path,
 			strerror(-err));

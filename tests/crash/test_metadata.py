@@ -3,6 +3,7 @@ import errno
 import os
 import random
 import shutil
+import time
 
 import pytest
 
@@ -83,6 +84,15 @@ def test_a_failed_read_of_the_wal_is_not_called_damage(faulty_store, faults):
     assert (faulty_store.mount().mnt / "file").read_text() == "version 4"
 
 
+def test_a_read_that_fails_while_mounting_does_not_call_for_a_repair(faulty_store, faults):
+    crash_after_commits(faulty_store, 5)
+    faults.only = b"meta.db-wal"
+    faults.fail(["read"], 2, errno.EIO)
+    line = refusal("mount", faulty_store.path, faulty_store.mnt, binary=faulty_store.binary)
+    assert "try again" in line and "repair" not in line.split(":")[-1]
+    assert (faulty_store.mount().mnt / "file").read_text() == "version 4"
+
+
 @pytest.mark.root
 def test_the_copy_gives_way_to_deleting_and_comes_back(store_on_disk):
     store, rng = store_on_disk(64 * MIB), random.Random(0)
@@ -140,6 +150,22 @@ def test_no_commit_waits_for_the_whole_copy_to_be_remade(faulty_store, faults):
     assert len(writes) > 2 and max(writes) < 250
     check_copy_has_the_database(store)
     assert os.getxattr(store.mnt / "0", "user.large")[0] == len(writes)
+
+
+def test_a_trickle_of_writes_does_not_put_off_a_missing_copy(store):
+    set_large_xattrs(store.mount(), range(150), 0)
+    store.unmount()
+    (store.path / "meta.copy").unlink()
+    store.mount()
+
+    def is_back():
+        (store.mnt / "log").write_text("a line")
+        sync(store.mnt)
+        time.sleep(0.5)
+        return (store.path / "meta.copy").exists()
+
+    wait_for(is_back, "the copy to come back")
+    check_copy_has_the_database(store)
 
 
 def test_a_copy_that_is_replaced_under_a_mount_is_made_anew(store, work):
