@@ -254,8 +254,10 @@ static int mend_store(struct repair *repair)
 	repair->work_fd = repair->store->dir_fd;
 
 	int err = mend(repair);
+	bool may_have_swapped = needs_database(repair) && repair->kept.fd >= 0;
+
 	/* The next mount makes the reserve again. */
-	if (io_is_full(err) && repair->kept.fd < 0 &&
+	if (io_is_full(err) && !may_have_swapped &&
 	    !io_remove(repair->store->dir_fd, RESERVE_FILE))
 		err = mend(repair);
 	return err;
@@ -322,6 +324,13 @@ int repair_store(const char *path, const struct repair_options *options,
 	struct meta *meta;
 	int err = store_open(path, &store_options, &repair.store, why);
 
+	if (err == -EROFS)
+		return why_set(
+			why, err,
+			"cannot repair %s on a read-only filesystem; make"
+			" that writable, or repair a copy made with"
+			" 'cp -a'",
+			path);
 	if (err)
 		return err;
 	repair.check.store = repair.store;

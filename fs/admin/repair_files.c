@@ -67,6 +67,8 @@ static int copy_file(int from_dir_fd, int to_dir_fd, const char *name,
 		result = -EIO;
 	if (to >= 0)
 		close(to);
+	if (to >= 0 && result < 0)
+		io_remove(to_dir_fd, name);
 	close(from);
 	return result;
 }
@@ -133,7 +135,8 @@ static int keep(struct kept *kept, const char *name, bool may_link)
 		return err;
 	if (!may_link || linkat(store_fd, name, kept->fd, name, 0))
 		err = copy_file(store_fd, kept->fd, name, true);
-	return err < 0 ? err : io_sync(kept->fd);
+	/* A try that ran out of space later on has kept it already. */
+	return err < 0 && err != -EEXIST ? err : io_sync(kept->fd);
 }
 
 /* The superblock is written in place, so a link would change with it. */

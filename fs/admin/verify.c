@@ -109,5 +109,10 @@ int verify_store(const char *path, const struct verify_options *options,
 		return err;
 	if (err == -EINTR)
 		return why_set(why, err, "interrupted; nothing is harmed");
+	if (err == -EACCES)
+		return why_set(why, err,
+			       "cannot verify %s: permission denied; every file"
+			       " in a store must belong to the store's owner",
+			       path);
 	return why_set(why, err, "cannot verify %s: %s", path, strerror(-err));
 }

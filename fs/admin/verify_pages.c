@@ -109,6 +109,16 @@ static int decode_runs(struct worker *worker, const struct meta_run *runs,
 	return 0;
 }
 
+/* A pack that this user may not open is not damaged. */
+static int check_access(struct scan *scan, uint64_t pack)
+{
+	struct pack_file *file = pack_files_pin(&scan->files, pack);
+	bool is_denied = !file && (errno == EACCES || errno == EPERM);
+
+	pack_file_unpin(file);
+	return is_denied ? -EACCES : 0;
+}
+
 /*
  * A read may have failed only once. On a mount, the run may also have died or
  * moved since its row was read.
@@ -116,8 +126,10 @@ static int decode_runs(struct worker *worker, const struct meta_run *runs,
 static int confirm(struct worker *worker, struct meta_run run, uint32_t bad)
 {
 	struct scan *scan = worker->scan;
-	int err = decode_runs(worker, &run, 1, &bad);
+	int err = check_access(scan, run.pack);
 
+	if (!err)
+		err = decode_runs(worker, &run, 1, &bad);
 	while (!err && bad) {
 		struct meta_run now;
 

@@ -114,6 +114,20 @@ static int make_up_label(struct store *store)
 	return getentropy(store->label.identity.uuid, UUID_BYTES) ? -errno : 0;
 }
 
+static int refuse_unlabelled(const struct store *store, struct why *why)
+{
+	if (store_has(store, PACKS_DIR) && store_has(store, WAL_FILE))
+		return why_set(why, -EMEDIUMTYPE,
+			       "%s has lost its metadata; put the " COPY_FILE
+			       " and the packs of a backup or a snapshot into"
+			       " it, and run 'pleatfs verify --repair'",
+			       store->path);
+	return why_set(why, -EMEDIUMTYPE,
+		       "%s is not a pleatfs store; make one with"
+		       " 'pleatfs init'",
+		       store->path);
+}
+
 static bool is_newer(const struct store_identity *identity)
 {
 	return identity->version > FORMAT_VERSION ||
@@ -177,10 +191,7 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 		return why_set(why, spare_err, "cannot open %s: %s",
 			       store->path, strerror(-spare_err));
 	if (spare_err && make_up_label(store))
-		return why_set(why, -EMEDIUMTYPE,
-			       "%s is not a pleatfs store; make one with"
-			       " 'pleatfs init'",
-			       store->path);
+		return refuse_unlabelled(store, why);
 	if (is_newer(identity))
 		return why_set(
 			why, -EPROTONOSUPPORT,

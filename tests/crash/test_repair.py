@@ -12,7 +12,7 @@ from crash.damage import (bad_pages, edit_tables, flip, page_holding, parts, ran
                           restored_afterwards, sync, try_mount, unreadable)
 from crash.faults import CHANGES
 from harness.calls import opened
-from harness.commands import BINARY, GIB, MIB, OWNER, PAGE, run, wait_for
+from harness.commands import BINARY, GIB, MIB, OWNER, PAGE, refusal, run, wait_for
 from harness.trees import assert_same_tree, make_tree, noise, snapshot
 
 CONTENT = noise(70 * PAGE)
@@ -273,6 +273,12 @@ def test_with_nothing_to_build_from_nothing_is_changed(small):
         "lock": snapshot(small.path, times=False)["lock"]}
 
 
+def test_a_store_with_only_its_packs_left_is_pointed_to_a_backup(small):
+    for name in "superblock", "meta.db", "meta.copy":
+        (small.path / name).unlink()
+    assert "of a backup" in refusal("verify", "--repair", small.path, status=8)
+
+
 def test_a_stray_pack_is_set_aside(small):
     (small.path / "packs" / ("0" * 16)).write_text("stray")
     (small.path / "packs" / "notes.txt").write_text("no pack")
@@ -305,15 +311,18 @@ def test_repair_may_stop_part_way(faulty_store, faults, error):
 
 
 @pytest.mark.root
-def test_repair_on_a_full_disk_gives_up_the_reserve(work, mount_other, new_store):
+@pytest.mark.parametrize("name", ["meta.db", "meta.copy"])
+def test_repair_on_a_full_disk_gives_up_the_reserve(work, mount_other, new_store, name):
     (work / "disk").mkdir()
     disk = mount_other("-t", "tmpfs", "-o", "size=40m", "tmpfs", work / "disk")
     store = new_store(path=disk / "store").init()
     expected = snapshot(make_tree(store.mount().mnt, files=6))
     store.unmount()
-    flip(store.path / "meta.db", 0)
+    flip(store.path / name, 0)
+    damaged = (store.path / name).read_bytes()
     run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", status=1)
     store.verify("--repair", status=1)
+    assert [kept.read_bytes() for kept in store.path.glob(f"damaged.*/{name}")] == [damaged]
     assert_same_tree(store.mount().mnt, expected)
     store.unmount()
 
@@ -325,6 +334,23 @@ def test_what_root_repairs_stays_the_owners(small):
         (small.path / name).unlink()
     small.verify("--repair", status=1)
     assert {path.stat().st_uid for path in small.path.rglob("*")} == {OWNER["user"]}
+
+
+@pytest.mark.root
+def test_a_pack_that_root_put_back_is_not_called_damaged(small):
+    run("chown", "-R", f"{OWNER['user']}:{OWNER['group']}", small.path)
+    os.chown(small.packs()[0], 0, 0)
+    assert "must belong to" in refusal("verify", small.path, status=8, **OWNER)
+
+
+@pytest.mark.root
+def test_repair_on_read_only_media_says_to_repair_a_copy(small, work, mount_other):
+    destroy(small, "meta.db")
+    (work / "media").mkdir()
+    media = mount_other("--bind", "-o", "ro", small.path, work / "media")
+    assert "repair a copy" in refusal("verify", "--repair", media, status=8)
+    run("cp", "-a", media, work / "again")
+    run(BINARY, "verify", "--repair", work / "again", status=1)
 
 
 def test_fsck_at_boot_repairs_only_what_costs_nothing(small, work):
