@@ -13,6 +13,9 @@ enum {
 	LOOSE_PERCENT_BUSY = 200,
 	LOOSE_PERCENT_IDLE = 25,
 	STEP_PAGES = 4 * MIB / DB_PAGE_BYTES,
+	/* Only the checkpoint after a long frozen view writes more than this.
+	 */
+	MATCHED_PAGES_MAX = 32 * MIB / DB_PAGE_BYTES,
 	GUESSED_PAGE_BYTES = DB_PAGE_BYTES / 8,
 	MARGIN_BYTES = 256 * KIB,
 	RETRY_SECONDS_MAX = 3600,
@@ -230,8 +233,8 @@ static int advance(struct keeper *keeper, int database_fd, uint64_t commit,
 		return err;
 
 	/* The draft must outrun a database that grows with each checkpoint. */
-	uint64_t reach =
-		keeper->drafted_pages + 2 * keeper->fed_pages + STEP_PAGES;
+	uint64_t matched = MIN(keeper->fed_pages, (uint64_t)MATCHED_PAGES_MAX);
+	uint64_t reach = keeper->drafted_pages + 2 * matched + STEP_PAGES;
 	if (in_one_go || reach > pages)
 		reach = pages;
 	err = draft_pages(keeper, database_fd, reach);
