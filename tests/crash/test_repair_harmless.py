@@ -103,12 +103,12 @@ def test_the_database_and_its_copy_mend_each_other(store):
 def test_sound_pages_between_bad_ones_are_saved(store):
     store.mount()
     for number in range(60):
-        os.symlink(f"{number:03000}", store.mnt / str(number))  # one to a page
+        os.symlink(f"<{number:x<3000}", store.mnt / str(number))  # one to a page
     store.unmount()
     (store.path / "meta.copy").unlink()
     lost = {number for number in range(60) if number % 7}
     for number in lost:
-        flip(store.path / "meta.db", page_holding(store, f"{number:03000}".encode()))
+        flip(store.path / "meta.db", page_holding(store, f"<{number:x<3000}".encode()))
     store.verify("--repair", status=1)
     assert {int(name) for name in os.listdir(store.mount().mnt)} == set(range(60)) - lost
 
