@@ -8,6 +8,7 @@
 
 #include "fs/admin/repair_files.h"
 #include "fs/admin/repair_steps.h"
+#include "fs/store/reserve.h"
 
 /* Scratch directories: copies of the inputs, and the new database. */
 #define OLD_DIR "repair.old"
@@ -256,10 +257,12 @@ static int mend_store(struct repair *repair)
 	int err = mend(repair);
 	bool may_have_swapped = needs_database(repair) && repair->kept.fd >= 0;
 
-	/* The next mount makes the reserve again. */
-	if (io_is_full(err) && !may_have_swapped &&
-	    !io_remove(repair->store->dir_fd, RESERVE_FILE))
-		err = mend(repair);
+	if (!io_is_full(err) || may_have_swapped ||
+	    io_remove(repair->store->dir_fd, RESERVE_FILE))
+		return err;
+	err = mend(repair);
+	/* It takes back what is left, and the next mount sees to the rest. */
+	reserve_make(repair->store->dir_fd);
 	return err;
 }
 

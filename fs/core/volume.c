@@ -28,14 +28,10 @@ static int create_files(struct store *store)
 				   .uid = geteuid(),
 				   .gid = getegid(),
 				   .parent = ROOT_INO };
-	struct reserve reserve;
-	int err = reserve_open(&reserve, store->dir_fd);
+	int err = reserve_make(store->dir_fd);
 
 	clock_gettime(CLOCK_REALTIME, &root.ctime);
 	root.atime = root.mtime = root.ctime;
-	if (!err)
-		err = reserve_fill(&reserve, RESERVE_BYTES);
-	reserve_close(&reserve);
 	if (!err)
 		err = meta_create(&options, &root);
 	return err ? err : store_write_superblock(store);

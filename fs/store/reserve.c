@@ -122,6 +122,17 @@ int reserve_fill(struct reserve *reserve, uint64_t bytes)
 	return err;
 }
 
+int reserve_make(int dir_fd)
+{
+	struct reserve reserve;
+	int err = reserve_open(&reserve, dir_fd);
+
+	if (!err)
+		err = reserve_fill(&reserve, RESERVE_BYTES);
+	reserve_close(&reserve);
+	return err;
+}
+
 static int shrink(struct reserve *reserve, uint64_t bytes)
 {
 	int err = io_truncate(reserve->fd, bytes);

@@ -37,6 +37,9 @@ void reserve_close(struct reserve *reserve);
 /* Grows it to at least `bytes`, or as far towards that as the disk allows. */
 int reserve_fill(struct reserve *reserve, uint64_t bytes);
 
+/* The same up to its size at rest, for a store whose reserve is not open. */
+int reserve_make(int dir_fd);
+
 /* Shrinks it to at most `bytes`. */
 int reserve_trim(struct reserve *reserve, uint64_t bytes);
 

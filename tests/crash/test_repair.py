@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from crash.accounts import check_empties, check_sum
+from crash.accounts import check_empties, check_sum, remove_all
 from crash.damage import (bad_pages, edit_tables, flip, page_holding, parts, ranges,
                           restored_afterwards, sync, try_mount, unreadable)
 from crash.faults import CHANGES
@@ -312,7 +312,7 @@ def test_repair_may_stop_part_way(faulty_store, faults, error):
 
 @pytest.mark.root
 @pytest.mark.parametrize("name", ["meta.db", "meta.copy"])
-def test_repair_on_a_full_disk_gives_up_the_reserve(work, mount_other, new_store, name):
+def test_repair_on_a_full_disk_borrows_the_reserve(work, mount_other, new_store, name):
     (work / "disk").mkdir()
     disk = mount_other("-t", "tmpfs", "-o", "size=40m", "tmpfs", work / "disk")
     store = new_store(path=disk / "store").init()
@@ -322,8 +322,10 @@ def test_repair_on_a_full_disk_gives_up_the_reserve(work, mount_other, new_store
     damaged = (store.path / name).read_bytes()
     run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", status=1)
     store.verify("--repair", status=1)
+    run("dd", "if=/dev/zero", f"of={disk}/more", "bs=4k", status=1)
     assert [kept.read_bytes() for kept in store.path.glob(f"damaged.*/{name}")] == [damaged]
     assert_same_tree(store.mount().mnt, expected)
+    remove_all(store.mnt)
     store.unmount()
 
 
