@@ -591,7 +591,8 @@ static int find_record(struct copy *copy, uint64_t *at, uint64_t end)
 	return -EUCLEAN;
 }
 
-/* Whether the bytes up to `to` may have held a later form of an earlier page.
+/*
+ * Whether the bytes up to `to` may have held a later form of an earlier page.
  */
 static bool may_hide_pages(const struct copy *copy, uint64_t from, uint64_t to)
 {

@@ -13,7 +13,8 @@ enum {
 	LOOSE_PERCENT_BUSY = 200,
 	LOOSE_PERCENT_IDLE = 25,
 	STEP_PAGES = 4 * MIB / DB_PAGE_BYTES,
-	/* Only the checkpoint after a long frozen view writes more than this.
+	/*
+	 * Only the checkpoint after a long frozen view writes more than this.
 	 */
 	MATCHED_PAGES_MAX = 32 * MIB / DB_PAGE_BYTES,
 	GUESSED_PAGE_BYTES = DB_PAGE_BYTES / 8,
@@ -86,7 +87,8 @@ int keeper_give_up(struct keeper *keeper)
 	int dir_fd = keeper->options->dir_fd;
 
 	keeper_drop_draft(keeper);
-	/* A snapshot of the host may hold its blocks, and the label keeps one.
+	/*
+	 * A snapshot of the host may hold its blocks, and the label keeps one.
 	 */
 	if (io_disk_bytes(dir_fd, COPY_FILE) <=
 	    sharing_bytes(dir_fd, COPY_FILE) + DB_PAGE_BYTES)

@@ -378,7 +378,8 @@ uint64_t meta_database_bytes(struct meta *meta)
 		       : status.st_size;
 }
 
-/* Says that there is no copy, or after a crash the stale one looks like loss.
+/*
+ * Says that there is no copy, or after a crash the stale one looks like loss.
  */
 static int disown_stale_copy(struct meta *meta)
 {

@@ -246,7 +246,8 @@ static int write_wal(struct file *file, const void *bytes, size_t size,
 	if (!file->is_synced_midway || place_in_frame(offset + size))
 		return SQLITE_OK;
 
-	/* No sync follows the end of a repeat, yet other connections read it.
+	/*
+	 * No sync follows the end of a repeat, yet other connections read it.
 	 */
 	file->is_synced_midway = false;
 	return flush(file);

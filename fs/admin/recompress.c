@@ -54,7 +54,8 @@ static int take(struct recompress *work, const struct mapped_page *page)
 	if (!page->shared)
 		return 1;
 
-	/* First, since a look at the sharers costs as many steps as they are.
+	/*
+	 * First, since a look at the sharers costs as many steps as they are.
 	 */
 	int is_new = bitset_add(&work->taken, page_ref_number(page->ref));
 	if (is_new <= 0)

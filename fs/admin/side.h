@@ -81,13 +81,16 @@ struct side_ops {
 	int (*remove)(const struct node *dir, const char *name, mode_t type);
 
 	int (*sync)(struct side *side);
-	/* After a sync, or on a side that needs them: makes sure of one node.
+	/*
+	 * After a sync, or on a side that needs them: makes sure of one node.
 	 */
 	int (*flush)(const struct node *node);
 	/* Has what is durable of it read from the disk next time. */
 	void (*uncache)(const struct node *node);
-	/* -ETXTBSY if a program can write to it; -ENOLCK if there is no
-	 * telling. */
+	/*
+	 * -ETXTBSY if a program can write to it; -ENOLCK if there is no
+	 * telling.
+	 */
 	int (*check_writers)(const struct node *node);
 	/* Tries to have `wanted_bytes` free, and returns how many are. */
 	uint64_t (*make_room)(struct side *side, uint64_t wanted_bytes);

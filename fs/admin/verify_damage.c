@@ -7,10 +7,12 @@
 #include "meta/audit.h"
 
 enum {
-	/* Against the limit, a range counts once more for so much of its path.
+	/*
+	 * Against the limit, a range counts once more for so much of its path.
 	 */
 	PATH_BYTES_PER_RANGE = 256,
-	/* Pieces are joined only once sorted, so more are kept than are listed.
+	/*
+	 * Pieces are joined only once sorted, so more are kept than are listed.
 	 */
 	PIECES_PER_RANGE = 16,
 };

@@ -8,7 +8,8 @@ static int run(int argc, char **argv)
 		{ "dry-run", no_argument, NULL, 'n' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "accel", required_argument, NULL, 'a' },
-		/* Scripts may have this abbreviation, which is now ambiguous.
+		/*
+		 * Scripts may have this abbreviation, which is now ambiguous.
 		 */
 		{ "a", required_argument, NULL, 'a' },
 		{ "allow-network", no_argument, NULL, 'N' },

@@ -12,7 +12,8 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 	static const struct option options[] = {
 		{ "remove-source-files", no_argument, NULL, 'r' },
 		{ "accel", required_argument, NULL, 'a' },
-		/* Scripts may have this abbreviation, which is now ambiguous.
+		/*
+		 * Scripts may have this abbreviation, which is now ambiguous.
 		 */
 		{ "a", required_argument, NULL, 'a' },
 		{ "allow-network", no_argument, NULL, 'n' },

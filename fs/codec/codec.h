@@ -28,7 +28,8 @@ struct codec_options {
 	enum accel_kind accel;
 	unsigned device; /* N of cuda:N */
 	enum codec_set codecs;
-	/* Off a mount nothing is promised by a time, so deadlines are ignored.
+	/*
+	 * Off a mount nothing is promised by a time, so deadlines are ignored.
 	 */
 	bool serves_mount;
 };

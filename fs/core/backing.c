@@ -6,7 +6,8 @@ enum {
 	/* For the packs' headroom, and for pages that are written in parts. */
 	SPARE_BYTES = 2 * MIB,
 	SURPLUS_BYTES_MAX = 4 * MIB,
-	/* Another program may take whatever is given up and not used at once.
+	/*
+	 * Another program may take whatever is given up and not used at once.
 	 */
 	RELEASE_STEP_BYTES = 16 * KIB,
 };
@@ -71,8 +72,10 @@ int backing_fill(struct volume *volume, bool for_grant)
 				    (for_grant ? volume->asked_pages : 0));
 
 	volume_leave(volume, 0);
-	/* This waits for a trim that was worked out before the pages were
-	 * asked. */
+	/*
+	 * This waits for a trim that was worked out before the pages were
+	 * asked.
+	 */
 	pthread_mutex_lock(&volume->backing_lock);
 	int err = for_grant && !may_fit(volume, wanted)
 			  ? -ENOSPC

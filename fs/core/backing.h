@@ -33,7 +33,8 @@ int backing_trim(struct volume *volume);
  */
 int backing_trim_packs(struct volume *volume);
 
-/* packs_claim() for credited pages: on a full disk it gives up its own space.
+/*
+ * packs_claim() for credited pages: on a full disk it gives up its own space.
  */
 int backing_claim(struct volume *volume, uint64_t bytes);
 

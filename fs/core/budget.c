@@ -8,10 +8,12 @@ enum {
 	 * database, where a host that copies on write needs a new block for it.
 	 */
 	LEAF_BYTES = 2 * PAGE_BYTES,
-	/* An object has rows in one or two trees, which may have to rebalance.
+	/*
+	 * An object has rows in one or two trees, which may have to rebalance.
 	 */
 	OBJECT_LEAVES = 4,
-	/* Runs with close ids lie side by side, in their table and its index.
+	/*
+	 * Runs with close ids lie side by side, in their table and its index.
 	 */
 	GROUP_RUNS = 8,
 	GROUP_LEAVES = 3,

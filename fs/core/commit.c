@@ -136,7 +136,8 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 
 	volume_leave(volume, 0);
 	uint64_t commit = meta_counters(volume->meta)->of[COUNTER_COMMIT];
-	/* The WAL must not be emptied into a database that is not the store's.
+	/*
+	 * The WAL must not be emptied into a database that is not the store's.
 	 */
 	int err = tenure_check(&volume->tenure, volume->store);
 

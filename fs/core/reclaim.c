@@ -171,7 +171,8 @@ static int delete_dead(struct volume *volume, bool *is_active_dead)
 		return err ? err : count;
 
 	err = delete_files(volume, packs, count);
-	/* On a full disk, the reserve is to get the blocks before anyone else.
+	/*
+	 * On a full disk, the reserve is to get the blocks before anyone else.
 	 */
 	if (!err)
 		err = space_adjust_reserve(volume, BUSY_RESERVE_SLACK_BYTES);

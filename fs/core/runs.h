@@ -11,7 +11,8 @@ int run_get(struct volume *volume, uint64_t id, const struct meta_run **out);
 int run_locate(struct volume *volume, struct page_ref ref,
 	       struct page_place *place);
 
-/* Without the lock: reads the plain bytes of the pages in `mask`, end to end.
+/*
+ * Without the lock: reads the plain bytes of the pages in `mask`, end to end.
  */
 int run_read_plain(struct volume *volume, const struct meta_run *run,
 		   uint32_t mask, uint8_t *plain);

@@ -93,7 +93,8 @@ void volume_get_status(struct volume *volume, struct volume_status *out)
 				       .errors = volume->errors,
 				       .latched = volume->latched,
 				       .copy = meta_copy_state(volume->meta) };
-	/* Until a change is refused, the reserve may only be waiting to fill.
+	/*
+	 * Until a change is refused, the reserve may only be waiting to fill.
 	 */
 	if (volume->lack_logged_ns)
 		out->lacking_bytes = space_lacking_bytes(volume);

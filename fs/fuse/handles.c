@@ -49,7 +49,8 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 		handle->losses_before = file->losses;
 		count(handles, handle, 1);
 		handle->is_first = *known != (uint32_t)ino;
-		/* Of what is only written, the kernel keeps just whole pages.
+		/*
+		 * Of what is only written, the kernel keeps just whole pages.
 		 */
 		*known = (flags & O_ACCMODE) == O_WRONLY ? 0 : ino;
 		tree_add(&handles->handles, &handle->node, (uintptr_t)handle,

@@ -133,8 +133,10 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 	if (!done)
 		done = write_what_fits(server->volume, ino, bytes, size,
 				       offset);
-	/* The kernel follows other writes with FSYNC, but not an asynchronous
-	 * direct one. */
+	/*
+	 * The kernel follows other writes with FSYNC, but not an asynchronous
+	 * direct one.
+	 */
 	done = server_sync_if(
 		request,
 		(is_direct(info) || info->flags & O_DIRECT) &&

@@ -54,14 +54,20 @@ static void note_loss(struct server *server, struct open_file *file, int err)
 	log_loss(server->volume, file->node.major, err);
 }
 
-/* The kernel ignores a short count here, so that is a failure too. */
+/* The kernel ignores a short count here, so the rest must be tried too. */
 static int write_all(struct volume *volume, uint64_t ino, struct range range,
 		     const char *bytes)
 {
-	size_t size = range.end - range.first;
-	ssize_t done = files_write(volume, ino, range.first, bytes, size);
+	for (uint64_t at = range.first; at < range.end;) {
+		ssize_t done =
+			files_write(volume, ino, at, bytes + (at - range.first),
+				    range.end - at);
 
-	return done < 0 ? (int)done : (size_t)done < size ? -EIO : 0;
+		if (done < 0)
+			return (int)done;
+		at += done;
+	}
+	return 0;
 }
 
 static int save_from_reserve(struct volume *volume, uint64_t ino,

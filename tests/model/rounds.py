@@ -151,8 +151,7 @@ class Rounds:
         rig.stop_workers()
         if job:
             rig.finish(job, statuses=(0, 1))
-        # It may exit with 1, since the last changes were not saved.
-        rig.finish(self.pleatfs("unmount", store.mnt), statuses=(0, 1))
+        rig.finish(self.pleatfs("unmount", store.mnt))
         assert not store.is_mounted, "pleatfs unmount left the mountpoint of a killed daemon"
         self.totals["kills"] += 1
 

@@ -177,7 +177,8 @@ void step_write(struct worker *worker, struct handle *handle)
 /* The first write to a range that fallocate granted cannot lack space. */
 void step_write_reserved(struct worker *worker, struct handle *handle)
 {
-	/* A sync could fail for an earlier store, and so could a direct write.
+	/*
+	 * A sync could fail for an earlier store, and so could a direct write.
 	 */
 	if (!can_write(handle) || (handle->flags & (O_DSYNC | O_DIRECT)))
 		return;
