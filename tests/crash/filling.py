@@ -4,7 +4,7 @@ import os
 
 from harness.calls import fails_with, opened
 from harness.commands import BINARY, KIB, MIB, PAGE
-from harness.trees import noise
+from harness.trees import noise, stored
 
 BLOCK = noise(MIB)
 
@@ -30,4 +30,4 @@ def fill_through(path):
 
 
 def holds_blocks(path, size):
-    return path.read_bytes() == (BLOCK * (size // MIB + 1))[:size]
+    return stored(path) == (BLOCK * (size // MIB + 1))[:size]

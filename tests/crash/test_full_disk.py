@@ -11,7 +11,7 @@ from crash.accounts import EMPTY_STORE_BYTES, check_empties, check_sum, remove_a
 from crash.damage import sync
 from harness.calls import fails_with, opened
 from harness.commands import KIB, MIB, PAGE, wait_for
-from harness.trees import noise
+from harness.trees import noise, stored
 
 pytestmark = pytest.mark.root
 
@@ -31,7 +31,7 @@ def write_until_full(path, error=errno.ENOSPC):
 
 
 def holds_blocks(path, size):
-    return path.read_bytes() == (BLOCK * (size // MIB + 1))[:size]
+    return stored(path) == (BLOCK * (size // MIB + 1))[:size]
 
 
 def check_is_healthy(store):

@@ -8,7 +8,7 @@ import pytest
 from crash.damage import sync
 from harness.calls import fails_with
 from harness.commands import MIB, run, wait_for
-from harness.trees import noise
+from harness.trees import noise, stored
 
 BLOCK = noise(2 * MIB)
 # Longer than a volume takes to count as idle, and to look at its host again.
@@ -32,7 +32,7 @@ def delete_every(step, store, count):
 
 
 def check_the_rest(step, store, count):
-    assert all((store.mnt / str(number)).read_bytes() == content(number)
+    assert all(stored(store.mnt / str(number)) == content(number)
                for number in range(count) if number % step)
     assert store.verify()["damaged"] == []
     assert store.stats()["errors"] == 0

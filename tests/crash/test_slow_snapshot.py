@@ -9,7 +9,7 @@ import pytest
 from crash.faults import FAULTY_BINARY
 from harness.calls import opened
 from harness.commands import KIB, MIB, run, wait_for
-from harness.trees import noise
+from harness.trees import noise, stored
 
 FILES = {f"f{number}": noise(4 * MIB, number) for number in range(12)}
 
@@ -41,7 +41,7 @@ def stalled(faults, mounted, new_store):
         assert (report["problems"], report["damaged"]) == ([], [])
         assert all(len(pack.name) == 16 for pack in copy.packs())
         top = copy.mount("ro").mnt
-        assert [name for name in FILES if (top / name).read_bytes() != FILES[name]] == []
+        assert [name for name in FILES if stored(top / name) != FILES[name]] == []
         copy.unmount()
 
     for name, data in FILES.items():

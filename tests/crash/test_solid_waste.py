@@ -8,7 +8,7 @@ from crash.accounts import check_sum
 from crash.damage import edit_tables
 from golden.reader import SOLID, TABLE_ENTRY
 from harness.commands import KIB, MIB, PAGE, wait_for
-from harness.trees import noise
+from harness.trees import noise, stored
 
 PAIRS, BLOB_BYTES = 3000, 8 * KIB
 
@@ -68,7 +68,7 @@ def check_logs_alone_are_left(store, pairs):
              < pairs * BLOB_BYTES // 4, "the space to return", seconds=30)
     check_sum(store)
     store.remount()
-    assert all((store.mnt / f"{number:04}.log").read_bytes() == log(number)
+    assert all(stored(store.mnt / f"{number:04}.log") == log(number)
                for number in range(0, pairs, 7))
     assert store.verify()["damaged"] == []
 

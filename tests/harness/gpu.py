@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.commands import BUILD, MIB, PAGE, wait_for
 from harness.store import holders
-from harness.trees import noise, prose
+from harness.trees import noise, prose, stored
 
 SIMULATOR = BUILD / "tests" / "gpusim"
 
@@ -89,7 +89,7 @@ def save(folder, files):
 
 def assert_holds(folder, files):
     for name, data in files.items():
-        assert (folder / name).read_bytes() == data, name
+        assert stored(folder / name) == data, name
 
 
 def check_on_cpu(store, files):

@@ -7,6 +7,19 @@ import stat
 WORDS = [bytes(random.Random(n).choices(b"etaoinshrdlucmfw", k=2 + n % 9)) for n in range(200)]
 
 
+def stored(path):
+    """A file's bytes, from the daemon if it is on a mount. The page cache keeps what is written."""
+    with open(path, "rb") as file:
+        drop_cache(file)
+        return file.read()
+
+
+def drop_cache(file):
+    # On a disk this would write the file out, and hide a missing sync from a power cut.
+    if os.major(os.fstat(file.fileno()).st_dev) == 0:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def noise(size, seed=0):
     """Bytes that do not compress."""
     return random.Random(seed).randbytes(size)
@@ -65,6 +78,7 @@ def describe(path, status, times):
         entry["mtime_ns"] = status.st_mtime_ns
     if stat.S_ISREG(status.st_mode):
         with open(path, "rb") as file:
+            drop_cache(file)
             entry["content"] = status.st_size, hashlib.file_digest(file, "sha1").hexdigest()
     elif stat.S_ISLNK(status.st_mode):
         entry["target"] = os.readlink(path)

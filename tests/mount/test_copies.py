@@ -5,7 +5,7 @@ import pytest
 
 from harness.calls import opened
 from harness.commands import GIB, MIB, PAGE, run
-from harness.trees import noise, prose
+from harness.trees import noise, prose, stored
 
 
 def test_cp_takes_no_space(mounted):
@@ -58,14 +58,14 @@ def test_either_can_change_or_go(mounted, solid):
         os.ftruncate(b, 50 * PAGE + 3)
     assert mounted.stats(top / "c")["exclusive_bytes"] > 0
     mounted.remount()
-    assert (top / "a").read_bytes() == content[:70 * PAGE] + b"A" + content[70 * PAGE + 1:]
-    assert (top / "c").read_bytes() == content
+    assert stored(top / "a") == content[:70 * PAGE] + b"A" + content[70 * PAGE + 1:]
+    assert stored(top / "c") == content
     (top / "a").unlink()
     (top / "c").unlink()
     mounted.optimize("--exclude=b")
     stats = mounted.remount().stats()
     assert (sum(stats["pages"].values()), stats["shared_bytes"], stats["dead_bytes"]) == (51, 0, 0)
-    assert (top / "b").read_bytes() == content[:50 * PAGE + 3]
+    assert stored(top / "b") == content[:50 * PAGE + 3]
 
 
 def test_only_whole_pages_are_shared_and_the_rest_is_copied(mounted):

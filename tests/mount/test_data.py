@@ -13,13 +13,14 @@ import pytest
 from harness.calls import (COLLAPSE_RANGE, KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, data_ranges,
                            fails_with, fallocate, opened)
 from harness.commands import KIB, MIB, PAGE, TIB, run
-from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
+from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot, stored
 
 FILE_MAX = 1 << 50
 
 
 def assert_holds(mounted, name, content):
     assert (mounted.mnt / name).read_bytes() == content
+    assert stored(mounted.mnt / name) == content
     mounted.remount()
     assert (mounted.mnt / name).read_bytes() == content
 

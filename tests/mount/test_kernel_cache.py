@@ -18,6 +18,7 @@ from harness.trees import noise
 pytestmark = pytest.mark.kernel
 
 SMALL = 32 * PAGE
+STEPS = int(os.environ.get("PLEATFS_MODEL_STEPS", 3000)) // 2
 
 
 def change(path, content, rng, start):
@@ -64,7 +65,7 @@ def test_a_first_open_beside_a_change_leaves_no_stale_page(mounted):
     path, full = mounted.mnt / "f", noise(SMALL - 3 * PAGE - 100)
     rng, start = random.Random(1), threading.Barrier(2)
     with ThreadPoolExecutor(1) as pool:
-        for step in range(1500):
+        for step in range(STEPS):
             # After an opener that only writes, the next reader is a first one again.
             path.write_bytes(content := bytearray(full))
             reader = pool.submit(open_and_close)

@@ -13,7 +13,7 @@ import pytest
 from harness.calls import fails_with, opened
 from harness.commands import BINARY, MIB, PAGE, ignoring, refusal, run, wait_for
 from harness.trees import (assert_same_tree, long_prose, make_tree, noise, prose, snapshot,
-                           walk)
+                           stored, walk)
 
 DAY = 24 * 3600
 
@@ -202,7 +202,7 @@ def test_every_sharer_follows_unless_one_is_excluded(mounted):
     assert (stats["pages"]["zstd"], stats["exclusive_bytes"]) == (201, 0)
     assert sum(stats["pages"].values()) == 201
     mounted.remount()
-    assert all(copy.read_bytes() == content for copy in copies)
+    assert all(stored(copy) == content for copy in copies)
 
 
 @pytest.mark.sanitize
@@ -226,7 +226,7 @@ def test_files_change_meanwhile(mounted):
             with opened(top / name) as file:
                 os.pwrite(file, patch, at)
             model[name][at:at + len(patch)] = patch
-        assert (top / other).read_bytes() == model[other]
+        assert stored(top / other) == model[other]
 
     def rewrite():
         """A page that changes is left alone, so the scheduler decides how many rounds it takes."""
