@@ -199,7 +199,6 @@ def test_a_file_whose_rows_lie_all_over_the_database_goes_in_steps(store_on_disk
     assert store.verify()["damaged"] == []
 
 
-@pytest.mark.kernel
 @pytest.mark.parametrize("is_mounted", [True, False], ids=["mounted", "unmounted"])
 def test_files_written_since_a_snapshot_of_the_host_can_be_deleted(store_on_disk, is_mounted):
     store = store_on_disk(128 * MIB, "btrfs").mount()
@@ -214,7 +213,6 @@ def test_files_written_since_a_snapshot_of_the_host_can_be_deleted(store_on_disk
     check_can_be_emptied(store, 30)
 
 
-@pytest.mark.kernel
 def test_where_the_host_pins_everything_it_says_how_much_to_free(store_on_disk):
     store = store_on_disk(128 * MIB, "btrfs").mount()
     (store.mnt / "old").write_bytes(BLOCK * 10)

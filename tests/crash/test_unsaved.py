@@ -68,8 +68,8 @@ def test_every_later_sync_and_close_fails(store_on_disk):
     os.ftruncate(file, 8 * MIB)
     with opened(path, os.O_RDONLY) as reader:
         mapping = mmap.mmap(file, 0)
-        mapping[:] = noise(8 * MIB)
         filler = store.disk.fill()
+        mapping[:] = noise(8 * MIB)
         with fails_with(errno.ENOSPC):
             mapping.flush()
         filler.unlink()
