@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from harness.commands import KIB, MIB, wait_for
+from harness.commands import KIB, MIB, run, wait_for
 
 PARTS = ["stored_bytes", "dead_bytes", "metadata_bytes", "reserve_bytes"]
 EMPTY_STORE_BYTES = 32 * MIB
@@ -15,7 +15,11 @@ def check_sum(store):
         stats = store.stats()
         return sum(stats[part] for part in PARTS) == pytest.approx(store.du(), rel=0.02)
 
-    wait_for(adds_up, "stats to add up to du", seconds=30 if store.is_mounted else 0)
+    try:
+        wait_for(adds_up, "stats to add up to du", seconds=30 if store.is_mounted else 0)
+    except AssertionError as error:
+        error.add_note(f"{store.stats()}\n{run('ls', '-lsR', store.path).stdout}")
+        raise
 
 
 def remove_all(top):
