@@ -72,6 +72,7 @@ void handle_close(struct handles *handles, struct handle *handle)
 	count(handles, handle, -1);
 	if (!file->counts.all) {
 		tree_remove(&handles->files, &file->node);
+		ranges_clear(&file->promised);
 		free(file);
 	}
 	pthread_mutex_unlock(&handles->lock);
@@ -87,6 +88,25 @@ struct handle_counts handles_of(struct handles *handles, uint64_t ino)
 		file ? file->counts : (struct handle_counts){ 0 };
 	pthread_mutex_unlock(&handles->lock);
 	return counts;
+}
+
+void handles_note_promised(struct handles *handles, struct open_file *file,
+			   struct range pages)
+{
+	pthread_mutex_lock(&handles->lock);
+	ranges_add(&file->promised, 0, pages);
+	pthread_mutex_unlock(&handles->lock);
+}
+
+bool handles_was_promised(struct handles *handles, struct open_file *file,
+			  uint64_t page)
+{
+	struct range found = { page, page + 1 };
+
+	pthread_mutex_lock(&handles->lock);
+	bool was_promised = ranges_find(&file->promised, 0, found, &found);
+	pthread_mutex_unlock(&handles->lock);
+	return was_promised;
 }
 
 bool handles_note_loss(struct handles *handles, uint64_t ino)

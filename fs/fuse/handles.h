@@ -26,7 +26,7 @@ struct open_file {
 	struct tree_node node;
 	struct handle_counts counts;
 	bool is_being_filled;
-	atomic_bool had_credit; /* at any of its write-backs */
+	struct ranges promised; /* pages that had credit at a write-back */
 	/* The write-backs of mapped pages that failed, and why the last did. */
 	_Atomic uint64_t losses;
 	atomic_int loss_err;
@@ -64,6 +64,11 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags);
 void handle_close(struct handles *handles, struct handle *handle);
 
 struct handle_counts handles_of(struct handles *handles, uint64_t ino);
+
+void handles_note_promised(struct handles *handles, struct open_file *file,
+			   struct range pages);
+bool handles_was_promised(struct handles *handles, struct open_file *file,
+			  uint64_t page);
 
 /* Whether this is the first loss of the file since it was mounted. */
 bool handles_note_loss(struct handles *handles, uint64_t ino);

@@ -70,57 +70,47 @@ static int write_all(struct volume *volume, uint64_t ino, struct range range,
 	return 0;
 }
 
-static int save_from_reserve(struct volume *volume, uint64_t ino,
-			     struct range range, const char *bytes)
+/* Each stretch is noted to its end, so that scattered pages make few ranges. */
+static void note_promised(struct server *server, struct open_file *file,
+			  struct range range)
 {
-	int err = 0;
+	struct range credited = { range.first, FILE_BYTES_MAX };
 
-	for (uint64_t at = range.first, end; !err && at < range.end; at = end) {
-		end = MIN(roundup(at + 1, PAGE_BYTES), range.end);
-		err = files_write_from_reserve(
-			volume, ino, at, bytes + (at - range.first), end - at);
+	while (credited.first < range.end &&
+	       files_find_credit(server->volume, file->node.major,
+				 &credited.first, &credited.end)) {
+		handles_note_promised(
+			&server->handles, file,
+			(struct range){ credited.first / PAGE_BYTES,
+					credited.end / PAGE_BYTES });
+		credited = (struct range){ credited.end, FILE_BYTES_MAX };
 	}
-	return err;
 }
 
 /*
- * One request may mix pages that have credit with others. The kernel may send a
- * page while the program is still filling it, even before its first store. That
- * spends the credit, so the reserve takes such a page when it comes again.
+ * One request may mix pages that fallocate(2) has promised with others. The
+ * kernel may send a page while the program is still filling it, even before its
+ * first store. That spends the credit, so the reserve takes such a page when it
+ * comes again. Pages that were never promised fail with `full_err`.
  */
-static int save_on_full_disk(struct volume *volume, uint64_t ino,
-			     struct range range, const char *bytes)
+static int save_promised(struct server *server, struct open_file *file,
+			 struct range range, const char *bytes, int full_err)
 {
 	int err = 0;
 
-	for (uint64_t at = range.first; at < range.end;) {
-		struct range credited = { at, range.end };
-		int failure = 0;
+	for (uint64_t at = range.first, end; at < range.end; at = end) {
+		int failure = full_err;
 
-		if (files_find_credit(volume, ino, &credited.first,
-				      &credited.end))
-			failure = write_all(
-				volume, ino, credited,
-				bytes + (credited.first - range.first));
-		else
-			credited = (struct range){ range.end, range.end };
+		end = MIN(roundup(at + 1, PAGE_BYTES), range.end);
+		if (handles_was_promised(&server->handles, file,
+					 at / PAGE_BYTES))
+			failure = files_write_from_reserve(
+				server->volume, file->node.major, at,
+				bytes + (at - range.first), end - at);
 		if (!err)
 			err = failure;
-		if (!err)
-			err = save_from_reserve(
-				volume, ino,
-				(struct range){ at, credited.first },
-				bytes + (at - range.first));
-		at = credited.end;
 	}
 	return err;
-}
-
-static bool has_credit(struct volume *volume, uint64_t ino)
-{
-	struct range all = { 0, FILE_BYTES_MAX };
-
-	return files_find_credit(volume, ino, &all.first, &all.end);
 }
 
 void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
@@ -131,12 +121,11 @@ void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 	struct range range = { offset, offset + size };
 
 	server->writeback.begun++;
-	if (!file->had_credit && has_credit(server->volume, ino))
-		file->had_credit = true;
+	note_promised(server, file, range);
 
 	int err = write_all(server->volume, ino, range, bytes);
-	if (io_is_full(err) && file->had_credit)
-		err = save_on_full_disk(server->volume, ino, range, bytes);
+	if (io_is_full(err))
+		err = save_promised(server, file, range, bytes, err);
 	if (err)
 		note_loss(server, file, err);
 	server->writeback.ended++;

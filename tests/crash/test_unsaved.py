@@ -99,9 +99,14 @@ def test_allocated_pages_are_saved_though_their_neighbours_are_lost(store_on_dis
     for at in allocated:
         os.posix_fallocate(file, at, PAGE)
     store.disk.fill()
-    with mmap.mmap(file, 0) as mapping, fails_with(errno.ENOSPC):
-        mapping[:] = content
+    with mmap.mmap(file, 0) as mapping:
+        # The kernel may write a page back when the program has only begun to fill it.
+        for at in allocated[::16]:
+            mapping[at] = content[at]
         mapping.flush()
+        mapping[:] = content
+        with fails_with(errno.ENOSPC):
+            mapping.flush()
     with fails_with(errno.ENOSPC):
         os.close(file)
     refusal("unmount", store.mnt)
