@@ -236,6 +236,7 @@ def test_where_the_host_pins_everything_it_says_how_much_to_free(store_on_disk):
 @pytest.mark.parametrize("is_filled_from_outside", [False, True], ids=["inside", "outside"])
 def test_a_host_that_reserves_nothing_keeps_accepted_writes(store_on_disk, is_filled_from_outside):
     store = store_on_disk(64 * MIB, env=hollow_environment()).mount()
+    (store.mnt / "big").touch()
     (store.mnt / "first").write_bytes(BLOCK * 20)
     if is_filled_from_outside:
         store.disk.fill()
