@@ -11,7 +11,7 @@ import shutil
 import pytest
 
 from crash.faults import FOR_EVER, KINDS
-from crash.workload import Workload, read_tree
+from crash.workload import Workload, make_original
 from harness.calls import fails_with, opened
 from harness.commands import PAGE, wait_for
 from harness.trees import noise
@@ -68,14 +68,8 @@ def name_of(failure):
                          ids=name_of)
 def test_the_nth_call_fails(faulty_store, faults, work, failure):
     kind, error, times = failure
-    store, original = faulty_store.mount(), work / "original"
-    first = Workload(store.mnt, seed=6, sync_share=0)
-    for _ in range(30):
-        first.step()
-    first.let_go()
-    start = read_tree(store.mnt)
-    store.unmount()
-    shutil.copytree(store.path, original, ignore=shutil.ignore_patterns("reserve"))
+    store, original = faulty_store, work / "original"
+    start = make_original(store, original)
 
     def attempt(after):
         shutil.rmtree(store.path)

@@ -9,14 +9,13 @@ import pytest
 
 from crash.accounts import EMPTY_STORE_BYTES, check_empties, check_sum, remove_all
 from crash.damage import sync
+from crash.filling import BLOCK, holds_blocks
 from harness.calls import fails_with, opened
 from harness.commands import KIB, MIB, PAGE, wait_for
-from harness.trees import noise, stored
 
 pytestmark = pytest.mark.root
 
 DISK_BYTES = 96 * MIB
-BLOCK = noise(MIB)
 
 
 def write_until_full(path, error=errno.ENOSPC):
@@ -28,10 +27,6 @@ def write_until_full(path, error=errno.ENOSPC):
                 size += os.write(file, BLOCK[size % MIB:][:128 * KIB])
         os.fsync(file)
     return size
-
-
-def holds_blocks(path, size):
-    return stored(path) == (BLOCK * (size // MIB + 1))[:size]
 
 
 def check_is_healthy(store):

@@ -17,7 +17,7 @@ import pytest
 
 from crash.damage import sync
 from crash.faults import FOR_EVER
-from crash.workload import Workload, read_tree
+from crash.workload import Workload, make_original
 from harness.calls import opened
 from harness.commands import PAGE
 from harness.trees import noise, prose
@@ -115,14 +115,8 @@ def test_a_pack_that_cannot_be_read_for_now_is_not_damaged(faulty_store, faults,
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("times", [pytest.param(1, marks=pytest.mark.sanitize), 30])
 def test_the_nth_request_for_memory_or_a_thread_fails(faulty_store, faults, work, times):
-    store, original = faulty_store.mount(), work / "original"
-    first = Workload(store.mnt, seed=6, sync_share=0)
-    for _ in range(30):
-        first.step()
-    first.let_go()
-    start = read_tree(store.mnt)
-    store.unmount()
-    shutil.copytree(store.path, original, ignore=shutil.ignore_patterns("reserve"))
+    store, original = faulty_store, work / "original"
+    start = make_original(store, original)
 
     def attempt(after):
         print(f"after {after} requests")

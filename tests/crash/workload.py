@@ -9,6 +9,7 @@ import errno
 import itertools
 import os
 import random
+import shutil
 import stat
 from collections import Counter
 from typing import Callable, NamedTuple
@@ -338,3 +339,15 @@ class Workload:
         with opened(self.top, os.O_RDONLY) as top:
             os.fsync(top)
         self.synced = len(self.moments) - 1
+
+
+def make_original(store, original):
+    """Fills a store a little, and copies it for each attempt to start from. Returns its tree."""
+    first = Workload(store.mount().mnt, seed=6, sync_share=0)
+    for _ in range(30):
+        first.step()
+    first.let_go()
+    tree = read_tree(store.mnt)
+    store.unmount()
+    shutil.copytree(store.path, original, ignore=shutil.ignore_patterns("reserve"))
+    return tree
