@@ -1,9 +1,7 @@
 #include "fs/core/reclaimer.h"
 
 #include <inttypes.h>
-#include <limits.h>
 
-#include "base/text.h"
 #include "base/thread.h"
 #include "fs/core/reclaim.h"
 
@@ -69,7 +67,6 @@ static void log_linked(struct reclaimer *reclaimer)
 {
 	const struct volume *volume = reclaimer->volume;
 	uint64_t bytes = MIN(volume->waste.linked_bytes, volume->dead_bytes);
-	char path[TEXT_ESCAPED_BYTES(PATH_MAX)];
 
 	reclaimer->logged_bytes = MIN(reclaimer->logged_bytes, bytes);
 	if (bytes <
@@ -80,8 +77,7 @@ static void log_linked(struct reclaimer *reclaimer)
 		 "%s: %" PRIu64
 		 " MiB of dead space is skipped, since a snapshot"
 		 " or another link holds its packs; it returns when that goes",
-		 text_escape(path, sizeof(path), volume->store->path),
-		 (uint64_t)(bytes / MIB));
+		 volume->store->path, (uint64_t)(bytes / MIB));
 }
 
 static bool would_move(struct volume *volume, enum reclaim_level level)

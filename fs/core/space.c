@@ -1,9 +1,7 @@
 #include "fs/core/space.h"
 
 #include <inttypes.h>
-#include <limits.h>
 
-#include "base/text.h"
 #include "base/thread.h"
 #include "fs/core/backing.h"
 #include "fs/core/budget.h"
@@ -213,7 +211,6 @@ uint64_t space_lacking_bytes(const struct volume *volume)
 
 void space_log_lack(struct volume *volume)
 {
-	char path[TEXT_ESCAPED_BYTES(PATH_MAX)];
 	uint64_t bytes = space_lacking_bytes(volume);
 	int64_t now = monotonic_ns();
 
@@ -225,8 +222,7 @@ void space_log_lack(struct volume *volume)
 		 "the disk is full and the reserve is used up; free %" PRIu64
 		 " bytes (%" PRIu64 " MiB) on the disk that holds %s, by"
 		 " deleting other files or snapshots there",
-		 bytes, (uint64_t)(bytes / MIB),
-		 text_escape(path, sizeof(path), volume->store->path));
+		 bytes, (uint64_t)(bytes / MIB), volume->store->path);
 }
 
 /* Writers that outrun reclaim would make the store grow without bound. */
