@@ -8,7 +8,7 @@
 
 #include "base/util.h"
 #include "cpu_ref/codecs.h"
-#include "cpu_ref/glance.h"
+#include "cpu_ref/heuristics.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/page.h"
 #include "cpu_ref/rze.h"

@@ -3,7 +3,7 @@ cpu_ref_sources = files(
   'avx2.c',
   'avx2_planes.c',
   'choose.c',
-  'glance.c',
+  'heuristics.c',
   'lz4.c',
   'lz4_ref.c',
   'numeric.c',

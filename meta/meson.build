@@ -23,5 +23,6 @@ meta_dep = declare_dependency(
     'vfs.c',
     'wal_frames.c',
     'wal_index.c',
+    'xattr_blob.c',
     dependencies: meta_deps),
   dependencies: meta_deps)

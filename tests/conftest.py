@@ -13,6 +13,8 @@ from harness import mounts  # noqa: E402
 from harness.commands import run  # noqa: E402
 from harness.store import PlainDirectory, Store  # noqa: E402
 
+pytest_plugins = ["crash.fixtures", "harness.system"]
+
 SANITIZERS = {
     "ASAN_OPTIONS": "detect_leaks=1",
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",

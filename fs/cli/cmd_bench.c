@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "fs/bench/bench.h"
 #include "fs/cli/accel_options.h"
 #include "fs/cli/commands.h"
-#include "fs/codec/bench.h"
 #include "gpu/protocol.h"
 
 /* A CPU that plays a GPU is a thousand times slower than one. */

@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 #include "base/thread.h"
-#include "fs/admin/job.h"
 #include "fs/cli/accel_options.h"
 #include "fs/cli/commands.h"
 #include "fs/codec/survey.h"
+#include "fs/job/job.h"
 
 /* A driver's words are bytes like any others. Null for none. */
 static json_t *text_or_null(const char *bytes)

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "fs/admin/estimate.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/progress.h"
+#include "fs/estimate/estimate.h"
 
 static void print_stage(const json_t *result, const char *label,
 			const char *key)

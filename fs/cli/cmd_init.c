@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "fs/cli/commands.h"
-#include "fs/core/volume.h"
+#include "fs/volume/volume.h"
 
 static int run(int argc, char **argv)
 {

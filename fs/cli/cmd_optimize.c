@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/admin/recompress.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/duration.h"
 #include "fs/cli/target.h"
+#include "fs/optimize/recompress.h"
 
 struct arguments {
 	bool as_json, allow_network, no_solid, rewrite_linked;

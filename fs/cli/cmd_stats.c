@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/admin/listing.h"
-#include "fs/admin/usage.h"
 #include "fs/cli/commands.h"
 #include "fs/cli/target.h"
+#include "fs/stats/listing.h"
+#include "fs/stats/usage.h"
 
 #define ROWS_BYTES_MAX (1024 * MIB)
 

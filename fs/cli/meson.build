@@ -23,9 +23,8 @@ cli_sources = files(
   'verify_run.c',
 )
 cli_deps = [
-  admin_dep,
-  base_dep,
-  codec_dep,
+  bench_dep,
+  estimate_dep,
   fuse_dep,
-  dependency('jansson'),
+  transfer_dep,
 ]

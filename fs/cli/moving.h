@@ -2,7 +2,7 @@
 #ifndef FS_CLI_MOVING_H
 #define FS_CLI_MOVING_H
 
-#include "fs/admin/transfer.h"
+#include "fs/transfer/transfer.h"
 
 #define MOVING_OPTIONS_HELP                                                    \
 	"Options:\n"                                                           \

@@ -6,7 +6,7 @@
 #ifndef FS_CLI_PROGRESS_H
 #define FS_CLI_PROGRESS_H
 
-#include "fs/admin/job.h"
+#include "fs/job/job.h"
 
 struct progress;
 

@@ -1,8 +1,8 @@
-/* A command's end of fs/admin/channel.h. */
+/* A command's end of fs/job/channel.h. */
 #ifndef FS_CLI_REMOTE_H
 #define FS_CLI_REMOTE_H
 
-#include "fs/admin/channel.h"
+#include "fs/job/channel.h"
 
 /* -ENOTTY unless `fd`, a file or a directory, is inside a pleatfs mount. */
 int remote_hello(int fd, struct channel_hello *out);

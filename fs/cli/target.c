@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/admin/mounts.h"
 #include "fs/cli/progress.h"
 #include "fs/cli/remote.h"
+#include "fs/fuse/mount_table.h"
 
 struct greeting {
 	int fd; /* -1 if there was no answer */

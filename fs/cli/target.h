@@ -2,7 +2,7 @@
 #ifndef FS_CLI_TARGET_H
 #define FS_CLI_TARGET_H
 
-#include "fs/admin/job.h"
+#include "fs/job/job.h"
 
 struct target {
 	const char *path; /* as typed; borrowed */

@@ -2,7 +2,7 @@
 #ifndef FS_CLI_VERIFY_RUN_H
 #define FS_CLI_VERIFY_RUN_H
 
-#include "fs/admin/verify.h"
+#include "fs/verify/verify.h"
 
 /* As fsck(8) has them. */
 enum {

@@ -17,7 +17,7 @@
 #include <pthread.h>
 
 #include "base/ranges.h"
-#include "fs/core/files.h"
+#include "fs/files/files.h"
 
 struct cached {
 	pthread_mutex_t lock;

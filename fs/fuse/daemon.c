@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/crc.h"
-#include "fs/admin/mounts.h"
 #include "fs/fuse/handshake.h"
+#include "fs/fuse/mount_table.h"
 #include "fs/fuse/mountpoint.h"
 #include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"

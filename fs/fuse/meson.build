@@ -1,4 +1,5 @@
-fuse_deps = [admin_dep, dependency('fuse3', version: '>=3.14')]
+fuse_deps = [optimize_dep, snapshot_dep, stats_dep, verify_dep,
+  dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
     'cached.c',
@@ -8,6 +9,7 @@ fuse_dep = declare_dependency(
     'holes.c',
     'loop.c',
     'mount_options.c',
+    'mount_table.c',
     'mountpoint.c',
     'ops_attributes.c',
     'ops_data.c',

@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "fs/admin/mounts.h"
+#include "fs/fuse/mount_table.h"
 #include "fs/store/lock.h"
 
 #define DEVICE "/dev/fuse"

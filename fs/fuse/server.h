@@ -10,12 +10,12 @@
 #ifndef FS_FUSE_SERVER_H
 #define FS_FUSE_SERVER_H
 
-#include "fs/admin/channel.h"
-#include "fs/core/files.h"
+#include "fs/files/files.h"
 #include "fs/fuse/cached.h"
 #include "fs/fuse/handles.h"
 #include "fs/fuse/loop.h"
 #include "fs/fuse/writeback.h"
+#include "fs/job/channel.h"
 
 /* Every change comes through the kernel, so its caches need never expire. */
 #define CACHE_SECONDS (365 * 24 * 3600.0)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "fs/admin/mounts.h"
+#include "fs/fuse/mount_table.h"
 #include "fs/fuse/mountpoint.h"
 #include "fs/fuse/outcome.h"
 #include "fs/fuse/writeback.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/io.h"
-#include "fs/admin/paths.h"
 #include "fs/fuse/server.h"
+#include "fs/scan/paths.h"
 
 struct loss {
 	const char *store_path;

@@ -15,7 +15,7 @@
 #include "base/format.h"
 #include "base/util.h"
 
-/* At rest. fs/core/budget.h says what each part is for. */
+/* At rest. fs/volume/budget.h says what each part is for. */
 #define RESERVE_BYTES (PACK_BYTES + 8 * MIB)
 
 struct reserve {

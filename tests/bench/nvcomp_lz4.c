@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/codec/bench.h"
+#include "fs/bench/bench.h"
 #include "gpu/cuda_api.h"
 #include "gpu/helper.h"
 #include "gpu/protocol.h"

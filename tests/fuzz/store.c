@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "fs/core/files.h"
+#include "fs/files/files.h"
 #include "tests/fuzz/forge.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -18,5 +18,5 @@ foreach name : ['meta', 'rows', 'store', 'wal']
     dependencies: [cmocka_dep, store_dep]), timeout: 120)
 endforeach
 
-test('admin', executable('test_admin', 'test_admin.c', meta_rig,
-  dependencies: [cmocka_dep, admin_dep]), timeout: 120)
+test('jobs', executable('test_jobs', 'test_jobs.c', meta_rig,
+  dependencies: [cmocka_dep, optimize_dep, stats_dep]), timeout: 120)

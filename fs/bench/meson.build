@@ -1,0 +1,8 @@
+bench_deps = [codec_dep]
+bench_dep = declare_dependency(
+  link_with: static_library('bench',
+    'data.c',
+    'host.c',
+    'kernel.c',
+    dependencies: bench_deps),
+  dependencies: bench_deps)

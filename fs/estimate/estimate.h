@@ -1,0 +1,11 @@
+/* What a store of a directory would take, from a sample. Writes nothing. */
+#ifndef FS_ESTIMATE_ESTIMATE_H
+#define FS_ESTIMATE_ESTIMATE_H
+
+#include "fs/job/job.h"
+
+/* The result is the caller's. docs/moving.md, "estimate", has its keys. */
+int estimate_run(const char *path, struct job_progress *progress,
+		 json_t **result_out, struct why *why);
+
+#endif

@@ -1,0 +1,217 @@
+/* Reading the sample, and encoding it as a store would. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/crc.h"
+#include "base/thread.h"
+#include "base/tree.h"
+#include "cpu_ref/solid.h"
+#include "fs/estimate/sample.h"
+#include "fs/optimize/recompress.h"
+#include "fs/trees/trees.h"
+
+struct survey {
+	struct sample *sample;
+	const char *top;
+	struct job_progress *progress;
+	_Atomic size_t next; /* among the stretches, and then the probes */
+	_Atomic int err;
+};
+
+struct reader {
+	struct side *side;
+	size_t solid_bytes;
+	uint8_t plain[RUN_BYTES], solid[RUN_BYTES], encoded[RUN_BYTES];
+};
+
+static bool read_piece(struct reader *reader, const struct piece *piece)
+{
+	bool damaged[RUN_PAGES] = { 0 };
+	struct node file;
+	struct span span = { &file,	    piece->offset, piece->size,
+			     reader->plain, damaged,	   0 };
+
+	if (side_open(reader->side, piece->path, S_IFREG, &file))
+		return false;
+	file.ops->read(reader->side, &span, 1);
+	node_close(&file);
+	return !span.err;
+}
+
+/* Also adds its pages to the reader's solid run. */
+static void encode_piece(struct reader *reader, struct piece *piece)
+{
+	struct page_history history = { 0 };
+
+	for (size_t at = 0; at < piece->size; at += PAGE_BYTES) {
+		const uint8_t *plain = reader->plain + at;
+		struct page_info info = { .plain_bytes = MIN(piece->size - at,
+							     PAGE_BYTES) };
+
+		page_encode(plain, CODECS_AUTO, &history, &info,
+			    reader->encoded);
+		if (info.codec == CODEC_ZERO)
+			continue;
+		piece->pages++;
+		piece->written_bytes += info.encoded_bytes;
+		memcpy(reader->solid + reader->solid_bytes, plain,
+		       info.plain_bytes);
+		reader->solid_bytes += info.plain_bytes;
+	}
+	piece->crc = crc32c(0, reader->plain, piece->size);
+}
+
+/* Returns the size of the pieces as written. */
+static size_t encode_pieces(struct reader *reader, struct piece *first)
+{
+	size_t written_bytes = 0;
+
+	reader->solid_bytes = 0;
+	for (struct piece *piece = first; piece; piece = piece->next) {
+		piece->was_read = read_piece(reader, piece);
+		if (piece->was_read)
+			encode_piece(reader, piece);
+		written_bytes += piece->written_bytes;
+	}
+	return written_bytes;
+}
+
+static int measure_stretch(struct reader *reader, struct piece *first)
+{
+	size_t written_bytes = encode_pieces(reader, first);
+	size_t size = written_bytes;
+
+	if (!written_bytes)
+		return 0;
+
+	int err =
+		solid_encode(reader->solid, reader->solid_bytes, LEVEL_DEFAULT,
+			     reader->encoded, RUN_BYTES, &size);
+	for (struct piece *piece = first; piece; piece = piece->next)
+		piece->solid_bytes = piece->written_bytes *
+				     MIN(size, written_bytes) / written_bytes;
+	return err == -ENOSPC ? 0 : err;
+}
+
+static uint64_t stretch_bytes(const struct piece *piece)
+{
+	return piece ? piece->size + stretch_bytes(piece->next) : 0;
+}
+
+static struct piece *task_at(const struct sample *sample, size_t index)
+{
+	return index < SAMPLE_STRETCHES_MAX
+		       ? sample->stretches[index]
+		       : sample->probes[index - SAMPLE_STRETCHES_MAX];
+}
+
+static size_t task_count(const struct sample *sample)
+{
+	return SAMPLE_STRETCHES_MAX + sample->probe_count;
+}
+
+static void *work(void *arg)
+{
+	struct survey *survey = arg;
+	struct reader *reader = calloc(1, sizeof(*reader));
+	int err = reader ? side_open_host(survey->top, NULL, &reader->side)
+			 : -ENOMEM;
+	size_t index;
+
+	while (!err && (index = survey->next++) < task_count(survey->sample)) {
+		struct piece *first = task_at(survey->sample, index);
+
+		if (survey->progress->stop)
+			err = -EINTR;
+		else if (index < SAMPLE_STRETCHES_MAX)
+			err = measure_stretch(reader, first);
+		else
+			encode_pieces(reader, first);
+		survey->progress->done_bytes += stretch_bytes(first);
+	}
+	if (err)
+		survey->err = err;
+	if (reader)
+		side_close(reader->side);
+	free(reader);
+	return NULL;
+}
+
+/* Pieces that shrink alike as written are taken to do so in a frame too. */
+enum { GRADES = 9 };
+
+struct grade {
+	uint64_t written_bytes, solid_bytes;
+};
+
+static struct grade *grade_of(struct grade *grades, const struct piece *piece)
+{
+	return &grades[(GRADES - 1) * (uint64_t)piece->written_bytes /
+		       piece->size];
+}
+
+static uint64_t guess_solid_bytes(struct grade *grades,
+				  const struct piece *probe)
+{
+	const struct grade *grade = grade_of(grades, probe);
+
+	return grade->written_bytes
+		       ? probe->written_bytes * grade->solid_bytes /
+				 grade->written_bytes
+		       : probe->written_bytes;
+}
+
+static void tally_stretch(const struct piece *piece, struct grade *grades)
+{
+	for (; piece; piece = piece->next) {
+		if (!piece->was_read)
+			continue;
+		grade_of(grades, piece)->written_bytes += piece->written_bytes;
+		grade_of(grades, piece)->solid_bytes += piece->solid_bytes;
+		piece->tally->plain_bytes += piece->size;
+		piece->tally->written_bytes += piece->written_bytes;
+		piece->tally->solid_bytes += piece->solid_bytes;
+		piece->tally->pages += piece->pages;
+	}
+}
+
+static int tally_probes(const struct sample *sample, struct grade *grades)
+{
+	struct tree_node *nodes = calloc(SAMPLE_PROBES_MAX, sizeof(*nodes));
+	struct tree seen = { 0 };
+
+	if (!nodes)
+		return -ENOMEM;
+	for (size_t i = 0; i < sample->probe_count; i++) {
+		const struct piece *probe = sample->probes[i];
+		uint64_t bytes = guess_solid_bytes(grades, probe);
+
+		probe->tally->probed_bytes += bytes;
+		if (tree_find(&seen, probe->crc, probe->size))
+			probe->tally->repeated_bytes += bytes;
+		else
+			tree_add(&seen, &nodes[i], probe->crc, probe->size);
+	}
+	free(nodes);
+	return 0;
+}
+
+int sample_measure(struct sample *sample, const char *top,
+		   struct job_progress *progress)
+{
+	struct survey survey = { .sample = sample,
+				 .top = top,
+				 .progress = progress };
+	struct grade grades[GRADES] = { 0 };
+	uint64_t total_bytes = 0;
+
+	for (size_t i = 0; i < task_count(sample); i++)
+		total_bytes += stretch_bytes(task_at(sample, i));
+	job_begin_step(progress, "sampling", total_bytes);
+	thread_run_many(thread_cpu_count(), work, &survey);
+	if (survey.err)
+		return survey.err;
+	for (size_t i = 0; i < SAMPLE_STRETCHES_MAX; i++)
+		tally_stretch(sample->stretches[i], grades);
+	return tally_probes(sample, grades);
+}

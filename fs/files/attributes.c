@@ -1,0 +1,125 @@
+/* stat(2), readlink(2), and setting modes, owners, sizes and times. */
+#include <string.h>
+
+#include "fs/files/acl.h"
+#include "fs/volume/backing.h"
+#include "fs/volume/inodes.h"
+#include "fs/volume/patch.h"
+#include "fs/volume/segments.h"
+#include "fs/volume/trim.h"
+
+int files_stat(struct volume *volume, uint64_t ino, struct stat *out)
+{
+	struct inode *inode;
+
+	volume_enter(volume);
+	int err = inode_get(volume, ino, &inode);
+	if (!err)
+		inode_stat(volume, inode, out);
+	return volume_leave(volume, err);
+}
+
+int files_readlink(struct volume *volume, uint64_t ino, char *target)
+{
+	struct inode *inode;
+
+	volume_enter(volume);
+	int err = inode_get(volume, ino, &inode);
+	if (!err && !S_ISLNK(inode->row.mode))
+		err = -EINVAL;
+	if (!err)
+		*(char *)mempcpy(target, inode->row.target.bytes,
+				 inode->row.target.size) = '\0';
+	return volume_leave(volume, err);
+}
+
+/* Leaves the file at its new size, and the lock held since. */
+static int resize(struct volume *volume, uint64_t ino, uint64_t size,
+		  struct inode **out)
+{
+	struct patch patch;
+	int err = size > FILE_BYTES_MAX
+			  ? -EFBIG
+			  : trim_get_file(volume, ino, NEED_TO_SHRINK, out);
+
+	if (!err && size > (*out)->row.size)
+		err = trim_get_file(volume, ino, NEED_TO_ALTER, out);
+	if (err)
+		return err;
+	/* As on ext4, even the same size gives up the credit past the end. */
+	if (size == (*out)->row.size)
+		backing_revoke(volume, ino, howmany(size, PAGE_BYTES),
+			       FILE_PAGES_MAX);
+	if (size >= (*out)->row.size) {
+		(*out)->row.size = size;
+		return 0;
+	}
+
+	/* The last page's checksum covers the zeros past the end. */
+	patch_init(&patch, ino, size, roundup(size, PAGE_BYTES) - size, NULL);
+	if (!patch.count)
+		patch.need = NEED_TO_SHRINK;
+	err = patch_prepare(volume, &patch);
+	if (err)
+		return err;
+	*out = patch.inode;
+	patch_apply(volume, &patch, size);
+	trim_to(volume, patch.inode, size);
+	return 0;
+}
+
+static struct timespec or_now(struct timespec time, struct timespec now)
+{
+	return time.tv_nsec == UTIME_NOW ? now : time;
+}
+
+static void assign(struct meta_inode *row, const struct stat *values,
+		   unsigned which)
+{
+	struct timespec now = row->ctime;
+
+	if (which & SET_UNPRIVILEGED)
+		row->mode &= ~mode_privileges(row->mode);
+	if (which & SET_MODE) {
+		row->mode = (row->mode & S_IFMT) | (values->st_mode & ALLPERMS);
+		acl_chmod(&row->xattrs, row->mode);
+	}
+	if (which & SET_UID)
+		row->uid = values->st_uid;
+	if (which & SET_GID)
+		row->gid = values->st_gid;
+	if (which & SET_ATIME)
+		row->atime = or_now(values->st_atim, now);
+	if (which & SET_MTIME)
+		row->mtime = or_now(values->st_mtim, now);
+	if (which & SET_CTIME)
+		row->ctime = or_now(values->st_ctim, now);
+}
+
+int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
+	      unsigned which, struct stat *out)
+{
+	struct inode *inode;
+	int err;
+
+	volume_enter(volume);
+	if (which & SET_SIZE) {
+		err = resize(volume, ino, values->st_size, &inode);
+	} else {
+		/* A row grows with its numbers, but a mode keeps its size. */
+		const unsigned numbers =
+			SET_UID | SET_GID | SET_ATIME | SET_MTIME;
+
+		err = space_admit(volume, which & numbers ? NEED_TO_ALTER
+							  : NEED_TO_SHRINK);
+		if (!err)
+			err = inode_get(volume, ino, &inode);
+	}
+	if (!err) {
+		inode_change(volume, inode,
+			     which & SET_SIZE ? STAMP_BOTH : STAMP_CTIME);
+		assign(&inode->row, values, which);
+		inode_stat(volume, inode, out);
+	}
+	return volume_leave(volume, err);
+}

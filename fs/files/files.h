@@ -1,0 +1,163 @@
+/*
+ * The files of a volume, by inode number, under POSIX's rules. Permissions are
+ * the caller's to check, and so is that a directory is not moved into itself.
+ *
+ * A change is in memory when its call returns, and durable after the next
+ * commit. A call that fails changes nothing, except where it says otherwise.
+ * An inode that no longer exists gives -ESTALE.
+ */
+#ifndef FS_FILES_FILES_H
+#define FS_FILES_FILES_H
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "fs/volume/volume.h"
+
+/* Names */
+
+/* `name` may be "." for any inode, and ".." for a directory. */
+int files_lookup(struct volume *volume, uint64_t parent, const char *name,
+		 struct stat *out);
+
+struct new_file {
+	mode_t mode;  /* with its type */
+	mode_t umask; /* ignored under a default ACL */
+	uid_t uid;
+	gid_t gid;
+	dev_t rdev;
+	const char *target; /* of a symlink */
+};
+
+/* With a NULL `name` the file has no link, and comes with one hold. */
+int files_make(struct volume *volume, uint64_t parent, const char *name,
+	       const struct new_file *file, struct stat *out);
+int files_link(struct volume *volume, uint64_t ino, uint64_t parent,
+	       const char *name, struct stat *out);
+int files_unlink(struct volume *volume, uint64_t parent, const char *name);
+int files_rmdir(struct volume *volume, uint64_t parent, const char *name);
+
+struct rename {
+	uint64_t from_parent, to_parent;
+	const char *from_name, *to_name;
+	unsigned flags; /* RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT */
+	uid_t uid;	/* of a whiteout */
+	gid_t gid;
+};
+
+int files_rename(struct volume *volume, const struct rename *rename);
+
+/*
+ * Fills up to `capacity` entries that follow `cookie`, 0 at first, and returns
+ * how many; 0 at the end. "." and ".." are not among them. An entry that is
+ * there throughout a listing appears exactly once.
+ */
+int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
+	       struct meta_dirent *out, int capacity);
+
+/* An inode outlives its last link for as long as it is held. */
+int files_hold(struct volume *volume, uint64_t ino);
+void files_release(struct volume *volume, uint64_t ino, uint64_t holds);
+bool files_is_held(struct volume *volume, uint64_t ino);
+
+/* Attributes */
+
+int files_stat(struct volume *volume, uint64_t ino, struct stat *out);
+
+/* `target` holds TARGET_BYTES_MAX and a NUL. */
+int files_readlink(struct volume *volume, uint64_t ino, char *target);
+
+enum {
+	SET_MODE = 1 << 0,
+	SET_UID = 1 << 1,
+	SET_GID = 1 << 2,
+	SET_SIZE = 1 << 3,
+	SET_ATIME = 1 << 4,
+	SET_MTIME = 1 << 5,
+	SET_CTIME = 1 << 6,
+	/* First clears setuid and setgid, where they give a program rights. */
+	SET_UNPRIVILEGED = 1 << 7,
+};
+
+/* The bits that SET_UNPRIVILEGED clears. */
+static inline mode_t mode_privileges(mode_t mode)
+{
+	return S_ISDIR(mode)
+		       ? 0
+		       : mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+}
+
+/* Sets the fields of `values` that `which` names. A time may be UTIME_NOW. */
+int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
+	      unsigned which, struct stat *out);
+
+/* Whether a write must clear anything: setuid, setgid or capabilities. */
+bool files_has_privileges(struct volume *volume, uint64_t ino);
+
+/* With no capacity these two return the size; with too little, -ERANGE. */
+ssize_t files_xattr_get(struct volume *volume, uint64_t ino, const char *name,
+			void *value, size_t capacity);
+/* Names in the "trusted." namespace are listed only if `trusted`. */
+ssize_t files_xattr_list(struct volume *volume, uint64_t ino, bool trusted,
+			 char *names, size_t capacity);
+
+/* Beside XATTR_CREATE and XATTR_REPLACE: an access ACL clears setgid. */
+enum { XATTR_CLEARS_SETGID = 1 << 16 };
+
+int files_xattr_set(struct volume *volume, uint64_t ino, const char *name,
+		    const void *value, size_t size, int flags);
+int files_xattr_remove(struct volume *volume, uint64_t ino, const char *name);
+
+/* Contents */
+
+struct page_read {
+	uint64_t ino, first_page;
+	size_t count;
+	enum codec_urgency urgency;
+	uint8_t *plain; /* receives `count` pages, less those past the end */
+	int *errs; /* if not NULL, takes each page's failure in place of the
+		      call */
+};
+
+/* Returns how many bytes of the file the pages hold. */
+ssize_t files_read(struct volume *volume, const struct page_read *read);
+
+/* Starts the host reading what these pages are stored in. */
+void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
+		    size_t count);
+
+/* Up to this size, a write is all in one commit. */
+#define WRITE_ATOMIC_BYTES (1 * MIB)
+
+/* Returns how many bytes were written, which only a larger write cuts short. */
+ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
+		    const void *bytes, size_t size);
+
+/* Writes within one page, which may take the little that the reserve spares. */
+int files_write_from_reserve(struct volume *volume, uint64_t ino,
+			     uint64_t offset, const void *bytes, size_t size);
+
+/*
+ * fallocate(2), with KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. Unless it punches,
+ * it gives the range credit: a write that touches only pages with credit cannot
+ * fail for lack of space. A failure may leave part of the range zeroed.
+ */
+int files_allocate(struct volume *volume, uint64_t ino, int mode,
+		   uint64_t offset, uint64_t size);
+
+/* Narrows a range of bytes to its first stretch that has credit, if any has. */
+bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,
+		       uint64_t *end);
+
+/* SEEK_DATA or SEEK_HOLE. Returns the offset, or -ENXIO. */
+int64_t files_seek(struct volume *volume, uint64_t ino, uint64_t offset,
+		   int whence);
+
+/*
+ * Makes a range of `to` share the pages of a range of `from`, and returns how
+ * many bytes that was. -EOPNOTSUPP if they do not start with a whole page.
+ */
+ssize_t files_clone(struct volume *volume, uint64_t from, uint64_t from_offset,
+		    uint64_t to, uint64_t to_offset, size_t size);
+
+#endif

@@ -1,0 +1,14 @@
+files_deps = [volume_dep]
+files_dep = declare_dependency(
+  link_with: static_library('files',
+    'acl.c',
+    'attributes.c',
+    'clone.c',
+    'names.c',
+    'read.c',
+    'rename.c',
+    'seek.c',
+    'write.c',
+    'xattrs.c',
+    dependencies: files_deps),
+  dependencies: files_deps)

@@ -1,0 +1,100 @@
+/*
+ * A job is work on a whole volume, as one function that is the same whether
+ * the volume is mounted or not: JSON in, JSON out. The daemon runs it through
+ * fs/job/channel.h, and a command through fs/cli/target.h.
+ *
+ * A request may come from any user, so a job checks every field of it.
+ *
+ * Threads: a job may start its own. Others touch only its `progress`.
+ */
+#ifndef FS_JOB_JOB_H
+#define FS_JOB_JOB_H
+
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "fs/job/caller.h"
+#include "fs/volume/volume.h"
+
+/* How far long work has come, and whether it should go on. Starts zeroed. */
+struct job_progress {
+	const char *_Atomic step;     /* a literal, such as "checking" */
+	_Atomic uint64_t done_bytes;  /* of this step */
+	_Atomic uint64_t total_bytes; /* 0 if unknown */
+	atomic_bool stop; /* asks for -EINTR soon, with things left whole */
+};
+
+void job_begin_step(struct job_progress *progress, const char *step,
+		    uint64_t total_bytes);
+
+struct job {
+	struct volume *volume;
+	uint64_t ino; /* the target; ROOT_INO for a whole store */
+	bool mounted; /* others may be changing the volume */
+	struct caller caller;
+	json_t *request; /* an object; borrowed */
+	struct job_progress progress;
+	json_t *result; /* an object, set on success */
+	struct why why; /* may be set on failure */
+};
+
+struct job_kind {
+	const char *name;
+	int (*run)(struct job *job);
+	bool any_user; /* and not only the store's owner and root */
+	bool writes;   /* needs a writable volume; one such runs at a time */
+};
+
+/* Each is `job_NAME`, defined in a file of its own. */
+/* clang-format off */
+#define JOBS(X) \
+	X(stats) \
+	X(verify) \
+	X(optimize) \
+	X(snapshot) \
+	/* end of the list */
+/* clang-format on */
+
+#define JOB_DECLARE(name) extern const struct job_kind job_##name;
+JOBS(JOB_DECLARE)
+
+/* NULL if there is none of that name. */
+const struct job_kind *job_find(const char *name);
+
+/* Refuses a caller or a volume that does not suit `kind`. */
+int job_admit(const struct job_kind *kind, struct job *job);
+
+/* Afterwards `result` is set, or else `why` is. */
+int job_run(const struct job_kind *kind, struct job *job);
+
+/*
+ * Opens a frozen view. If another job's view is holding up a checkpoint, it
+ * first waits for that one to close, and heeds `stop`.
+ */
+int job_freeze(struct job *job, struct volume_view *out);
+
+/* volume_reclaim(), which waits out a frozen view and heeds `stop`. */
+int job_reclaim(struct job *job, bool even_linked);
+
+/* A path or a name for a result: see text_escape(). NULL without memory. */
+json_t *job_text(const char *bytes);
+
+/* An integer member of a result; 0 if it has none. */
+static inline json_int_t job_number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+/* A string member of a result; NULL if it has none. */
+static inline const char *job_string(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+/* A path or a pattern for a request, which must arrive byte for byte. */
+json_t *job_pack_bytes(const char *bytes);
+
+/* Returns a string to free, or NULL if `packed` is not of that making. */
+char *job_unpack_bytes(const json_t *packed);
+
+#endif

@@ -1,0 +1,22 @@
+/*
+ * Makes identical pages one. Their stored checksums find candidates, with no
+ * read of the packs, and a comparison of the bytes decides.
+ */
+#ifndef FS_OPTIMIZE_DEDUP_H
+#define FS_OPTIMIZE_DEDUP_H
+
+#include "fs/optimize/selection.h"
+
+/* 64 MiB of index, for 12 GiB of pages. */
+enum { DEDUP_INDEX_PAGES = 3 << 20 };
+
+struct dedup_totals {
+	uint64_t pages; /* of files, that now share another's */
+	uint64_t saved_bytes;
+};
+
+/* More than `index_pages` take more scans, and far more are sampled. */
+int dedup_run(struct selection *selection, size_t index_pages,
+	      struct dedup_totals *out);
+
+#endif

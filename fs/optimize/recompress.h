@@ -1,0 +1,22 @@
+/*
+ * Rewrites pages as solid runs, or solid runs as pages. Pages go into runs in
+ * the order of the tree, so neighbouring small files share a frame.
+ */
+#ifndef FS_OPTIMIZE_RECOMPRESS_H
+#define FS_OPTIMIZE_RECOMPRESS_H
+
+#include "fs/optimize/selection.h"
+
+/* zstd's levels. LEVEL_PAGED asks for ordinary pages instead. */
+enum { LEVEL_PAGED = 0, LEVEL_DEFAULT = 9, LEVEL_MAX = 22 };
+
+struct recompress_totals {
+	uint64_t pages;		/* rewritten */
+	uint64_t damaged_pages; /* left as they are */
+	int64_t saved_bytes;
+};
+
+int recompress_run(struct selection *selection, int level,
+		   struct recompress_totals *out);
+
+#endif

@@ -1,0 +1,124 @@
+#include "fs/optimize/selection.h"
+
+#include <sys/stat.h>
+
+#include "fs/optimize/globs.h"
+
+static int add_file(struct selection *selection, const struct meta_inode *inode,
+		    bool spare)
+{
+	bool was_chosen = bitset_has(&selection->chosen, inode->ino);
+
+	if (bitset_has(&selection->spared, inode->ino) ||
+	    (was_chosen && !spare))
+		return 0;
+	if (spare) {
+		selection->spared_files++;
+		selection->chosen_files -= was_chosen;
+	} else {
+		selection->chosen_files++;
+		selection->chosen_pages += inode->pages;
+	}
+	return MIN(0,
+		   bitset_add(spare ? &selection->spared : &selection->chosen,
+			      inode->ino));
+}
+
+int selection_make(struct selection *selection,
+		   const struct selection_rules *rules)
+{
+	struct job *job = selection->job;
+	struct descent at = { .db = selection->db, .top = job->ino };
+	time_t newest = time(NULL) - rules->older_than_s;
+	size_t excluded_depth = SIZE_MAX;
+	struct globs globs = { 0 };
+	int err = 0;
+
+	for (size_t i = 0; !err && i < rules->exclude_count; i++)
+		err = globs_add(&globs, rules->excludes[i]);
+	/* Excluded directories too: what shares a page with them must know. */
+	while (!err && (err = descent_next(&at)) > 0) {
+		bool is_recent =
+			rules->older_than_s && at.inode.mtime.tv_sec >= newest;
+		int matches = 0;
+
+		if (at.depth && at.depth <= excluded_depth) {
+			matches = globs_match(&globs, at.depth, at.name);
+			excluded_depth = matches ? at.depth : SIZE_MAX;
+		}
+		err = job->progress.stop ? -EINTR : MIN(matches, 0);
+		if (!err && S_ISREG(at.inode.mode))
+			err = add_file(selection, &at.inode,
+				       is_recent || excluded_depth != SIZE_MAX);
+	}
+	descent_end(&at);
+	globs_release(&globs);
+	return err;
+}
+
+void selection_release(struct selection *selection)
+{
+	bitset_clear(&selection->chosen);
+	bitset_clear(&selection->spared);
+	linked_release(&selection->linked);
+}
+
+int selection_skips(struct selection *selection, const struct mapped_page *page)
+{
+	return linked_skip(&selection->linked, selection->job->volume,
+			   selection->db, page);
+}
+
+void page_scan_begin(struct page_scan *scan, struct selection *selection)
+{
+	*scan = (struct page_scan){
+		.selection = selection,
+		.descent = { .db = selection->db, .top = selection->job->ino },
+		.map.db = selection->db,
+	};
+}
+
+static int enter_file(struct page_scan *scan, const struct meta_inode *inode)
+{
+	int is_new = bitset_has(&scan->selection->chosen, inode->ino) &&
+		     !bitset_has(&scan->selection->spared, inode->ino);
+
+	if (is_new && inode->nlink > 1)
+		is_new = bitset_add(&scan->linked_inos, inode->ino);
+	scan->next = (struct page_slot){ inode->ino, 0 };
+	scan->end_page = is_new > 0 ? howmany(inode->size, PAGE_BYTES) : 0;
+	return MIN(is_new, 0);
+}
+
+int page_scan_next(struct page_scan *scan, struct mapped_page *out)
+{
+	while (!scan->selection->job->progress.stop) {
+		int found = page_map_find(&scan->map, scan->next,
+					  scan->end_page, out);
+
+		if (found > 0)
+			scan->next.page = out->slot.page + 1;
+		if (found)
+			return found;
+		scan->end_page = 0;
+		found = descent_next(&scan->descent);
+		if (found <= 0)
+			return found == -ESTALE ? 0 : found;
+
+		int err = enter_file(scan, &scan->descent.inode);
+		if (err)
+			return err;
+	}
+	return -EINTR;
+}
+
+void page_scan_put_back(struct page_scan *scan, const struct mapped_page *page)
+{
+	scan->next = page->slot;
+}
+
+void page_scan_end(struct page_scan *scan)
+{
+	descent_end(&scan->descent);
+	bitset_clear(&scan->linked_inos);
+}

@@ -1,0 +1,54 @@
+/* The files that `optimize` works on, chosen once, and their pages in order. */
+#ifndef FS_OPTIMIZE_SELECTION_H
+#define FS_OPTIMIZE_SELECTION_H
+
+#include "fs/job/job.h"
+#include "fs/optimize/linked_packs.h"
+#include "fs/scan/bitset.h"
+#include "fs/scan/page_map.h"
+#include "fs/scan/tree_cursor.h"
+
+struct selection_rules {
+	char **excludes; /* as in globs.h, for paths from the target */
+	size_t exclude_count;
+	int64_t older_than_s; /* by mtime; 0 for any age */
+};
+
+/* Starts zeroed but for `job` and `db`. */
+struct selection {
+	struct job *job;
+	struct meta_db *db;
+	struct bitset chosen; /* inodes */
+	struct bitset spared; /* under any name, which wins over another */
+	uint64_t chosen_files, spared_files;
+	uint64_t chosen_pages; /* at most */
+	struct linked_pages linked;
+};
+
+int selection_make(struct selection *selection,
+		   const struct selection_rules *rules);
+void selection_release(struct selection *selection);
+
+/* linked_skip(), for a page of a chosen file. */
+int selection_skips(struct selection *selection,
+		    const struct mapped_page *page);
+
+struct page_scan {
+	struct selection *selection;
+	struct descent descent;
+	struct bitset linked_inos; /* already met */
+	struct page_map map;
+	struct page_slot next;
+	uint64_t end_page; /* of the file that it is in */
+};
+
+void page_scan_begin(struct page_scan *scan, struct selection *selection);
+
+/* 1, or 0 at the end. -EINTR if the job is to stop. */
+int page_scan_next(struct page_scan *scan, struct mapped_page *out);
+
+/* Has the next call give `page`, the last one given, again. */
+void page_scan_put_back(struct page_scan *scan, const struct mapped_page *page);
+void page_scan_end(struct page_scan *scan);
+
+#endif

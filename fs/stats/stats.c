@@ -1,0 +1,173 @@
+/*
+ * The stats job. Request: `depth`, and `lines` to get the directories in the
+ * form of fs/stats/listing.h. Result: docs/stats.md.
+ *
+ * Other users get sums of what they may read and nothing else: not the store's
+ * figures, nor whether a page is shared, which tells of somebody else's file.
+ */
+#include "fs/stats/listing.h"
+#include "fs/stats/usage.h"
+
+/* Of the daemon's memory. The first is enough for a terabyte that is shared. */
+#define REMEMBERED_BYTES_MAX (64 * MIB)
+#define ROWS_BYTES_MAX (16 * MIB)
+
+static json_int_t number(uint64_t value)
+{
+	return (json_int_t)MIN(value, (uint64_t)INT64_MAX);
+}
+
+/* Takes `more`. Frees `object` and returns NULL if either lacks memory. */
+static json_t *merge(json_t *object, json_t *more)
+{
+	if (!json_object_update_new(object, more))
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+static json_t *describe_sums(const struct job *job,
+			     const struct meta_counters *sums)
+{
+	uint64_t stored_bytes = meta_stored_bytes(sums);
+	uint64_t shared_bytes = sums->of[COUNTER_SHARED_BYTES];
+	json_t *object = json_pack(
+		"{sI sI sI}", "files", number(sums->of[COUNTER_FILES]),
+		"logical_bytes", number(sums->of[COUNTER_LOGICAL_BYTES]),
+		"stored_bytes", number(stored_bytes));
+
+	if (!job->caller.trusted)
+		return object;
+	return merge(object, json_pack("{sI sI}", "shared_bytes",
+				       number(shared_bytes), "exclusive_bytes",
+				       number(stored_bytes - shared_bytes)));
+}
+
+static json_t *by_codec(const uint64_t *counts)
+{
+	json_t *object = json_object();
+
+	for (int codec = 0; codec < CODEC_COUNT; codec++)
+		object = merge(object, json_pack("{sI}", codec_name(codec),
+						 number(counts[codec])));
+	return object;
+}
+
+static json_t *by_device(const uint64_t *counts)
+{
+	json_t *object = json_object();
+
+	for (int kind = 0; kind < ACCEL_COUNT; kind++)
+		object = merge(object, json_pack("{sI}", accel_name(kind),
+						 number(counts[kind])));
+	return object;
+}
+
+static json_t *describe_store(struct job *job,
+			      const struct volume_status *status)
+{
+	static const char *const copy_states[] = {
+		[COPY_CURRENT] = "current",
+		[COPY_DISCARDED] = "discarded",
+		[COPY_STALE] = "stale",
+	};
+
+	return json_pack(
+		"{sI sI sI sI sI ss}", "format",
+		number(volume_store(job->volume)->label.identity.version),
+		"dead_bytes", number(status->dead_bytes), "metadata_bytes",
+		number(status->metadata_bytes), "reserve_bytes",
+		number(status->reserve_bytes), "lacking_bytes",
+		number(status->lacking_bytes), "metadata_copy",
+		copy_states[status->copy]);
+}
+
+/* Nothing if the table of packs is damaged: the other figures still matter. */
+static json_t *describe_links(struct job *job)
+{
+	struct linked_space linked;
+
+	if (volume_get_linked_space(job->volume, &linked))
+		return json_object();
+	return json_pack("{sI sI}", "linked_bytes", number(linked.bytes),
+			 "linked_dead_bytes", number(linked.dead_bytes));
+}
+
+static json_t *describe_mount(struct job *job,
+			      const struct volume_status *status)
+{
+	const char *state = volume_store(job->volume)->read_only ? "read-only"
+								 : "read-write";
+
+	return json_pack("{ss sI so so}", "state",
+			 status->latched ? "failed" : state, "errors",
+			 number(status->errors), "encoded_by",
+			 by_device(status->codec.encoded), "decoded_by",
+			 by_device(status->codec.decoded));
+}
+
+static json_t *describe(struct job *job, const struct usage_scan *scan,
+			bool whole)
+{
+	struct volume_status status;
+
+	volume_get_status(job->volume, &status);
+
+	const struct meta_counters *sums =
+		whole ? &status.counters : &scan->sums;
+	json_t *result = merge(describe_sums(job, sums),
+			       json_pack("{so so}", "pages",
+					 by_codec(&sums->of[COUNTER_PAGES]),
+					 "stored_bytes_by_codec",
+					 by_codec(&sums->of[COUNTER_BYTES])));
+
+	if (!job->caller.trusted)
+		return merge(result, json_pack("{sI}", "unreadable",
+					       number(scan->unreadable)));
+	if (whole)
+		result = merge(merge(result, describe_store(job, &status)),
+			       describe_links(job));
+	if (job->mounted)
+		result = merge(result, describe_mount(job, &status));
+	return result;
+}
+
+static int run(struct job *job)
+{
+	bool whole = job->ino == ROOT_INO && job->caller.trusted;
+	json_int_t depth = 0;
+
+	if (json_unpack(job->request, "{s?I}", "depth", &depth) || depth < 0 ||
+	    depth > USAGE_DEPTH_MAX)
+		return -EINVAL;
+
+	/* If this fails, the last commit and the state still matter. */
+	if (job->mounted)
+		volume_sync(job->volume);
+
+	struct listing listing = { .job = job };
+	struct usage_scan scan = {
+		.depth = depth,
+		.remembered_bytes_max =
+			job->mounted ? REMEMBERED_BYTES_MAX : SIZE_MAX,
+		.visit = listing_add,
+		.arg = &listing,
+	};
+	int err = whole && !depth ? 0 : usage_scan(job, &scan);
+	json_t *lines = listing_finish(&listing);
+
+	if (!err)
+		job->result = describe(job, &scan, whole);
+	if (!err && json_object_get(job->request, "depth"))
+		job->result =
+			merge(job->result, json_pack("{sO}", "lines", lines));
+	json_decref(lines);
+	/* The command of an earlier release cannot make the rows itself. */
+	if (!err && !json_is_true(json_object_get(job->request, "lines")))
+		err = listing_expand(job->result, ROWS_BYTES_MAX, &job->why);
+	return err;
+}
+
+const struct job_kind job_stats = { .name = "stats",
+				    .run = run,
+				    .any_user = true };

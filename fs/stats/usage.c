@@ -1,0 +1,182 @@
+#include "fs/stats/usage.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fs/scan/bitset.h"
+#include "fs/scan/page_map.h"
+#include "fs/scan/tree_cursor.h"
+
+/* What can be met more than once. */
+enum recurring { LINKED_INODES, SHARED_PAGES, RECURRING_COUNT };
+
+/*
+ * A directory that is being summed. What a tally has met, those above it have
+ * met too, so it is noted only in the deepest and handed up when that closes.
+ */
+struct tally {
+	char name[NAME_BYTES_MAX + 1];
+	struct meta_counters sums;
+	struct bitset met[RECURRING_COUNT];
+};
+
+struct scanner {
+	struct job *job;
+	struct usage_scan *scan;
+	struct page_map map;
+	struct tally tallies[USAGE_DEPTH_MAX + 1]; /* by depth */
+	size_t open;
+};
+
+/* Notes `number`, and says how many tallies, from the top down, had met it. */
+static int meet(struct scanner *scanner, enum recurring kind, uint64_t number)
+{
+	struct tally *tallies = scanner->tallies;
+	size_t met = scanner->open - 1, bytes = 0;
+	int is_new = bitset_add(&tallies[met].met[kind], number);
+
+	if (is_new <= 0)
+		return is_new ? is_new : (int)scanner->open;
+	for (size_t i = 0; i < scanner->open; i++)
+		bytes += tallies[i].met[LINKED_INODES].bytes +
+			 tallies[i].met[SHARED_PAGES].bytes;
+	if (bytes > scanner->scan->remembered_bytes_max)
+		return why_set(&scanner->job->why, -E2BIG,
+			       "too many pages or files there are shared for a"
+			       " mount to count; choose a subdirectory, or"
+			       " unmount first");
+	while (met && !bitset_has(&tallies[met - 1].met[kind], number))
+		met--;
+	return (int)met;
+}
+
+/* Returns how many of the open tallies, from the top down, had this file. */
+static int count_inode(struct scanner *scanner, const struct meta_inode *inode)
+{
+	struct meta_inode linked = *inode;
+	int first =
+		inode->nlink > 1 ? meet(scanner, LINKED_INODES, inode->ino) : 0;
+
+	linked.nlink = 1; /* the target itself may have none */
+	for (int i = first; i >= 0 && i < (int)scanner->open; i++)
+		meta_inode_count(&linked, 1, &scanner->tallies[i].sums);
+	return first;
+}
+
+static int count_page(struct scanner *scanner, int first,
+		      const struct mapped_page *page)
+{
+	uint32_t bytes = page->info.encoded_bytes;
+	int met = page->shared ? meet(scanner, SHARED_PAGES,
+				      page_ref_number(page->ref))
+			       : 0;
+
+	if (met < 0)
+		return met;
+	for (size_t i = MAX(first, met); i < scanner->open; i++) {
+		uint64_t *sums = scanner->tallies[i].sums.of;
+
+		sums[COUNTER_SHARED_BYTES] += page->shared ? bytes : 0;
+		sums[COUNTER_PAGES + page->info.codec]++;
+		sums[COUNTER_BYTES + page->info.codec] += bytes;
+	}
+	return 0;
+}
+
+static int count_file(struct scanner *scanner, const struct meta_inode *inode)
+{
+	struct job_progress *progress = &scanner->job->progress;
+	struct mapped_page page = { .slot = { inode->ino, 0 } };
+	int first = count_inode(scanner, inode);
+
+	if (first < 0 || (size_t)first == scanner->open)
+		return MIN(first, 0);
+	for (; !progress->stop; page.slot.page++) {
+		int err =
+			page_map_find(&scanner->map, page.slot,
+				      howmany(inode->size, PAGE_BYTES), &page);
+
+		if (err <= 0)
+			return err;
+		err = count_page(scanner, first, &page);
+		if (err)
+			return err;
+		progress->done_bytes += page.info.plain_bytes;
+	}
+	return -EINTR;
+}
+
+/* Closes tallies until `open` are left. Reports them unless `err` is set. */
+static int close_tallies(struct scanner *scanner, size_t open, int err)
+{
+	struct usage_scan *scan = scanner->scan;
+
+	while (scanner->open > open) {
+		size_t depth = --scanner->open;
+		struct tally *tally = &scanner->tallies[depth];
+
+		if (!depth)
+			scan->sums = tally->sums;
+		else if (!err)
+			err = scan->visit(scan->arg, depth, tally->name,
+					  &tally->sums);
+		for (int kind = 0; kind < RECURRING_COUNT; kind++)
+			if (depth)
+				bitset_absorb(&tally[-1].met[kind],
+					      &tally->met[kind]);
+			else
+				bitset_clear(&tally->met[kind]);
+	}
+	return err;
+}
+
+static int count_entry(struct scanner *scanner, struct descent *at)
+{
+	struct job *job = scanner->job;
+	bool is_directory = S_ISDIR(at->inode.mode);
+	int err = close_tallies(scanner, at->depth, 0);
+
+	if (err)
+		return err;
+	if (!caller_may(&job->caller, job->volume, &at->inode,
+			is_directory ? R_OK | X_OK : R_OK)) {
+		scanner->scan->unreadable++;
+		at->prune = true;
+		return at->depth ? 0 : -EACCES;
+	}
+	if (is_directory && at->depth == DESCENT_DEPTH_MAX)
+		return why_set(&job->why, -E2BIG,
+			       "directories there are nested %d deep, which is"
+			       " too deep to count",
+			       DESCENT_DEPTH_MAX);
+	if (!at->depth || (is_directory && at->depth <= scanner->scan->depth)) {
+		struct tally *tally = &scanner->tallies[scanner->open++];
+
+		*tally = (struct tally){ 0 };
+		memcpy(tally->name, at->name, sizeof(tally->name));
+	}
+	return is_directory ? 0 : count_file(scanner, &at->inode);
+}
+
+int usage_scan(struct job *job, struct usage_scan *scan)
+{
+	struct volume_view view;
+	int err = volume_view_open(job->volume, false, &view);
+
+	if (err)
+		return err;
+
+	struct scanner scanner = { .job = job,
+				   .scan = scan,
+				   .map.db = view.db };
+	struct descent descent = { .db = view.db, .top = job->ino };
+
+	job_begin_step(&job->progress, "counting", 0);
+	while (!err && (err = descent_next(&descent)) > 0)
+		err = job->progress.stop ? -EINTR
+					 : count_entry(&scanner, &descent);
+	descent_end(&descent);
+	volume_view_close(job->volume, &view);
+	return close_tallies(&scanner, 0, err);
+}

@@ -1,0 +1,163 @@
+/*
+ * The directories of a transfer. Each is made first and finished last, since
+ * its mode could lock us out and its default ACL would be inherited.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/transfer/state.h"
+
+struct directory {
+	struct directory *next;
+	struct timespec atime, mtime; /* from before anything was removed */
+	bool finished;
+	char path[];
+};
+
+static int open_or_make(struct side *side, const char *path, struct node *out)
+{
+	struct spot at;
+	int err = side_open(side, path, S_IFDIR, out);
+
+	if (err != -ENOENT)
+		return err == -ESTALE || err == -ELOOP || err == -ENXIO
+			       ? -EEXIST
+			       : err;
+	err = side_reach(side, path, &at);
+	if (!err)
+		err = at.dir->ops->make_directory(at.dir, at.name);
+	return err ? err : side_open(side, path, S_IFDIR, out);
+}
+
+/*
+ * A move that was killed among its removals leaves one directory of the source
+ * with the time of the last. The unfinished copy still has the true one.
+ */
+static bool lost_its_time(const struct stat *from, const struct stat *to)
+{
+	return !compare_times(from->st_mtim, from->st_ctim) &&
+	       compare_times(to->st_mtim, from->st_mtim) < 0 &&
+	       (to->st_mode & ACCESSPERMS) == S_IRWXU;
+}
+
+/* A failure here shows again, and is noted, when the directory is used. */
+static void prepare(struct transfer *transfer, struct node *from,
+		    struct node *to)
+{
+	const struct stat open_to_us = { .st_mode =
+						 to->stat.st_mode | S_IRWXU };
+
+	if (transfer->move && lost_its_time(&from->stat, &to->stat)) {
+		from->stat.st_mtim = to->stat.st_mtim;
+		from->ops->set(from, &from->stat, SET_ATIME | SET_MTIME);
+	}
+	if (to->stat.st_mode != open_to_us.st_mode)
+		to->ops->set(to, &open_to_us, SET_MODE);
+	if (compare_times(to->stat.st_mtim, from->stat.st_mtim))
+		to->ops->set(to, &from->stat, SET_ATIME | SET_MTIME);
+}
+
+static int make(struct transfer *transfer, const char *path, struct stat *out)
+{
+	struct node from = { 0 }, to = { 0 };
+	int err = side_open(transfer->sides[FROM], path, S_IFDIR, &from);
+
+	if (!err)
+		err = open_or_make(transfer->sides[TO], path, &to);
+	if (!err && *path)
+		prepare(transfer, &from, &to);
+	*out = from.stat;
+	node_close(&from);
+	node_close(&to);
+	return err;
+}
+
+int directories_make(struct transfer *transfer, const char *path)
+{
+	struct stat status;
+
+	return make(transfer, path, &status);
+}
+
+static bool finish(struct transfer *transfer, const struct directory *directory)
+{
+	const char *path = directory->path;
+	uint64_t setbacks = transfer->setbacks;
+	struct node from = { 0 }, to = { 0 };
+	int err = side_open(transfer->sides[FROM], path, S_IFDIR, &from);
+
+	if (!err)
+		err = side_open(transfer->sides[TO], path, S_IFDIR, &to);
+	from.stat.st_atim = directory->atime;
+	from.stat.st_mtim = directory->mtime;
+	if (err)
+		transfer_fail(transfer, path, "attributes not kept", err);
+	else
+		attributes_copy(transfer, path, &from, &to);
+	node_close(&from);
+	node_close(&to);
+	return transfer->setbacks == setbacks;
+}
+
+static int remember(struct transfer *transfer, const char *path,
+		    const struct stat *status)
+{
+	size_t size = strlen(path) + 1;
+	struct directory *directory = calloc(1, sizeof(*directory) + size);
+
+	if (!directory)
+		return -ENOMEM;
+	directory->atime = status->st_atim;
+	directory->mtime = status->st_mtim;
+	memcpy(directory->path, path, size);
+	directory->next = transfer->directories;
+	transfer->directories = directory;
+	return 0;
+}
+
+bool directories_enter(struct transfer *transfer, const char *path)
+{
+	struct stat status;
+	int err = make(transfer, path, &status);
+
+	if (!err && (*path || transfer->adopts_top))
+		err = remember(transfer, path, &status);
+	if (err == -EEXIST)
+		transfer_note(transfer, path,
+			      "not copied: the destination has a file or a"
+			      " symlink of this name");
+	else if (err)
+		transfer_fail(transfer, path, "not copied", err);
+	return !err;
+}
+
+void directories_finish(struct transfer *transfer)
+{
+	for (struct directory *at = transfer->directories;
+	     at && transfer_goes_on(transfer); at = at->next)
+		at->finished = finish(transfer, at);
+}
+
+void directories_remove(struct transfer *transfer)
+{
+	for (struct directory *at = transfer->directories;
+	     at && transfer_goes_on(transfer); at = at->next) {
+		if (!at->finished || !at->path[0])
+			continue;
+
+		int err = side_remove(transfer->sides[FROM], at->path, S_IFDIR);
+		if (err && err != -ENOTEMPTY && err != -EEXIST)
+			transfer_fail(transfer, at->path,
+				      "copied, but not removed", err);
+	}
+}
+
+void directories_clear(struct transfer *transfer)
+{
+	while (transfer->directories) {
+		struct directory *next = transfer->directories->next;
+
+		free(transfer->directories);
+		transfer->directories = next;
+	}
+}

@@ -1,0 +1,319 @@
+/* The passes of a transfer, and the batches that it cuts the files into. */
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "fs/transfer/state.h"
+#include "fs/trees/walk.h"
+
+/* A move copies no more than this, or one file, before it removes. */
+#define MOVE_BATCH_BYTES (256 * MIB)
+
+struct pass {
+	struct transfer *transfer;
+	uint64_t total_bytes;
+	size_t files_max;
+	uint64_t bytes_max;
+	uint64_t bytes, small_pages; /* in the batch so far */
+};
+
+bool transfer_sync(struct transfer *transfer, enum direction side)
+{
+	if (transfer_goes_on(transfer))
+		transfer_abort(transfer,
+			       side == TO ? "cannot make the copies durable"
+					  : "cannot make the removals durable",
+			       side_sync(transfer->sides[side]));
+	return transfer_goes_on(transfer);
+}
+
+static uint64_t make_room(struct side *side, uint64_t wanted_bytes)
+{
+	return side->top.ops->make_room(side, wanted_bytes);
+}
+
+/* A batch holds two descriptors for each file, and the store needs some. */
+static size_t batch_files_max(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return MAX(1, MIN(limit.rlim_cur / 4, BATCH_FILES_MAX));
+}
+
+static void begin_batch(struct pass *pass)
+{
+	struct transfer *transfer = pass->transfer;
+
+	pass->bytes = pass->small_pages = 0;
+	pass->bytes_max = UINT64_MAX;
+	if (!transfer->move || !transfer_goes_on(transfer))
+		return;
+	/* The two may share a disk. */
+	make_room(transfer->sides[FROM], 2 * MOVE_BATCH_BYTES);
+
+	uint64_t free_bytes =
+		make_room(transfer->sides[TO], 2 * MOVE_BATCH_BYTES);
+	pass->bytes_max = MIN(free_bytes / 2, MOVE_BATCH_BYTES);
+}
+
+static void run_batch(struct pass *pass)
+{
+	struct transfer *transfer = pass->transfer;
+
+	if (!transfer->item_count)
+		return;
+	transfer_copy_items(transfer);
+	if (transfer->move)
+		transfer_remove_items(transfer);
+	while (transfer->item_count) {
+		struct item *item = &transfer->items[--transfer->item_count];
+
+		node_close(&item->ends[FROM].node);
+		node_close(&item->ends[TO].node);
+		names_free(item->names);
+	}
+	if (transfer->move)
+		transfer_sync(transfer, FROM);
+	begin_batch(pass);
+}
+
+static void enqueue(struct pass *pass, struct name *names,
+		    const struct stat *status)
+{
+	struct transfer *transfer = pass->transfer;
+	uint64_t bytes = MIN(status->st_size, status->st_blocks * S_BLKSIZE);
+	uint64_t pages = status->st_size <= SMALL_FILE_BYTES
+				 ? howmany(status->st_size, PAGE_BYTES)
+				 : 0;
+
+	if (transfer->item_count == pass->files_max ||
+	    pass->small_pages + pages > BATCH_PAGES ||
+	    pass->bytes + bytes > pass->bytes_max)
+		run_batch(pass);
+	transfer->items[transfer->item_count++] =
+		(struct item){ .names = names, .listed = *status };
+	pass->bytes += bytes;
+	pass->small_pages += pages;
+}
+
+static int survey(void *arg, const char *path, const struct stat *status)
+{
+	struct pass *pass = arg;
+
+	if (!transfer_goes_on(pass->transfer))
+		return pass->transfer->err;
+	if (S_ISDIR(status->st_mode))
+		return directories_make(pass->transfer, path) ? WALK_SKIP : 0;
+
+	int known = links_add(pass->transfer, path, status);
+	if (!known)
+		pass->total_bytes += status->st_size;
+	return MIN(known, 0);
+}
+
+/* The second walk meets the same, and notes it. */
+static int survey_failed(void *arg, const char *path, int err)
+{
+	(void)arg;
+	(void)path;
+	return err == -ENOMEM ? err : 0;
+}
+
+static int copy(void *arg, const char *path, const struct stat *status)
+{
+	struct pass *pass = arg;
+	struct transfer *transfer = pass->transfer;
+	struct name *names;
+
+	if (!transfer_goes_on(transfer))
+		return transfer->err;
+	if (S_ISDIR(status->st_mode))
+		return directories_enter(transfer, path) ? 0 : WALK_SKIP;
+
+	int err = links_take(transfer, path, status, &names);
+	if (err)
+		transfer_fail(transfer, path, "not copied", err);
+	else if (names)
+		enqueue(pass, names, status);
+	return 0;
+}
+
+static int copy_failed(void *arg, const char *path, int err)
+{
+	struct pass *pass = arg;
+
+	/* A name may have gone with another of the same file. */
+	if (err != -ENOENT || !pass->transfer->move)
+		transfer_fail(pass->transfer, path, "cannot read it", err);
+	return pass->transfer->err;
+}
+
+static int note_leftover(void *arg, const char *path, const struct stat *status)
+{
+	struct pass *pass = arg;
+
+	(void)status;
+	if (!*path)
+		return 0;
+	transfer_note(pass->transfer, path, "not moved: %s",
+		      side_strerror(-ESTALE));
+	return WALK_SKIP;
+}
+
+static void walk_source(struct pass *pass, struct walker walker)
+{
+	struct transfer *transfer = pass->transfer;
+
+	walker.arg = pass;
+	if (transfer_goes_on(transfer))
+		transfer_abort(transfer, "cannot go on",
+			       walk(transfer->sides[FROM], &walker));
+}
+
+static void end_move(struct pass *pass)
+{
+	struct transfer *transfer = pass->transfer;
+
+	directories_remove(transfer);
+	if (!transfer->setbacks)
+		walk_source(pass, (struct walker){ note_leftover, copy_failed,
+						   NULL });
+	if (transfer_sync(transfer, FROM))
+		make_room(transfer->sides[FROM], UINT64_MAX);
+}
+
+/* T5 */
+static bool hides_writers(const struct side *side)
+{
+	return side->host && side->host->is_view;
+}
+
+/* Its daemon may answer an fsync, and the reading back, from a cache. */
+static bool hides_durability(const struct side *side)
+{
+	return hides_writers(side) && side->host->is_fuse;
+}
+
+/* An overlay with the mount below it has every file, and a copy of none. */
+static bool may_show(const struct side *side, const struct side *other)
+{
+	return hides_writers(side) && other->host;
+}
+
+static void note_only_copying(struct transfer *transfer)
+{
+	const struct side *from = transfer->sides[FROM];
+
+	if (hides_writers(from))
+		transfer_note(transfer, "",
+			      "nothing was removed: the source is on"
+			      " %s, which can hide that a file is in use or has"
+			      " changed;"
+			      " check the copy before you remove it yourself",
+			      from->host->type);
+	else if (!hides_durability(transfer->sides[TO]))
+		transfer_note(transfer, "",
+			      "nothing was removed: the destination is on %s,"
+			      " which may be showing the mount's own files;"
+			      " unmount, and export from the store",
+			      transfer->sides[TO]->host->type);
+	else
+		transfer_note(transfer, "",
+			      "nothing was removed: the destination"
+			      " is on %s, which can hide that a copy is not yet"
+			      " durable;"
+			      " check it before you remove the source yourself",
+			      transfer->sides[TO]->host->type);
+}
+
+static void run_pass(struct transfer *transfer)
+{
+	struct pass pass = { transfer, .files_max = batch_files_max() };
+
+	transfer_forget_setbacks(transfer);
+	job_begin_step(transfer->progress, "listing", 0);
+	walk_source(&pass, (struct walker){ survey, survey_failed, NULL });
+
+	job_begin_step(transfer->progress,
+		       transfer->move ? "moving" : "copying", pass.total_bytes);
+	begin_batch(&pass);
+	walk_source(&pass, (struct walker){ copy, copy_failed, NULL });
+	run_batch(&pass);
+	directories_finish(transfer);
+	if (transfer_sync(transfer, TO) && transfer->move)
+		end_move(&pass);
+	directories_clear(transfer);
+	links_clear(transfer);
+}
+
+static int find_any(void *arg, const char *name)
+{
+	(void)arg;
+	(void)name;
+	return -ENOTEMPTY;
+}
+
+/*
+ * A destination that holds other things, such as a home directory, keeps its
+ * own attributes. An empty one gets them at once, since a later run will find
+ * it no longer empty.
+ */
+static void adopt_top(struct transfer *transfer)
+{
+	struct node from = transfer->sides[FROM]->top, to = { 0 };
+
+	transfer->adopts_top =
+		!side_open(transfer->sides[TO], "", S_IFDIR, &to) &&
+		!to.ops->list(&to, find_any, NULL);
+	from.stat.st_mode |= S_IRWXU;
+	if (transfer->adopts_top)
+		attributes_copy(transfer, "", &from, &to);
+	node_close(&to);
+}
+
+static void run_passes(struct transfer *transfer)
+{
+	uint64_t removed_before;
+
+	adopt_top(transfer);
+	/* What found no room may fit in the space that the rest has freed. */
+	do {
+		removed_before = transfer->removed_files;
+		run_pass(transfer);
+	} while (!transfer->err && transfer->unfitting &&
+		 transfer->removed_files > removed_before);
+	if (transfer->asked_to_move && !transfer->move)
+		note_only_copying(transfer);
+	if (!transfer->err && transfer->unfitting)
+		transfer->err = why_set(transfer->why, transfer->full_err, "%s",
+					transfer->full_why.text);
+}
+
+int transfer_run(const struct transfer_request *request, struct side *from,
+		 struct side *to, json_t **result_out, struct why *why)
+{
+	struct transfer *transfer = calloc(1, sizeof(*transfer));
+
+	if (!transfer)
+		return why_set(why, -ENOMEM, "out of memory");
+	transfer->sides[FROM] = from;
+	transfer->sides[TO] = to;
+	transfer->asked_to_move = request->move;
+	transfer->move = request->move && !hides_writers(from) &&
+			 !hides_durability(to) && !may_show(to, from);
+	transfer->progress = request->progress;
+	transfer->why = why;
+	transfer->problems = json_array();
+	transfer->damaged = json_array();
+
+	run_passes(transfer);
+	*result_out = transfer_result(transfer);
+	if (!*result_out)
+		transfer_abort(transfer, "cannot report", -ENOMEM);
+
+	int err = transfer->err;
+	json_decref(transfer->problems);
+	json_decref(transfer->damaged);
+	free(transfer);
+	return err;
+}

@@ -1,0 +1,192 @@
+/* What the files behind fs/transfer/transfer.h share. */
+#ifndef FS_TRANSFER_STATE_H
+#define FS_TRANSFER_STATE_H
+
+#include <linux/limits.h>
+
+#include "base/tree.h"
+#include "fs/transfer/transfer.h"
+#include "fs/trees/trees.h"
+
+enum {
+	BATCH_FILES_MAX = 1024,
+	BATCH_PAGES = CODEC_BATCH_PAGES_MAX,
+	/* Files up to this size are read together, as one batch. */
+	SMALL_FILE_BYTES = 1 * MIB,
+};
+
+enum direction { FROM, TO };
+
+struct name {
+	struct name *next;
+	char path[];
+};
+
+/* What the destination holds under a file's name, and so what to do. */
+enum verdict { VERDICT_LEAVE, VERDICT_CREATE, VERDICT_REPLACE, VERDICT_KEEP };
+
+/* One of the two copies of a file. */
+struct end {
+	struct node node;
+	const struct span *loaded; /* all of it, or NULL */
+};
+
+/* Anything but a directory, with all the names that it has in the tree. */
+struct item {
+	struct name *names;
+	struct stat listed;
+	struct end ends[2];
+	enum verdict verdict;
+	bool damaged;
+	bool complete; /* nothing of it is missing from the destination */
+	struct stat copy;
+};
+
+struct pages {
+	uint8_t bytes[BATCH_PAGES * PAGE_BYTES];
+	bool damaged[BATCH_PAGES];
+};
+
+/* For one side. */
+struct buffers {
+	struct pages batch, chunk;
+	struct span spans[BATCH_FILES_MAX];
+	char xattr_names[XATTR_LIST_MAX], xattr_value[XATTR_SIZE_MAX];
+};
+
+struct transfer {
+	struct buffers buffers[2];
+	struct side *sides[2];
+	bool asked_to_move;
+	bool move; /* and by T5 it may */
+	struct job_progress *progress;
+
+	struct tree linked;
+	struct directory *directories; /* each before its parent */
+	bool adopts_top;
+	struct item items[BATCH_FILES_MAX];
+	size_t item_count;
+
+	uint64_t copied_files, copied_bytes, unchanged_files, removed_files;
+	json_t *problems, *damaged;
+	uint64_t setbacks;   /* those two, and the files that found no space */
+	uint64_t unfitting;  /* only the last */
+	int full_err;	     /* -ENOSPC or -EDQUOT */
+	struct why full_why; /* about the first of them */
+
+	int err; /* ends the transfer */
+	struct why *why;
+};
+
+/* transfer_run.c */
+
+/* Borrows the sides, and syncs them unless it fails. */
+int transfer_run(const struct transfer_request *request, struct side *from,
+		 struct side *to, json_t **result_out, struct why *why);
+
+/* Makes one side durable. False if the transfer has ended, now or before. */
+bool transfer_sync(struct transfer *transfer, enum direction side);
+
+/* transfer_report.c */
+
+/* Says what could not be done for one path. */
+PRINTF_LIKE(3, 4)
+void transfer_note(struct transfer *transfer, const char *path,
+		   const char *format, ...);
+
+/* The same for `what`, such as "cannot read it", unless `err` ends it all. */
+void transfer_fail(struct transfer *transfer, const char *path,
+		   const char *what, int err);
+void transfer_note_damage(struct transfer *transfer, const char *path,
+			  uint64_t offset, uint64_t size);
+
+/* Ends the transfer, unless it has ended already or `err` is 0. */
+void transfer_abort(struct transfer *transfer, const char *what, int err);
+
+/* False once it has ended, or has been asked to. */
+bool transfer_goes_on(struct transfer *transfer);
+
+/* Before each pass, which meets again whatever the last one left. */
+void transfer_forget_setbacks(struct transfer *transfer);
+json_t *transfer_result(const struct transfer *transfer);
+
+/* transfer_links.c */
+
+/* Gathers the names of files that have several. 1 for each but the first. */
+int links_add(struct transfer *transfer, const char *path,
+	      const struct stat *status);
+
+/*
+ * Gives all the names of a file to whoever asks first, and NULL to the rest.
+ * -ESTALE if it has gained or lost a link since links_add().
+ */
+int links_take(struct transfer *transfer, const char *path,
+	       const struct stat *status, struct name **out);
+void links_clear(struct transfer *transfer);
+void names_free(struct name *names);
+
+/* transfer_directories.c */
+
+/* Makes it if need be, private and with the source's times. */
+int directories_make(struct transfer *transfer, const char *path);
+
+/* The same, and remembers it. False, and a note, if it cannot be copied. */
+bool directories_enter(struct transfer *transfer, const char *path);
+
+/* Gives each that was entered its attributes. */
+void directories_finish(struct transfer *transfer);
+
+/* After a sync: removes from the source those that are finished and empty. */
+void directories_remove(struct transfer *transfer);
+void directories_clear(struct transfer *transfer);
+
+/* transfer_attributes.c */
+
+/* Owner, xattrs, mode and times. Notes whatever is not kept. */
+void attributes_copy(struct transfer *transfer, const char *path,
+		     const struct node *from, struct node *to);
+
+/* transfer_contents.c */
+
+/* Reads the small files that are open on one side, all at once. */
+void contents_load(struct transfer *transfer, enum direction side);
+
+/* Into a draft. False, and a note, if that is not worth keeping. */
+bool contents_copy(struct transfer *transfer, struct item *item,
+		   struct node *draft);
+
+enum likeness {
+	LIKENESS_SAME,
+	LIKENESS_PART, /* cut short, or with zeros in places */
+	LIKENESS_OTHER,
+};
+
+/* How like its source a copy of any type is, or a negative errno. */
+int contents_compare(struct transfer *transfer, const struct end *from,
+		     const struct end *to);
+
+/* transfer_files.c */
+
+/* Copies the items, and leaves open the sources of those that are complete. */
+void transfer_copy_items(struct transfer *transfer);
+
+/* transfer_remove.c */
+
+/* Syncs, reads back, and removes the sources of the complete items. */
+void transfer_remove_items(struct transfer *transfer);
+
+static inline int compare_times(struct timespec a, struct timespec b)
+{
+	if (a.tv_sec != b.tv_sec)
+		return a.tv_sec < b.tv_sec ? -1 : 1;
+	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
+/* Whether two looks at a file show the same contents. */
+static inline bool stat_same_version(const struct stat *a, const struct stat *b)
+{
+	return a->st_size == b->st_size &&
+	       !compare_times(a->st_mtim, b->st_mtim);
+}
+
+#endif

@@ -1,0 +1,376 @@
+/* Checking and opening the two ends of an import or an export. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "fs/transfer/place.h"
+#include "fs/transfer/state.h"
+
+struct ends {
+	struct place place;    /* of the operand that names the store */
+	struct volume *volume; /* NULL if a mount stands for the store */
+	struct side *stored, *host;
+};
+
+/* The directory itself, or the one that it would be made in. */
+static int open_nearest(const char *path)
+{
+	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	char *copy = fd < 0 ? strdup(path) : NULL;
+
+	if (copy)
+		fd = open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	free(copy);
+	return fd;
+}
+
+/* Or the same directory. By inodes, so that no spelling hides it. */
+static bool is_inside(const char *inner, const char *outer)
+{
+	struct stat wanted, here, below = { 0 };
+	int fd = stat(outer, &wanted) ? -1 : open_nearest(inner);
+	bool found = false;
+
+	while (fd >= 0) {
+		int parent = -1;
+
+		if (!fstat(fd, &here) && !stat_same_inode(&here, &below)) {
+			found = stat_same_inode(&here, &wanted);
+			below = here;
+			if (!found)
+				parent = openat(fd, "..", O_PATH | O_CLOEXEC);
+		}
+		close(fd);
+		fd = parent;
+	}
+	return found;
+}
+
+static int refuse_inside(const char *inner, const char *outer, struct why *why)
+{
+	if (!is_inside(inner, outer))
+		return 0;
+	return why_set(why, -EINVAL,
+		       "%s is inside %s; choose a place outside it", inner,
+		       outer);
+}
+
+static int cannot_open(const char *path, int err, struct why *why)
+{
+	return err ? why_set(why, err, "cannot open %s: %s", path,
+			     side_strerror(err))
+		   : 0;
+}
+
+/*
+ * SOURCE and DEST are plain directories. Among a store's own files, one would
+ * be taken apart and the other would be left out of every copy of that store.
+ */
+static int check_plain(const char *path, bool *is_store_out, struct why *why)
+{
+	struct place place;
+	int err = cannot_open(path, place_find(path, &place), why);
+
+	*is_store_out = place.kind == PLACE_STORE;
+	if (err || !*is_store_out || !place.inner[0])
+		return err;
+	return why_set(why, -EINVAL,
+		       "%s is inside the store %s; choose a place outside it",
+		       path, place.root);
+}
+
+/* Where the store's own files are, also if a mount stands for it. */
+static const char *store_path(const struct ends *ends)
+{
+	return ends->volume ? volume_store(ends->volume)->path
+			    : ends->stored->host->backing;
+}
+
+static int open_host(const char *path, struct ends *ends, struct why *why)
+{
+	const struct store *store =
+		ends->volume ? volume_store(ends->volume) : NULL;
+	int err = side_open_host(path, store, &ends->host);
+
+	return cannot_open(path, err ?: side_host_check_top(ends->host), why);
+}
+
+static int open_stored(struct ends *ends, const char *typed, bool make,
+		       struct why *why)
+{
+	const struct place *place = &ends->place;
+	int err = ends->volume
+			  ? side_open_volume(ends->volume, &ends->stored)
+			  : side_open_host(place->root, NULL, &ends->stored);
+
+	if (!err)
+		err = side_narrow(ends->stored, place->inner, make);
+	return cannot_open(typed, err, why);
+}
+
+/* Two commands with one source would use the same name for their drafts. */
+static int claim_destination(struct side *to, const char *typed,
+			     const char *source, struct why *why)
+{
+	side_host_name_drafts(to, source);
+	if (flock(to->top.id, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+		return why_set(why, -EBUSY, "%s is in use by another command",
+			       typed);
+	return 0;
+}
+
+/*
+ * A bind mount can hide from is_inside() that one end holds the other, and can
+ * show a mount's packs without the store that they belong to.
+ */
+static int keep_apart(const struct ends *ends, const char *typed,
+		      struct why *why)
+{
+	char packs[PATH_MAX + sizeof("/" PACKS_DIR)];
+	struct stat status;
+
+	if (ends->volume)
+		return 0;
+	snprintf(packs, sizeof(packs), "%s/" PACKS_DIR, store_path(ends));
+	if (!stat(packs, &status))
+		side_host_avoid(ends->host, &status);
+	side_host_avoid(ends->host, &ends->stored->top.stat);
+	side_host_avoid(ends->stored, &ends->host->top.stat);
+	return cannot_open(typed, side_host_check_top(ends->host), why);
+}
+
+static int close_ends(int err, struct ends *ends, struct why *why)
+{
+	side_close(ends->host);
+	side_close(ends->stored);
+
+	int close_err = ends->volume ? volume_close(ends->volume) : 0;
+	if (err || !close_err)
+		return err;
+	return why_set(why, close_err, "cannot close the store: %s",
+		       strerror(-close_err));
+}
+
+static int check_source(const struct transfer_request *request,
+			const struct place *to, struct why *why)
+{
+	struct side *source = NULL;
+	bool is_store = false;
+	int err = side_open_host(request->from, NULL, &source);
+
+	side_close(source);
+	if (err)
+		return cannot_open(request->from, err, why);
+	err = refuse_inside(to->root, request->from, why);
+	if (!err && (to->kind != PLACE_MOUNT || !to->inner[0]))
+		err = refuse_inside(request->from, to->root, why);
+	if (!err)
+		err = check_plain(request->from, &is_store, why);
+	/* With the operands swapped, a move would take the store apart. */
+	if (!err && is_store)
+		err = why_set(
+			why, -EINVAL,
+			"%s is itself a store; 'pleatfs export' copies its"
+			" files out",
+			request->from);
+	return err;
+}
+
+/* A move would carry off what the destination is made of. */
+static int refuse_kept_in(const char *to, const char *from, struct why *why)
+{
+	struct host_kind host;
+	int fd = open_nearest(to);
+
+	for (int depth = 0; fd >= 0; depth++) {
+		host_identify(fd, &host);
+		close(fd);
+		if (!host.backing[0] || depth == HOST_STACK_MAX)
+			break;
+		if (is_inside(host.backing, from))
+			return why_set(why, -EINVAL,
+				       "%s is kept in %s, which is inside %s;"
+				       " choose a place outside it",
+				       to, host.backing, from);
+		/* Below a view lie plain files, but here is only ciphertext. */
+		if (!host.is_view && !host.is_pleatfs &&
+		    is_inside(from, host.backing))
+			return why_set(why, -EINVAL,
+				       "%s is kept in %s, and %s is part of"
+				       " that; choose a place outside it",
+				       to, host.backing, from);
+		fd = open(host.backing, O_PATH | O_CLOEXEC);
+	}
+	return 0;
+}
+
+/* Before the store is made, so that a refusal leaves nothing behind. */
+static int check_store_host(const struct transfer_request *request,
+			    const struct place *to, struct why *why)
+{
+	int fd = open_nearest(to->root), err = 0;
+
+	if (fd < 0)
+		return 0;
+	if (!request->allow_network)
+		err = store_refuse_network(fd, to->root, why);
+	close(fd);
+	return err ?: refuse_kept_in(to->root, request->from, why);
+}
+
+static int open_or_create(const struct transfer_request *request,
+			  struct ends *ends, struct why *why)
+{
+	const struct volume_options options = {
+		.store = { .purpose = "import",
+			   .refuse_network = !request->allow_network },
+		.codec = request->codec,
+	};
+	const char *path = ends->place.root;
+	struct codec *codec = NULL;
+	/* A missing GPU should not leave a new store behind. */
+	int err = access(path, F_OK) ? codec_open(&request->codec, &codec, why)
+				     : 0;
+
+	codec_close(codec);
+	if (err)
+		return err;
+	err = volume_open(path, &options, &ends->volume, why);
+	if (err != -ENOENT && err != -EMEDIUMTYPE)
+		return err;
+	err = volume_create(path, why);
+	return err ?: volume_open(path, &options, &ends->volume, why);
+}
+
+static int open_import(const struct transfer_request *request,
+		       struct ends *ends, struct why *why)
+{
+	const struct place *to = &ends->place;
+	int err = check_source(request, to, why);
+
+	if (!err)
+		err = check_store_host(request, to, why);
+	if (!err && to->kind != PLACE_MOUNT)
+		err = open_or_create(request, ends, why);
+	if (!err)
+		err = open_host(request->from, ends, why);
+	if (!err)
+		err = open_stored(ends, request->to, true, why);
+	if (err || ends->volume)
+		return err;
+
+	char source[PATH_MAX];
+	return claim_destination(
+		ends->stored, request->to,
+		realpath(request->from, source) ?: request->from, why);
+}
+
+int transfer_import(const struct transfer_request *request, json_t **result_out,
+		    struct why *why)
+{
+	struct ends ends = { 0 };
+	int err = cannot_open(request->to, place_find(request->to, &ends.place),
+			      why);
+
+	if (!err)
+		err = open_import(request, &ends, why);
+	if (!err)
+		err = keep_apart(&ends, request->from, why);
+	if (!err)
+		err = transfer_run(request, ends.host, ends.stored, result_out,
+				   why);
+	return close_ends(err, &ends, why);
+}
+
+static int check_destination(const char *path, struct ends *ends,
+			     struct why *why)
+{
+	struct stat status;
+	bool is_store = false;
+	int err = refuse_inside(path, ends->place.root, why);
+
+	if (!err && !ends->volume)
+		err = refuse_kept_in(path, ends->place.root, why);
+	if (!err)
+		err = check_plain(path, &is_store, why);
+	/* What is exported may be a store, which an earlier run half made. */
+	if (err || !is_store ||
+	    !side_stat(ends->stored, "/" SUPERBLOCK_FILE, &status))
+		return err;
+	return why_set(why, -EINVAL,
+		       "%s is itself a store; 'pleatfs import' copies files"
+		       " into it",
+		       path);
+}
+
+static int open_export(const struct transfer_request *request,
+		       struct ends *ends, struct why *why)
+{
+	const struct volume_options options = {
+		.store = { .purpose = "export",
+			   .read_only = !request->move,
+			   .refuse_network = !request->allow_network,
+			   .salvage = !request->move },
+		.codec = request->codec,
+	};
+	const struct place *from = &ends->place;
+	int err = 0;
+
+	if (from->kind != PLACE_MOUNT)
+		err = volume_open(from->root, &options, &ends->volume, why);
+	if (!err)
+		err = open_stored(ends, request->from, false, why);
+	if (!err)
+		err = check_destination(request->to, ends, why);
+	if (!err && mkdir(request->to, 0700) && errno != EEXIST)
+		err = why_set(why, -errno, "cannot make %s: %m", request->to);
+	if (!err)
+		err = open_host(request->to, ends, why);
+	if (err)
+		return err;
+
+	char source[PATH_MAX];
+	return claim_destination(ends->host, request->to,
+				 ends->volume ? from->inner
+					      : realpath(from->root, source)
+							?: from->root,
+				 why);
+}
+
+/* Whoever has exported a whole store may be about to remove its directory. */
+static int note_stray(void *result, const char *path)
+{
+	char reason[PATH_MAX + 128];
+
+	snprintf(reason, sizeof(reason),
+		 "%s is a separate store, and was left out; export it too"
+		 " before you remove the directory that holds it",
+		 path);
+	return json_array_append_new(
+		json_object_get(result, "problems"),
+		json_pack("{ss so}", "path", "/", "reason", job_text(reason)));
+}
+
+int transfer_export(const struct transfer_request *request, json_t **result_out,
+		    struct why *why)
+{
+	struct ends ends = { 0 };
+	int err = cannot_open(request->from,
+			      place_find(request->from, &ends.place), why);
+
+	if (!err)
+		err = open_export(request, &ends, why);
+	if (!err)
+		err = keep_apart(&ends, request->to, why);
+	if (!err)
+		err = transfer_run(request, ends.stored, ends.host, result_out,
+				   why);
+	if (!err && ends.stored->top.stat.st_ino == ROOT_INO &&
+	    place_each_stray(store_path(&ends), note_stray, *result_out))
+		err = why_set(why, -ENOMEM, "out of memory");
+	return close_ends(err, &ends, why);
+}

@@ -1,0 +1,40 @@
+/*
+ * Copies or moves a tree between the host and a directory of a store, which is
+ * reached directly or through its mount. Run again, it finishes what an earlier
+ * run left.
+ *
+ * Invariants:
+ *   T1  A file gets its name only once it is complete, or else is listed as
+ *       damaged and has the time 0.
+ *   T2  A move removes a name only when the copy is durable under every name
+ *       of the file, has been read back, and the source has not changed.
+ *   T3  A newer file is never replaced. A move replaces only a file that holds
+ *       nothing but part of the source, since the rest may have no other copy.
+ *   T4  A file that is there already counts as copied only by its bytes. After
+ *       a power cut, a file can have its name, size and time, and hold zeros.
+ *   T5  Where the checks of T2 can be deceived, a move only copies, and says
+ *       why.
+ */
+#ifndef FS_TRANSFER_TRANSFER_H
+#define FS_TRANSFER_TRANSFER_H
+
+#include "fs/job/job.h"
+
+struct transfer_request {
+	const char *from, *to; /* as typed */
+	bool move, allow_network;
+	struct codec_options codec;
+	struct job_progress *progress;
+};
+
+/*
+ * Both make `to` if it is missing. Once copying has begun they set the result,
+ * which is the caller's, even if they fail. What concerns only one file is in
+ * the result and is no failure. docs/moving.md, "The report", has the keys.
+ */
+int transfer_import(const struct transfer_request *request, json_t **result_out,
+		    struct why *why);
+int transfer_export(const struct transfer_request *request, json_t **result_out,
+		    struct why *why);
+
+#endif

@@ -1,0 +1,64 @@
+/* The steps of fs/verify/repair.h. */
+#ifndef FS_VERIFY_REPAIR_STEPS_H
+#define FS_VERIFY_REPAIR_STEPS_H
+
+#include "fs/verify/checks.h"
+#include "meta/remains.h"
+
+/* One moment of the metadata, or what is left of it, in a scratch directory. */
+struct witness {
+	struct meta *meta; /* read-only; NULL if nothing is left */
+	int dir_fd;
+	struct remains remains;
+	uint64_t commit;      /* 0 if it is not known */
+	uint64_t newest_pack; /* of those on disk that it knows */
+	bool is_copy;
+	bool may_be_mixed; /* its pages may be of two moments */
+};
+
+/* The database, the copy at its last seal, and the copy before any damage. */
+enum { WITNESS_DATABASE, WITNESS_COPY, WITNESS_EARLY_COPY, WITNESSES_MAX };
+
+/* What the new database is made from. */
+struct source {
+	struct witness witnesses[WITNESSES_MAX];
+	struct witness *order[WITNESSES_MAX]; /* those left, the newest first */
+	size_t count;
+	uint64_t last_commit;	/* that any file of the store has heard of */
+	bool rolled_back;	/* there may be commits after the newest */
+	const char *unreadable; /* a file that the host could not read whole */
+};
+
+/*
+ * Gathers the witnesses in the empty directory `scratch_fd`. `new_fd` has an
+ * empty database. -EUCLEAN if there is none. Close them even after a failure.
+ */
+int repair_find_source(const struct check *check, int scratch_fd, int new_fd,
+		       struct source *out);
+void repair_close_source(struct source *source);
+
+/* Makes an empty database and its copy in the empty directory `dir_fd`. */
+int repair_create(const struct store *store, int dir_fd);
+
+/*
+ * Fills that, at a commit after the last, and notes in the findings what it
+ * had to give up. -EUCLEAN if no row could be saved.
+ */
+int repair_rebuild(const struct check *check, const struct source *source,
+		   int dir_fd);
+
+/* The state of repair_rebuild(), for the parts below. */
+struct rebuild {
+	struct check check; /* whose `db` is the new one, in a transaction */
+	struct meta_counters *counters;
+	bool lossy;
+};
+
+/* Applies meta/rules.h. */
+int repair_tree(struct rebuild *rebuild);
+
+/* Notes `action` for every name of `inos`, an array of uint64_t. Sorts it. */
+int repair_note(struct rebuild *rebuild, struct array *inos,
+		const char *action);
+
+#endif

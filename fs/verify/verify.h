@@ -1,0 +1,23 @@
+/*
+ * verify for a store that is not mounted. It opens no volume, since a damaged
+ * store may not give one. On a mount the same work is `job_verify`, whose
+ * request may have "repair" and "skip_pages" (booleans) and "accel".
+ */
+#ifndef FS_VERIFY_VERIFY_H
+#define FS_VERIFY_VERIFY_H
+
+#include "fs/verify/repair.h"
+
+struct verify_options {
+	struct codec_options codec;
+	enum repair_mode repair;
+	bool dry_run; /* of a repair, which then checks the pages too */
+	bool skip_pages, allow_network;
+};
+
+/* Damage is a result, not a failure. The result is the caller's. */
+int verify_store(const char *path, const struct verify_options *options,
+		 struct job_progress *progress, json_t **result_out,
+		 struct why *why);
+
+#endif

@@ -1,0 +1,134 @@
+#include "fs/volume/backing.h"
+
+enum {
+	/* A page that does not compress, and its share of the metadata. */
+	CREDIT_BYTES = PAGE_BYTES + 128,
+	/* For the packs' headroom, and for pages that are written in parts. */
+	SPARE_BYTES = 2 * MIB,
+	SURPLUS_BYTES_MAX = 4 * MIB,
+	/*
+	 * Another program may take whatever is given up and not used at once.
+	 */
+	RELEASE_STEP_BYTES = 16 * KIB,
+};
+
+static uint64_t bytes_for(uint64_t pages)
+{
+	return pages ? pages * CREDIT_BYTES + SPARE_BYTES : 0;
+}
+
+uint64_t backing_lack(const struct volume *volume)
+{
+	uint64_t wanted = bytes_for(volume->credits.pages);
+	uint64_t held = volume->backing.bytes;
+
+	return wanted - MIN(wanted, held);
+}
+
+uint64_t backing_surplus(const struct volume *volume)
+{
+	uint64_t wanted =
+		bytes_for(volume->credits.pages + volume->asked_pages);
+	uint64_t held = volume->backing.bytes;
+
+	return held - MIN(wanted, held);
+}
+
+static void note_surplus(struct volume *volume)
+{
+	if (backing_surplus(volume) < SURPLUS_BYTES_MAX)
+		return;
+	volume->reclaim_wanted = true;
+	pthread_cond_signal(&volume->wake_reclaimer);
+}
+
+void backing_spend(struct volume *volume, uint64_t ino, uint64_t offset,
+		   uint64_t size)
+{
+	credit_spend(&volume->credits, ino, offset, size,
+		     backing_lack(volume) < SPARE_BYTES / 2);
+	note_surplus(volume);
+}
+
+void backing_revoke(struct volume *volume, uint64_t ino, uint64_t page,
+		    uint64_t end_page)
+{
+	credit_revoke(&volume->credits, ino, page, end_page);
+	note_surplus(volume);
+}
+
+/* A request that cannot fit must not fill the disk, even for a moment. */
+static bool may_fit(struct volume *volume, uint64_t bytes)
+{
+	struct statvfs host;
+
+	return fstatvfs(volume->store->dir_fd, &host) ||
+	       bytes <= volume->backing.bytes + host.f_bfree * host.f_frsize;
+}
+
+int backing_fill(struct volume *volume, bool for_grant)
+{
+	uint64_t wanted = bytes_for(volume->credits.pages +
+				    (for_grant ? volume->asked_pages : 0));
+
+	volume_leave(volume, 0);
+	/*
+	 * This waits for a trim that was worked out before the pages were
+	 * asked.
+	 */
+	pthread_mutex_lock(&volume->backing_lock);
+	int err = for_grant && !may_fit(volume, wanted)
+			  ? -ENOSPC
+			  : reserve_open_unnamed(&volume->backing,
+						 volume->store->dir_fd);
+	if (!err)
+		err = reserve_fill(&volume->backing, wanted);
+	pthread_mutex_unlock(&volume->backing_lock);
+	volume_enter(volume);
+	return err;
+}
+
+int backing_trim(struct volume *volume)
+{
+	if (!backing_surplus(volume))
+		return 0;
+	volume_leave(volume, 0);
+	pthread_mutex_lock(&volume->backing_lock);
+	volume_enter(volume);
+	uint64_t kept = bytes_for(volume->credits.pages + volume->asked_pages);
+	volume_leave(volume, 0);
+	int err = reserve_trim(&volume->backing, kept);
+	pthread_mutex_unlock(&volume->backing_lock);
+	volume_enter(volume);
+	return err;
+}
+
+int backing_trim_packs(struct volume *volume)
+{
+	if (backing_lack(volume))
+		return 0;
+	volume_leave(volume, 0);
+	int err = packs_trim(volume->packs);
+	volume_enter(volume);
+	return err;
+}
+
+static bool release_step(void *arg)
+{
+	struct reserve *backing = arg;
+	uint64_t held = backing->bytes;
+
+	return held &&
+	       !reserve_trim(backing,
+			     held - MIN(held, (uint64_t)RELEASE_STEP_BYTES));
+}
+
+int backing_claim(struct volume *volume, uint64_t bytes)
+{
+	const struct io_room room = { release_step, &volume->backing };
+
+	volume_leave(volume, 0);
+	int err = packs_claim(volume->packs, bytes, &room);
+	volume_enter(volume);
+	return err;
+}

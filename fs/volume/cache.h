@@ -1,0 +1,102 @@
+/*
+ * The objects that a volume keeps in memory. A clean one is as the database
+ * has it, and may be evicted; a changed one belongs to an epoch.
+ */
+#ifndef FS_VOLUME_CACHE_H
+#define FS_VOLUME_CACHE_H
+
+#include <sys/queue.h>
+
+#include "base/tree.h"
+#include "meta/rows.h"
+
+struct epoch;
+struct volume;
+
+enum cached_kind {
+	CACHED_INODE,	/* keyed by ino and 0 */
+	CACHED_ENTRY,	/* by parent and cookie */
+	CACHED_SEGMENT, /* by ino and first page */
+	CACHED_RUN,	/* by id and 0 */
+	CACHED_KINDS
+};
+
+/* The first member of each kind's struct. */
+struct cached {
+	struct tree_node node;
+	TAILQ_ENTRY(cached) link;
+	struct epoch *epoch; /* the last to change it; NULL if clean */
+	uint32_t bytes;
+	uint8_t kind;
+};
+
+TAILQ_HEAD(cached_list, cached);
+
+struct inode {
+	struct cached cached;
+	struct meta_inode row;
+	uint64_t trimmed_page; /* a trim has cleared all before this */
+	bool removed;
+};
+
+/* A name keeps its cookie while it is cached, whatever it comes to name. */
+struct entry {
+	struct cached cached;
+	RB_ENTRY(entry) by_name;
+	uint64_t ino; /* 0 if there is no such name */
+	uint8_t type;
+	char name[NAME_BYTES_MAX + 1]; /* allocated only as far as it goes */
+};
+
+struct segment {
+	struct cached cached;
+	uint64_t slots[SEGMENT_PAGES]; /* see segments.h */
+};
+
+struct run {
+	struct cached cached;
+	struct meta_run row; /* its masks may be out of date */
+	uint64_t from_pack;  /* of a move */
+};
+
+struct cache {
+	struct tree trees[CACHED_KINDS];
+	RB_HEAD(entry_names, entry) names;
+	struct cached_list clean; /* the least recently used first */
+	uint64_t clean_bytes;
+};
+
+/* Returns the kind's struct, or NULL. */
+void *cache_find(struct cache *cache, enum cached_kind kind, uint64_t major,
+		 uint64_t minor);
+struct entry *cache_find_name(struct cache *cache, uint64_t parent,
+			      const char *name);
+
+/* Takes a clean object from malloc(), whose `kind` and `bytes` are set. */
+void cache_add(struct cache *cache, struct cached *object, uint64_t major,
+	       uint64_t minor);
+
+/* Frees a clean object. */
+void cache_drop(struct cache *cache, struct cached *object);
+
+/* Makes it part of the open epoch. */
+void cache_change(struct volume *volume, struct cached *object);
+
+/* Gives a clean object to `epoch`, at the end of its `list`. */
+void cache_hand_over(struct volume *volume, struct cached *object,
+		     struct epoch *epoch, struct cached_list *list);
+
+/* For an epoch that is over: its objects become clean, or go. */
+void cache_settle(struct cache *cache, struct epoch *epoch);
+
+void cache_resize(struct cache *cache, struct cached *object, uint32_t bytes);
+
+/* Frees clean objects until the cache is within its bound; or all of them. */
+void cache_evict(struct cache *cache);
+void cache_clear(struct cache *cache);
+
+/* For objects that are in no cache. NULL without memory. */
+struct cached *cached_copy(const struct cached *object);
+void cached_list_free(struct cached_list *list);
+
+#endif

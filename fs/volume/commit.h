@@ -1,0 +1,47 @@
+/*
+ * Commits and checkpoints. Whoever has the baton has the writing connection,
+ * and is the only one to sync and seal packs or to write the superblock.
+ *
+ * A commit that fails for a passing reason keeps its closing epoch, and the
+ * next one starts by finishing that. Any other failure latches the volume.
+ */
+#ifndef FS_VOLUME_COMMIT_H
+#define FS_VOLUME_COMMIT_H
+
+#include "fs/volume/state.h"
+
+/* The thread that commits on a timer, for a volume. */
+void *commit_thread(void *volume);
+
+void epoch_init(struct epoch *epoch, uint64_t number);
+
+/* Accounts for one more object in `epoch`, or for a stored page let go of. */
+void commit_count(struct volume *volume, struct epoch *epoch, uint32_t bytes);
+void commit_count_freed(struct volume *volume);
+
+/* Whether anything that was admitted is yet to be committed. */
+bool commit_has_changes(const struct volume *volume);
+
+/* The rest may drop the lock. */
+
+/* Waits until the open epoch is small enough to take a change. */
+int commit_throttle(struct volume *volume);
+
+/* Makes every change so far durable. */
+int commit_all(struct volume *volume);
+
+/* The same, with a transaction even if nothing has changed. */
+int commit_force(struct volume *volume);
+
+void commit_take_baton(struct volume *volume);
+
+/* Also takes note of whatever the holder has committed. */
+void commit_drop_baton(struct volume *volume);
+
+/* Needs the baton. -EBUSY while a view is frozen. */
+int commit_checkpoint(struct volume *volume, enum meta_checkpoint how);
+
+/* The same, but only if the WAL has grown enough to call for one. */
+int commit_checkpoint_if_due(struct volume *volume);
+
+#endif

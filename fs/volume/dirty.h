@@ -1,0 +1,52 @@
+/*
+ * Pages that are written and not yet in a pack.
+ *
+ * Invariants:
+ *   D1  A submitted page never changes. A write makes a new one.
+ *   D2  Each has PAGE_BYTES of pack space claimed for it.
+ *   D3  It belongs to the epoch that it was submitted in, as its run will.
+ */
+#ifndef FS_VOLUME_DIRTY_H
+#define FS_VOLUME_DIRTY_H
+
+#include <stdalign.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/queue.h>
+
+#include "base/format.h"
+
+struct epoch;
+struct volume;
+
+struct dirty_page {
+	alignas(64) uint8_t plain[PAGE_BYTES];
+	TAILQ_ENTRY(dirty_page) link;
+	uint64_t ino, page;
+	uint64_t *slot;		/* NULL once that holds something else */
+	uint64_t *closing_slot; /* in the closing epoch's copy of the segment */
+	struct page_info info;	/* crc and plain_bytes */
+	bool queued;
+};
+
+TAILQ_HEAD(dirty_queue, dirty_page);
+
+/* For space that is already claimed. All of them, or -ENOMEM. */
+int dirty_allocate(struct volume *volume, struct dirty_page **pages,
+		   size_t count);
+
+/* Frees them, passing over NULLs, and gives up their claims. */
+void dirty_free(struct volume *volume, struct dirty_page **pages, size_t count);
+
+/* For segment_set(): a slot has come to hold the page, or has ceased to. */
+void dirty_submit(struct volume *volume, struct dirty_page *page,
+		  uint64_t *slot);
+void dirty_abandon(struct volume *volume, struct dirty_page *page);
+
+/* Returns the memory that is kept for reuse. */
+void dirty_free_spares(struct volume *volume);
+
+/* For an epoch that will never commit. */
+void dirty_discard(struct volume *volume, struct epoch *epoch);
+
+#endif

@@ -1,0 +1,233 @@
+#include "fs/volume/encode.h"
+
+#include <stdlib.h>
+
+#include "base/thread.h"
+#include "fs/volume/runs.h"
+#include "fs/volume/segments.h"
+
+enum {
+	/* The newest pages stay queued, since they may be written again. */
+	SLACK_PAGES = RUN_PAGES,
+	POOL_PAGES_MIN = 2048,
+	POOL_PAGES_MAX = 16384,
+};
+
+#define RETRY_NS (200 * MS_NS)
+
+/*
+ * A change must be durable within five seconds. A device has this long from an
+ * epoch's first change, which leaves the rest for the CPU and the disk.
+ */
+#define DEVICE_DEADLINE_NS (3 * SECOND_NS)
+
+struct batch {
+	struct epoch *epoch;
+	int64_t deadline_ns;
+	size_t count;
+	size_t stored; /* how many of the pages are in runs by now */
+	struct dirty_page *pages[CODEC_BATCH_PAGES_MAX];
+	struct run *runs[CODEC_BATCH_PAGES_MAX / RUN_PAGES];
+};
+
+static size_t batch_pages(struct volume *volume)
+{
+	return MIN(codec_batch_pages(volume->codec),
+		   (size_t)CODEC_BATCH_PAGES_MAX);
+}
+
+static void take(struct batch *batch, struct epoch *epoch, size_t count)
+{
+	batch->epoch = epoch;
+	batch->deadline_ns = epoch->begun_ns + DEVICE_DEADLINE_NS;
+	batch->count = MIN(count, epoch->queued_pages);
+	batch->stored = 0;
+	for (size_t i = 0; i < batch->count; i++) {
+		batch->pages[i] = TAILQ_FIRST(&epoch->queue);
+		batch->pages[i]->queued = false;
+		TAILQ_REMOVE(&epoch->queue, batch->pages[i], link);
+	}
+	epoch->queued_pages -= batch->count;
+}
+
+static int compare_pages(const void *left, const void *right)
+{
+	const struct dirty_page *a = *(struct dirty_page *const *)left;
+	const struct dirty_page *b = *(struct dirty_page *const *)right;
+
+	if (a->ino != b->ino)
+		return a->ino < b->ino ? -1 : 1;
+	return (a->page > b->page) - (a->page < b->page);
+}
+
+static int append_runs(struct volume *volume, struct batch *batch,
+		       const struct encode_page *jobs, const uint8_t *encoded)
+{
+	while (batch->stored < batch->count) {
+		struct meta_run row = {
+			.kind = RUN_PAGED,
+			.count = MIN(batch->count - batch->stored,
+				     (size_t)RUN_PAGES),
+		};
+
+		for (unsigned i = 0; i < row.count; i++)
+			row.pages[i] = jobs[batch->stored + i].info;
+
+		int err = run_append(volume, &row, encoded,
+				     &batch->runs[batch->stored / RUN_PAGES]);
+		if (err)
+			return err;
+		encoded += meta_run_bytes(&row, RUN_ALL);
+		batch->stored += row.count;
+	}
+	return 0;
+}
+
+/* Without the lock. */
+static int store(struct volume *volume, struct batch *batch,
+		 enum codec_urgency urgency)
+{
+	size_t count = batch->count;
+	struct encode_page *jobs = malloc(count * (sizeof(*jobs) + PAGE_BYTES));
+
+	if (!jobs)
+		return -ENOMEM;
+	/* Writers interleave, and a file's pages should lie side by side. */
+	qsort(batch->pages, count, sizeof(void *), compare_pages);
+	for (size_t i = 0; i < count; i++)
+		jobs[i] = (struct encode_page){ .plain = batch->pages[i]->plain,
+						.file = batch->pages[i]->ino,
+						.info = batch->pages[i]->info };
+
+	uint8_t *encoded = (uint8_t *)(jobs + count);
+	codec_encode_by(volume->codec, batch->deadline_ns, jobs, count, urgency,
+			encoded);
+	int err = append_runs(volume, batch, jobs, encoded);
+	free(jobs);
+	return err;
+}
+
+static void install(struct volume *volume, struct batch *batch)
+{
+	struct epoch *epoch = batch->epoch;
+
+	for (size_t i = 0; i < batch->stored; i++) {
+		struct run *run = batch->runs[i / RUN_PAGES];
+		struct dirty_page *page = batch->pages[i];
+
+		if (i % RUN_PAGES == 0)
+			run_add(volume, run, epoch);
+
+		uint64_t slot = slot_of_ref(
+			(struct page_ref){ run->row.id, i % RUN_PAGES });
+		if (page->slot)
+			*page->slot = slot;
+		if (page->closing_slot)
+			*page->closing_slot = slot;
+	}
+	dirty_free(volume, batch->pages, batch->stored);
+	epoch->unencoded_pages -= batch->stored;
+
+	for (size_t i = batch->count; i > batch->stored; i--) {
+		batch->pages[i - 1]->queued = true;
+		TAILQ_INSERT_HEAD(&epoch->queue, batch->pages[i - 1], link);
+		epoch->queued_pages++;
+	}
+}
+
+static int encode_some(struct volume *volume, struct epoch *epoch,
+		       enum codec_urgency urgency)
+{
+	/* A write that failed has used up space that was claimed. */
+	bool lacks_space = volume->encode_err;
+	struct batch batch;
+
+	take(&batch, epoch, batch_pages(volume));
+	encode_notify(volume);
+	volume_leave(volume, 0);
+	int err = lacks_space
+			  ? packs_claim(volume->packs, 0, &volume->pack_room)
+			  : 0;
+	if (!err)
+		err = store(volume, &batch, urgency);
+	volume_enter(volume);
+
+	install(volume, &batch);
+	volume->encode_err = volume_latch(volume, err, "writing a pack");
+	pthread_cond_broadcast(&volume->progress);
+	return err;
+}
+
+static struct epoch *epoch_with_batch(struct volume *volume)
+{
+	if (volume->latched)
+		return NULL;
+	if (volume->closing && volume->closing->queued_pages)
+		return volume->closing;
+	if (volume->open->queued_pages >= batch_pages(volume) + SLACK_PAGES)
+		return volume->open;
+	return NULL;
+}
+
+void encode_notify(struct volume *volume)
+{
+	if (epoch_with_batch(volume))
+		pthread_cond_signal(&volume->wake_encoder);
+}
+
+void *encode_thread(void *arg)
+{
+	struct volume *volume = arg;
+
+	volume_enter(volume);
+	while (!volume->stopping) {
+		struct epoch *epoch = epoch_with_batch(volume);
+
+		if (!epoch)
+			pthread_cond_wait(&volume->wake_encoder, &volume->lock);
+		else if (encode_some(volume, epoch,
+				     epoch == volume->open ? CODEC_BULK
+							   : CODEC_URGENT))
+			thread_wait_until(&volume->wake_encoder, &volume->lock,
+					  monotonic_ns() + RETRY_NS);
+	}
+	volume_leave(volume, 0);
+	return NULL;
+}
+
+static bool pool_is_full(struct volume *volume)
+{
+	size_t limit = batch_pages(volume) * (volume->encoder_count + 8);
+	size_t pages = volume->open->unencoded_pages +
+		       (volume->closing ? volume->closing->unencoded_pages : 0);
+
+	return pages >=
+	       MAX(MIN(limit, (size_t)POOL_PAGES_MAX), (size_t)POOL_PAGES_MIN);
+}
+
+int encode_throttle(struct volume *volume)
+{
+	while (pool_is_full(volume)) {
+		if (volume->latched)
+			return -EROFS;
+		if (volume->encode_err)
+			return volume->encode_err;
+		encode_notify(volume);
+		pthread_cond_wait(&volume->progress, &volume->lock);
+	}
+	return 0;
+}
+
+int encode_help(struct volume *volume)
+{
+	struct epoch *epoch = volume->closing;
+
+	if (volume->latched)
+		return -EROFS;
+	if (!epoch || !epoch->unencoded_pages)
+		epoch = volume->open;
+	if (epoch->queued_pages)
+		return encode_some(volume, epoch, CODEC_URGENT);
+	pthread_cond_wait(&volume->progress, &volume->lock);
+	return 0;
+}

@@ -1,0 +1,21 @@
+/* Directory entries: the database's rows, overlaid with what has changed. */
+#ifndef FS_VOLUME_ENTRIES_H
+#define FS_VOLUME_ENTRIES_H
+
+#include "fs/volume/state.h"
+
+/* -ENOENT if there is no such name. */
+int entry_find(struct volume *volume, uint64_t parent, const char *name,
+	       uint64_t *ino_out);
+
+/* Caches the name, present or not, so that entry_set() cannot fail. */
+int entry_stage(struct volume *volume, uint64_t parent, const char *name,
+		struct entry **out);
+
+/* Points it at `inode`, or at nothing, and counts it in `directory`. */
+void entry_set(struct volume *volume, struct inode *directory,
+	       struct entry *entry, const struct inode *inode);
+
+void entry_to_row(const struct entry *entry, struct meta_dirent *out);
+
+#endif

@@ -1,0 +1,257 @@
+#include "fs/volume/inodes.h"
+
+#include <stdlib.h>
+
+#include "fs/volume/space.h"
+#include "fs/volume/trim.h"
+
+enum { READ_AHEAD_INODES = 32 };
+
+/* Apart from the inode, which may be evicted however long it is held. */
+struct hold {
+	struct tree_node node;
+	uint64_t count;
+	bool unlinked;
+};
+
+static uint32_t memory_bytes(const struct inode *inode)
+{
+	return sizeof(*inode) + inode->row.target.size + inode->row.xattrs.size;
+}
+
+static void add_to_cache(struct volume *volume, struct inode *inode)
+{
+	inode->cached.kind = CACHED_INODE;
+	inode->cached.bytes = memory_bytes(inode);
+	cache_add(&volume->cache, &inode->cached, inode->row.ino, 0);
+}
+
+/* A listing's inodes were mostly made in order, and one query beats many. */
+static struct inode *read_ahead(struct volume *volume, uint64_t ino)
+{
+	bool is_in_order = ino == volume->next_missed_ino;
+	struct meta_inode rows[READ_AHEAD_INODES];
+
+	volume->next_missed_ino = ino + (is_in_order ? READ_AHEAD_INODES : 1);
+	if (!is_in_order)
+		return NULL;
+
+	int count = meta_inode_get_range(volume->reader, ino,
+					 volume->next_missed_ino, rows);
+	for (struct meta_inode *row = rows; row < rows + count; row++) {
+		/* V1: what is cached may be newer than the row. */
+		struct inode *inode =
+			cache_find(&volume->cache, CACHED_INODE, row->ino, 0)
+				? NULL
+				: calloc(1, sizeof(*inode));
+
+		if (inode) {
+			inode->row = *row;
+			add_to_cache(volume, inode);
+		} else {
+			meta_inode_release(row);
+		}
+	}
+	return cache_find(&volume->cache, CACHED_INODE, ino, 0);
+}
+
+int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
+{
+	struct inode *inode = cache_find(&volume->cache, CACHED_INODE, ino, 0);
+
+	if (!inode)
+		inode = read_ahead(volume, ino);
+	if (!inode) {
+		inode = calloc(1, sizeof(*inode));
+
+		int err =
+			inode ? meta_inode_get(volume->reader, ino, &inode->row)
+			      : -ENOMEM;
+		if (err) {
+			free(inode);
+			return err == -ENOENT ? -ESTALE : err;
+		}
+		add_to_cache(volume, inode);
+	}
+	if (inode->removed)
+		return -ESTALE;
+	*out = inode;
+	return 0;
+}
+
+int inode_get_file(struct volume *volume, uint64_t ino, struct inode **out)
+{
+	int err = inode_get(volume, ino, out);
+
+	if (err || S_ISREG((*out)->row.mode))
+		return err;
+	return S_ISDIR((*out)->row.mode) ? -EISDIR : -EINVAL;
+}
+
+void inode_add(struct volume *volume, struct inode *inode)
+{
+	inode->row.ino = volume->next_ino++;
+	add_to_cache(volume, inode);
+	inode_change(volume, inode, STAMP_BOTH);
+	inode->row.atime = inode->row.mtime;
+}
+
+void inode_change(struct volume *volume, struct inode *inode, unsigned stamps)
+{
+	struct timespec now = { 0 };
+
+	if (stamps)
+		clock_gettime(CLOCK_REALTIME, &now);
+	if (stamps & STAMP_CTIME)
+		inode->row.ctime = now;
+	if (stamps & STAMP_MTIME)
+		inode->row.mtime = now;
+	cache_change(volume, &inode->cached);
+}
+
+void inode_set_xattrs(struct volume *volume, struct inode *inode,
+		      struct blob xattrs)
+{
+	free(inode->row.xattrs.bytes);
+	inode->row.xattrs = xattrs;
+	cache_resize(&volume->cache, &inode->cached, memory_bytes(inode));
+}
+
+/*
+ * cp 9.1 reads and writes a file that seems to have any hole, and shares the
+ * pages of others. Most large files have a few pages of zeros.
+ */
+static uint64_t count_shown_pages(const struct meta_inode *row)
+{
+	uint64_t all = howmany(row->size, PAGE_BYTES);
+	bool is_nearly_whole =
+		row->size >= 64 * MIB && row->pages > all / 8 * 7;
+
+	return is_nearly_whole ? all : MIN(row->pages, all);
+}
+
+/* As on ext4, what fallocate(2) has set aside counts, even past the end. */
+static uint64_t count_held_pages(struct volume *volume,
+				 const struct meta_inode *row)
+{
+	struct credit_summary credit =
+		credit_of_file(&volume->credits, row->ino);
+
+	return MIN(count_shown_pages(row) + credit.pages,
+		   howmany(MAX(row->size, credit.end_bytes), PAGE_BYTES));
+}
+
+void inode_stat(struct volume *volume, const struct inode *inode,
+		struct stat *out)
+{
+	const struct meta_inode *row = &inode->row;
+	bool is_directory = S_ISDIR(row->mode);
+	uint64_t pages = is_directory ? 1 : count_held_pages(volume, row);
+
+	*out = (struct stat){
+		.st_ino = row->ino,
+		.st_mode = row->mode,
+		.st_nlink = row->nlink,
+		.st_uid = row->uid,
+		.st_gid = row->gid,
+		.st_rdev = row->rdev,
+		.st_size = is_directory ? PAGE_BYTES : (off_t)row->size,
+		.st_blksize = PAGE_BYTES,
+		.st_blocks = (blkcnt_t)pages * (PAGE_BYTES / S_BLKSIZE),
+		.st_atim = row->atime,
+		.st_mtim = row->mtime,
+		.st_ctim = row->ctime,
+	};
+}
+
+static struct hold *find_hold(struct volume *volume, uint64_t ino)
+{
+	return (struct hold *)tree_find(&volume->holds, ino, 0);
+}
+
+bool inode_is_held(struct volume *volume, uint64_t ino)
+{
+	return find_hold(volume, ino);
+}
+
+int inode_hold(struct volume *volume, uint64_t ino)
+{
+	struct hold *hold = find_hold(volume, ino);
+
+	if (!hold) {
+		hold = calloc(1, sizeof(*hold));
+		if (!hold)
+			return -ENOMEM;
+		tree_add(&volume->holds, &hold->node, ino, 0);
+	}
+	hold->count++;
+	return 0;
+}
+
+void inode_orphan(struct volume *volume, struct inode *inode)
+{
+	struct hold *hold = find_hold(volume, inode->row.ino);
+
+	if (hold)
+		hold->unlinked = true;
+	else
+		trim_begin(volume, inode);
+}
+
+void inodes_drop_holds(struct volume *volume)
+{
+	struct hold *hold;
+
+	while ((hold = (struct hold *)tree_any(&volume->holds))) {
+		volume->sweep_wanted |= hold->unlinked;
+		tree_remove(&volume->holds, &hold->node);
+		free(hold);
+	}
+}
+
+int files_hold(struct volume *volume, uint64_t ino)
+{
+	struct inode *inode;
+
+	volume_enter(volume);
+	int err = inode_get(volume, ino, &inode);
+	/* An orphan that nothing holds may be half gone. */
+	if (!err && !inode->row.nlink && !inode_is_held(volume, ino))
+		err = -ESTALE;
+	return volume_leave(volume, err ? err : inode_hold(volume, ino));
+}
+
+bool files_is_held(struct volume *volume, uint64_t ino)
+{
+	volume_enter(volume);
+	return volume_leave(volume, inode_is_held(volume, ino));
+}
+
+static void reap(struct volume *volume, uint64_t ino)
+{
+	struct inode *inode;
+
+	if (space_admit(volume, NEED_TO_SWEEP) ||
+	    inode_get(volume, ino, &inode))
+		volume->sweep_wanted = true;
+	else
+		trim_begin(volume, inode);
+}
+
+void files_release(struct volume *volume, uint64_t ino, uint64_t holds)
+{
+	volume_enter(volume);
+	struct hold *hold = find_hold(volume, ino);
+
+	if (hold && hold->count > holds) {
+		hold->count -= holds;
+	} else if (hold) {
+		bool unlinked = hold->unlinked;
+
+		tree_remove(&volume->holds, &hold->node);
+		free(hold);
+		if (unlinked)
+			reap(volume, ino);
+	}
+	volume_leave(volume, 0);
+}

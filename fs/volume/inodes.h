@@ -1,0 +1,35 @@
+/* Inodes in memory, and the holds that keep unlinked ones alive. */
+#ifndef FS_VOLUME_INODES_H
+#define FS_VOLUME_INODES_H
+
+#include "fs/volume/state.h"
+
+int inode_get(struct volume *volume, uint64_t ino, struct inode **out);
+
+/* The same for a regular file: otherwise -EISDIR or -EINVAL. */
+int inode_get_file(struct volume *volume, uint64_t ino, struct inode **out);
+
+/* Takes an object from calloc() with its row filled in, and numbers it. */
+void inode_add(struct volume *volume, struct inode *inode);
+
+enum { STAMP_CTIME = 1, STAMP_MTIME = 2, STAMP_BOTH = 3 };
+
+/* Puts it in the open epoch, and sets the times in `stamps` to the present. */
+void inode_change(struct volume *volume, struct inode *inode, unsigned stamps);
+
+/* Takes `xattrs` in place of those it has. Follow with inode_change(). */
+void inode_set_xattrs(struct volume *volume, struct inode *inode,
+		      struct blob xattrs);
+
+void inode_stat(struct volume *volume, const struct inode *inode,
+		struct stat *out);
+
+int inode_hold(struct volume *volume, uint64_t ino);
+bool inode_is_held(struct volume *volume, uint64_t ino);
+
+/* For one that has just lost its last link: it goes when nothing holds it. */
+void inode_orphan(struct volume *volume, struct inode *inode);
+
+void inodes_drop_holds(struct volume *volume);
+
+#endif

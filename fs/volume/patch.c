@@ -1,0 +1,195 @@
+#include "fs/volume/patch.h"
+
+#include <string.h>
+
+#include "base/crc.h"
+#include "fs/volume/encode.h"
+#include "fs/volume/runs.h"
+#include "fs/volume/segments.h"
+#include "fs/volume/trim.h"
+
+/* Below this, copying is quicker than dropping the lock for it. */
+enum { UNLOCKED_COPY_PAGES = 4 };
+
+/* The part of one page that a patch covers. */
+struct span {
+	uint64_t page;
+	size_t from, to;
+};
+
+void patch_init(struct patch *patch, uint64_t ino, uint64_t offset, size_t size,
+		const void *bytes)
+{
+	patch->ino = ino;
+	patch->offset = offset;
+	patch->size = size;
+	patch->bytes = bytes;
+	patch->need = bytes ? NEED_TO_GROW : NEED_TO_ALTER;
+	patch->count =
+		size ? howmany(offset % PAGE_BYTES + size, PAGE_BYTES) : 0;
+	patch->fetched[0] = patch->fetched[1] = SLOT_HOLE;
+}
+
+static struct span span_at(const struct patch *patch, size_t at)
+{
+	uint64_t page = patch->offset / PAGE_BYTES + at;
+	uint64_t start = page * PAGE_BYTES, end = patch->offset + patch->size;
+
+	return (struct span){ page, MAX(patch->offset, start) - start,
+			      MIN(end - start, (uint64_t)PAGE_BYTES) };
+}
+
+static bool is_whole(struct span span)
+{
+	return span.to - span.from == PAGE_BYTES;
+}
+
+static struct segment **segment_at(struct patch *patch, uint64_t page)
+{
+	return &patch->segments[page / SEGMENT_PAGES -
+				patch->offset / PAGE_BYTES / SEGMENT_PAGES];
+}
+
+/* Lays the new bytes over what the page holds, and checksums it. */
+static void fill(struct patch *patch, size_t at)
+{
+	struct dirty_page *page = patch->pages[at];
+	struct span span = span_at(patch, at);
+	size_t size = span.to - span.from;
+
+	if (patch->bytes)
+		memcpy(page->plain + span.from,
+		       patch->bytes + (span.page * PAGE_BYTES + span.from -
+				       patch->offset),
+		       size);
+	else
+		memset(page->plain + span.from, 0, size);
+	page->ino = patch->ino;
+	page->page = span.page;
+	patch->is_zero[at] = page_is_zero(page->plain);
+	if (!patch->is_zero[at])
+		page->info.crc = crc32c(0, page->plain, PAGE_BYTES);
+}
+
+static int allocate(struct volume *volume, struct patch *patch)
+{
+	uint64_t bytes = patch->count * PAGE_BYTES;
+	int err = encode_throttle(volume);
+
+	if (!err)
+		err = space_claim(volume, bytes, patch->need);
+	if (err)
+		return err;
+	err = dirty_allocate(volume, patch->pages, patch->count);
+	if (err) {
+		packs_unclaim(volume->packs, bytes);
+		return err;
+	}
+
+	if (patch->count >= UNLOCKED_COPY_PAGES)
+		volume_leave(volume, 0);
+	for (size_t at = 0; at < patch->count; at++)
+		if (is_whole(span_at(patch, at)))
+			fill(patch, at);
+	if (patch->count >= UNLOCKED_COPY_PAGES)
+		volume_enter(volume);
+	return 0;
+}
+
+/* Returns 1, since it drops the lock. */
+static int fetch(struct volume *volume, uint64_t slot, uint8_t *plain)
+{
+	struct page_place place = { .plain = plain };
+	int err = run_locate(volume, slot_ref(slot), &place);
+
+	if (err)
+		return err == -ENOENT ? -EIO : err;
+	volume_leave(volume, 0);
+	err = fetch_pages(volume->fetcher, &place, 1, CODEC_URGENT);
+	volume_enter(volume);
+	return err ? err : 1;
+}
+
+/* Gives a page that is partly covered its old bytes. 1 means start again. */
+static int load_edge(struct volume *volume, struct patch *patch, size_t at)
+{
+	struct span span = span_at(patch, at);
+	uint64_t slot = segment_slot(*segment_at(patch, span.page), span.page);
+	uint64_t *fetched = &patch->fetched[at != 0];
+	uint8_t *plain = patch->pages[at]->plain;
+	/* Then not even damage to the old page matters. */
+	bool covers_all = !span.from && span.page * PAGE_BYTES + span.to >=
+						patch->inode->row.size;
+
+	if (is_whole(span))
+		return 0;
+	if (slot_is_stored(slot) && !covers_all) {
+		if (*fetched == slot)
+			return 0;
+		*fetched = slot;
+		return fetch(volume, slot, plain);
+	}
+	*fetched = SLOT_HOLE;
+	if (slot_dirty(slot) && !covers_all)
+		memcpy(plain, slot_dirty(slot)->plain, PAGE_BYTES);
+	else
+		memset(plain, 0, PAGE_BYTES);
+	return 0;
+}
+
+/* Returns 1 if it dropped the lock after looking things up. */
+static int gather(struct volume *volume, struct patch *patch)
+{
+	uint64_t first = patch->offset / PAGE_BYTES;
+	int result =
+		trim_get_file(volume, patch->ino, patch->need, &patch->inode);
+
+	if (!patch->count)
+		return result;
+	for (uint64_t page = first; !result && page < first + patch->count;
+	     page = segment_end(page))
+		result = segment_get(volume, patch->inode, page,
+				     segment_at(patch, page));
+	if (!result)
+		result = load_edge(volume, patch, 0);
+	if (!result && patch->count > 1)
+		result = load_edge(volume, patch, patch->count - 1);
+	return result;
+}
+
+int patch_prepare(struct volume *volume, struct patch *patch)
+{
+	int result = patch->count ? allocate(volume, patch) : 0;
+
+	if (result)
+		return result;
+	do
+		result = gather(volume, patch);
+	while (result > 0);
+	if (result)
+		dirty_free(volume, patch->pages, patch->count);
+	return result;
+}
+
+void patch_apply(struct volume *volume, struct patch *patch, uint64_t file_size)
+{
+	for (size_t at = 0; at < patch->count; at++) {
+		struct dirty_page *page = patch->pages[at];
+		struct span span = span_at(patch, at);
+		uint64_t slot = SLOT_HOLE;
+
+		if (!is_whole(span))
+			fill(patch, at);
+		if (!patch->is_zero[at] && span.page * PAGE_BYTES < file_size) {
+			page->info.plain_bytes =
+				MIN(file_size - span.page * PAGE_BYTES,
+				    (uint64_t)PAGE_BYTES);
+			patch->pages[at] = NULL;
+			slot = (uintptr_t)page;
+		}
+		segment_set(volume, patch->inode, *segment_at(patch, span.page),
+			    span.page, slot);
+	}
+	dirty_free(volume, patch->pages, patch->count);
+	encode_notify(volume);
+}

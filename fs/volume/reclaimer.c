@@ -1,0 +1,179 @@
+#include "fs/volume/reclaimer.h"
+
+#include <inttypes.h>
+
+#include "base/thread.h"
+#include "fs/volume/reclaim.h"
+
+#define IDLE_NS (5 * SECOND_NS)
+
+/* Nothing announces a change of the host, so dead bytes make for a timer. */
+#define WATCHED_BYTES_MIN MIB
+#define WATCH_NS_PER_PACK (10 * MS_NS)
+
+/* A disk is nearly full with less free than this, or a hundredth of it. */
+#define HOST_FREE_BYTES_MIN (64 * MIB)
+#define LOGGED_BYTES_MIN (4 * MIB)
+
+struct reclaimer {
+	struct volume *volume;
+	int64_t looked_ns, tidied_ns;
+	/* After a lack of room, another try waits until this much is free. */
+	uint64_t awaited_free_bytes;
+	uint64_t logged_bytes;
+};
+
+/* How much should go back to a host that is nearly full. 0 for any other. */
+static uint64_t wanted_by_host(const struct volume *volume,
+			       struct host_space host)
+{
+	uint64_t least = MAX(host.bytes / 100, (uint64_t)HOST_FREE_BYTES_MIN);
+
+	/* A quota shows in no other way. */
+	if (volume->reserve.bytes < RESERVE_BYTES)
+		return least;
+	return least - MIN(least, host.available_bytes);
+}
+
+static bool are_writers_back(const struct volume *volume)
+{
+	return volume->written_ns > monotonic_ns() - IDLE_NS;
+}
+
+/* Works until nothing is left to do, or until only `goal_bytes` are dead. */
+static int work(struct volume *volume, enum reclaim_level level,
+		uint64_t goal_bytes)
+{
+	int more = 1;
+
+	volume->reclaiming = true;
+	while (more > 0 && !volume->stopping) {
+		if (level == RECLAIM_IDLE && are_writers_back(volume))
+			break;
+		if (volume->dead_bytes < goal_bytes)
+			break;
+		volume->reclaim_wanted = false;
+		volume_leave(volume, 0);
+		more = reclaim_step(volume, level);
+		volume_enter(volume);
+	}
+	volume->reclaiming = false;
+	pthread_cond_broadcast(&volume->progress);
+	return more;
+}
+
+/* Says it again only when the amount has doubled. */
+static void log_linked(struct reclaimer *reclaimer)
+{
+	const struct volume *volume = reclaimer->volume;
+	uint64_t bytes = MIN(volume->waste.linked_bytes, volume->dead_bytes);
+
+	reclaimer->logged_bytes = MIN(reclaimer->logged_bytes, bytes);
+	if (bytes <
+	    MAX(2 * reclaimer->logged_bytes, (uint64_t)LOGGED_BYTES_MIN))
+		return;
+	reclaimer->logged_bytes = bytes;
+	log_line(LOG_INFO,
+		 "%s: %" PRIu64
+		 " MiB of dead space is skipped, since a snapshot"
+		 " or another link holds its packs; it returns when that goes",
+		 volume->store->path, (uint64_t)(bytes / MIB));
+}
+
+static bool would_move(struct volume *volume, enum reclaim_level level)
+{
+	volume_leave(volume, 0);
+	bool result = reclaim_would_move(volume, level);
+	volume_enter(volume);
+	return result;
+}
+
+static int64_t idle_ns(const struct reclaimer *reclaimer)
+{
+	return MAX(reclaimer->volume->changed_ns, reclaimer->tidied_ns) +
+	       IDLE_NS;
+}
+
+static int tidy(struct reclaimer *reclaimer)
+{
+	struct volume *volume = reclaimer->volume;
+	int64_t changed_ns = volume->changed_ns;
+	int more = work(volume, RECLAIM_IDLE, 0);
+
+	volume->untidy = more > 0 || more == -EBUSY ||
+			 (!more && volume->changed_ns != changed_ns);
+	/* A copy that was discarded is tried again until there is room. */
+	volume->untidy |=
+		!volume->latched && !meta_copy_is_current(volume->meta);
+	reclaimer->tidied_ns = monotonic_ns();
+	dirty_free_spares(volume);
+	return more;
+}
+
+/* Does what the state of the host calls for, and what an idle volume does. */
+static void look(struct reclaimer *reclaimer)
+{
+	struct volume *volume = reclaimer->volume;
+	struct host_space host = waste_host_space(volume);
+	uint64_t wanted = wanted_by_host(volume, host);
+	bool is_idle = monotonic_ns() >= idle_ns(reclaimer);
+	bool may_move = host.free_bytes >= reclaimer->awaited_free_bytes;
+	int more = 0;
+
+	if (!volume->untidy && may_move && volume->waste.held_bytes)
+		volume->untidy = would_move(volume, RECLAIM_IDLE);
+	if (volume->untidy && is_idle) {
+		more = tidy(reclaimer);
+		may_move = true;
+	}
+	/* That is not put off for writers, who may never pause. */
+	if (wanted && may_move && would_move(volume, RECLAIM_DISK_FULL))
+		more = work(volume, RECLAIM_DISK_FULL,
+			    volume->dead_bytes -
+				    MIN(volume->dead_bytes, wanted));
+	if (may_move)
+		reclaimer->awaited_free_bytes =
+			io_is_full(more)
+				? waste_host_space(volume).free_bytes + MIB
+				: 0;
+	log_linked(reclaimer);
+	reclaimer->looked_ns = monotonic_ns();
+}
+
+/* When the next look is due; 0 if nothing calls for one. */
+static int64_t due_ns(const struct reclaimer *reclaimer)
+{
+	const struct volume *volume = reclaimer->volume;
+	int64_t watch_ns = reclaimer->looked_ns +
+			   MAX(IDLE_NS, (int64_t)volume->waste.note_count *
+						WATCH_NS_PER_PACK);
+
+	if (volume->dead_bytes < WATCHED_BYTES_MIN || volume->latched)
+		return volume->untidy ? idle_ns(reclaimer) : 0;
+	return volume->untidy ? MIN(idle_ns(reclaimer), watch_ns) : watch_ns;
+}
+
+void *reclaimer_thread(void *arg)
+{
+	struct reclaimer reclaimer = { .volume = arg,
+				       .looked_ns = monotonic_ns() };
+	struct volume *volume = arg;
+
+	volume_enter(volume);
+	while (!volume->stopping) {
+		int64_t due = due_ns(&reclaimer);
+
+		if (volume->reclaim_wanted)
+			work(volume, RECLAIM_BUSY, 0);
+		else if (!due)
+			pthread_cond_wait(&volume->wake_reclaimer,
+					  &volume->lock);
+		else if (monotonic_ns() < due)
+			thread_wait_until(&volume->wake_reclaimer,
+					  &volume->lock, due);
+		else
+			look(&reclaimer);
+	}
+	volume_leave(volume, 0);
+	return NULL;
+}

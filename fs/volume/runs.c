@@ -1,0 +1,139 @@
+#include "fs/volume/runs.h"
+
+#include <stdlib.h>
+
+#include "fs/volume/commit.h"
+
+static struct run *allocate(void)
+{
+	struct run *run = calloc(1, sizeof(*run));
+
+	if (run) {
+		run->cached.kind = CACHED_RUN;
+		run->cached.bytes = sizeof(*run);
+	}
+	return run;
+}
+
+int run_get(struct volume *volume, uint64_t id, const struct meta_run **out)
+{
+	struct run *run = cache_find(&volume->cache, CACHED_RUN, id, 0);
+
+	if (!run) {
+		run = allocate();
+
+		int err = run ? meta_run_get(volume->reader, id, &run->row)
+			      : -ENOMEM;
+		if (err) {
+			free(run);
+			return err;
+		}
+		cache_add(&volume->cache, &run->cached, id, 0);
+	}
+	*out = &run->row;
+	return 0;
+}
+
+int run_locate(struct volume *volume, struct page_ref ref,
+	       struct page_place *place)
+{
+	const struct meta_run *run;
+	int err = run_get(volume, ref.run, &run);
+
+	if (err)
+		return err;
+	if (ref.index >= run->count ||
+	    run->pages[ref.index].codec == CODEC_ZERO)
+		return -ENOENT;
+	fetch_locate(volume->fetcher, run, ref.index, place);
+	return 0;
+}
+
+int run_read_plain(struct volume *volume, const struct meta_run *run,
+		   uint32_t mask, uint8_t *plain)
+{
+	struct page_place place = { 0 };
+	int err = 0;
+
+	for (unsigned i = 0; !err && i < run->count; i++) {
+		if (!(mask >> i & 1) || run->pages[i].codec == CODEC_ZERO)
+			continue;
+		place.plain = plain;
+		fetch_locate(volume->fetcher, run, i, &place);
+		err = fetch_pages(volume->fetcher, &place, 1, CODEC_URGENT);
+		plain += run->pages[i].plain_bytes;
+	}
+	return err;
+}
+
+int run_append(struct volume *volume, const struct meta_run *row,
+	       const void *bytes, struct run **out)
+{
+	struct run *run = allocate();
+
+	if (!run)
+		return -ENOMEM;
+	run->row = *row;
+
+	int err = packs_append(volume->packs, &run->row, bytes,
+			       &volume->pack_room);
+	if (err)
+		free(run);
+	else
+		*out = run;
+	return err;
+}
+
+static void bind_to_epoch(struct volume *volume, const struct run *run,
+			  struct epoch *epoch)
+{
+	epoch->pack_bytes += meta_run_bytes(&run->row, RUN_ALL);
+	packs_release(volume->packs, run->row.pack, epoch->number);
+}
+
+void run_add(struct volume *volume, struct run *run, struct epoch *epoch)
+{
+	run->row.id = volume->next_run++;
+	cache_add(&volume->cache, &run->cached, run->row.id, 0);
+	cache_hand_over(volume, &run->cached, epoch, &epoch->runs);
+	bind_to_epoch(volume, run, epoch);
+}
+
+static void add_move(struct volume *volume, struct run *run, uint64_t from_pack)
+{
+	run->from_pack = from_pack;
+	TAILQ_INSERT_TAIL(&volume->open->moves, &run->cached, link);
+	commit_count(volume, volume->open, run->cached.bytes);
+}
+
+void run_add_move(struct volume *volume, struct run *run, uint64_t from_pack)
+{
+	add_move(volume, run, from_pack);
+	bind_to_epoch(volume, run, volume->open);
+}
+
+/* This is a move to the place where the run is already. */
+int run_change_shares(struct volume *volume, const struct meta_run *row)
+{
+	struct run *run = allocate();
+
+	if (!run)
+		return -ENOMEM;
+	run->row = *row;
+	add_move(volume, run, row->pack);
+	return 0;
+}
+
+void run_discard(struct volume *volume, struct run *run)
+{
+	packs_release(volume->packs, run->row.pack, 0);
+	free(run);
+}
+
+void run_forget(struct volume *volume, uint64_t id)
+{
+	struct run *run = cache_find(&volume->cache, CACHED_RUN, id, 0);
+
+	if (run && !run->cached.epoch)
+		cache_drop(&volume->cache, &run->cached);
+}

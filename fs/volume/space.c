@@ -1,0 +1,362 @@
+#include "fs/volume/space.h"
+
+#include <inttypes.h>
+
+#include "base/thread.h"
+#include "fs/volume/backing.h"
+#include "fs/volume/budget.h"
+#include "fs/volume/commit.h"
+#include "fs/volume/reclaim.h"
+
+/* With less reserve than this, not even a small deletion is sure to commit. */
+#define LEAST_RESERVE_BYTES (256 * KIB)
+#define FILL_STEP_BYTES (2 * MIB)
+#define THROTTLE_NS (10 * MS_NS) /* for each RUN_BYTES of a write */
+#define LATE_SPACE_NS SECOND_NS
+#define TEND_NS SECOND_NS
+#define LOG_NS (60 * SECOND_NS)
+
+/* What one call has tried so far to get past a lack of space. */
+struct attempt {
+	bool has_reclaimed, has_shed;
+};
+
+static uint64_t wanted_reserve(const struct volume *volume)
+{
+	return budget_needed_bytes(volume, NEED_TO_GROW);
+}
+
+static bool is_covered(const struct volume *volume, enum need need)
+{
+	return volume->reserve.bytes >= budget_needed_bytes(volume, need);
+}
+
+static int fill_reserve(struct volume *volume)
+{
+	uint64_t generous = roundup(wanted_reserve(volume), FILL_STEP_BYTES);
+
+	volume_leave(volume, 0);
+	int err = reserve_fill(&volume->reserve, generous);
+	volume_enter(volume);
+	return err;
+}
+
+/*
+ * Takes new blocks if a snapshot of the host has pinned the old ones, and takes
+ * back what was given up, before something else fills the disk.
+ */
+static int tend_reserve(struct volume *volume)
+{
+	volume->reserve_tended_ns = monotonic_ns();
+	volume_leave(volume, 0);
+	int err =
+		reserve_drop_if_shared(&volume->reserve, volume->store->dir_fd);
+	if (!err)
+		err = reserve_fill(&volume->reserve, RESERVE_BYTES);
+	volume_enter(volume);
+	return io_is_full(err) ? 0 : err;
+}
+
+static int checkpoint(struct volume *volume)
+{
+	commit_take_baton(volume);
+	int err = commit_checkpoint(volume, CHECKPOINT_BUSY);
+	commit_drop_baton(volume);
+	return error_is_passing(err) ? 0 : err;
+}
+
+/* Returns to the host what is held for speed, and the metadata's copy. */
+static int shed(struct volume *volume, struct attempt *attempt)
+{
+	attempt->has_shed = true;
+	commit_take_baton(volume);
+	int err = volume->latched ? -EROFS : backing_trim_packs(volume);
+	if (!err)
+		err = commit_checkpoint(volume, CHECKPOINT_IDLE);
+	if (!err || error_is_passing(err)) {
+		volume_leave(volume, 0);
+		err = space_lets_copy_grow(volume)
+			      ? 0
+			      : meta_copy_give_up(volume->meta);
+		volume_enter(volume);
+	}
+	commit_drop_baton(volume);
+	err = volume_latch(volume, err, "returning space");
+	return error_is_passing(err) ? 0 : err;
+}
+
+/* Tries to get past `err`, a lack of space. Returns 0 to have another go. */
+static int make_way_by_reclaim(struct volume *volume, int err,
+			       struct attempt *attempt)
+{
+	volume_leave(volume, 0);
+	int more = reclaim_step(volume, RECLAIM_DISK_FULL);
+	volume_enter(volume);
+	if (more > 0)
+		return 0;
+
+	/* A host may free a deleted pack's blocks in the background. */
+	if ((!more || io_is_full(more)) &&
+	    monotonic_ns() < volume->pack_deleted_ns + LATE_SPACE_NS) {
+		thread_wait_until(&volume->progress, &volume->lock,
+				  monotonic_ns() + THROTTLE_NS);
+		return 0;
+	}
+	/* A step that gets no further still commits and returns spare space. */
+	if (!attempt->has_reclaimed) {
+		attempt->has_reclaimed = true;
+		return 0;
+	}
+	if (!attempt->has_shed && volume->reserve.bytes < BUDGET_MOVE_BYTES)
+		return shed(volume, attempt);
+	return err;
+}
+
+/* Below its floor, deleting goes on with one step to each checkpoint. */
+static bool may_step_alone(const struct volume *volume, enum need need)
+{
+	return (need == NEED_TO_DELETE || need == NEED_TO_SWEEP) &&
+	       !volume->closing && !commit_has_changes(volume) &&
+	       !volume->wal_bytes &&
+	       volume->reserve.bytes >= LEAST_RESERVE_BYTES;
+}
+
+/* The same, for a change that the reserve is too small for. */
+static int make_way(struct volume *volume, enum need need, int err,
+		    struct attempt *attempt)
+{
+	/* Spent credit has paid for the metadata of its pages. */
+	if (backing_surplus(volume))
+		return backing_trim(volume);
+	if (need == NEED_TO_GROW || need == NEED_TO_ALTER)
+		return make_way_by_reclaim(volume, err, attempt);
+
+	/* What waits no longer counts against the reserve once it is stored. */
+	bool had_changes = commit_has_changes(volume);
+	int commit_err = commit_all(volume);
+	if (commit_err && !io_is_full(commit_err))
+		return commit_err;
+	if (!commit_err && had_changes)
+		return checkpoint(volume);
+	if (!attempt->has_shed)
+		return shed(volume, attempt);
+	if (need == NEED_TO_FREE || need == NEED_TO_SWEEP)
+		return err;
+	return make_way_by_reclaim(volume, err, attempt);
+}
+
+/* Returns 1 if the change is admitted, and 0 to have another go. */
+static int try_to_admit(struct volume *volume, enum need need,
+			struct attempt *attempt)
+{
+	int err = commit_throttle(volume);
+
+	if (err)
+		return err;
+	if (!is_covered(volume, need)) {
+		err = fill_reserve(volume);
+		if (io_is_full(err) && is_covered(volume, need))
+			return 0;
+	} else if (need == NEED_TO_GROW && backing_lack(volume)) {
+		err = backing_fill(volume, false);
+	} else {
+		return 1;
+	}
+	if (!io_is_full(err))
+		return err;
+	if (attempt->has_shed && may_step_alone(volume, need))
+		return 1;
+	return make_way(volume, need, err, attempt);
+}
+
+int space_admit(struct volume *volume, enum need need)
+{
+	struct attempt attempt = { 0 };
+	int result = 0;
+
+	if (volume->store->read_only || volume->latched)
+		return -EROFS;
+	volume->changed_ns = monotonic_ns();
+	if (need == NEED_TO_GROW || need == NEED_CREDITED)
+		volume->written_ns = volume->changed_ns;
+	if (volume->changed_ns - volume->reserve_tended_ns > TEND_NS)
+		result = tend_reserve(volume);
+	while (!result)
+		result = try_to_admit(volume, need, &attempt);
+	volume->commit_bytes = budget_metadata_bytes(volume);
+	if (io_is_full(result) && need != NEED_TO_FREE)
+		space_log_lack(volume);
+	return volume->latched ? -EROFS : MIN(result, 0);
+}
+
+uint64_t space_room_for_move(const struct volume *volume)
+{
+	uint64_t held = volume->reserve.bytes;
+
+	return held - MIN(held, budget_needed_bytes(volume, NEED_TO_FREE));
+}
+
+uint64_t space_lacking_bytes(const struct volume *volume)
+{
+	uint64_t held = volume->reserve.bytes;
+
+	if (volume->store->read_only ||
+	    (held >= BUDGET_DELETE_BYTES && !io_is_full(volume->commit_err)))
+		return 0;
+
+	/* If a snapshot of the host pins the database, it is written anew. */
+	uint64_t bytes = wanted_reserve(volume) + volume->database_bytes;
+	return roundup(bytes - MIN(bytes, held), MIB);
+}
+
+void space_log_lack(struct volume *volume)
+{
+	uint64_t bytes = space_lacking_bytes(volume);
+	int64_t now = monotonic_ns();
+
+	if (!bytes ||
+	    (volume->lack_logged_ns && now - volume->lack_logged_ns < LOG_NS))
+		return;
+	volume->lack_logged_ns = now;
+	log_line(LOG_ERR,
+		 "the disk is full and the reserve is used up; free %" PRIu64
+		 " bytes (%" PRIu64 " MiB) on the disk that holds %s, by"
+		 " deleting other files or snapshots there",
+		 bytes, (uint64_t)(bytes / MIB), volume->store->path);
+}
+
+/* Writers that outrun reclaim would make the store grow without bound. */
+static void wait_for_reclaim(struct volume *volume, uint64_t bytes)
+{
+	int64_t deadline = monotonic_ns() +
+			   THROTTLE_NS * (int64_t)howmany(bytes, RUN_BYTES);
+
+	while (reclaim_is_behind(volume) && monotonic_ns() < deadline)
+		thread_wait_until(&volume->progress, &volume->lock, deadline);
+}
+
+/* Preallocates more of a pack. The reserve comes first, and is not starved. */
+static int grow_packs(struct volume *volume, uint64_t bytes, enum need need)
+{
+	if (need == NEED_CREDITED)
+		return backing_claim(volume, bytes);
+
+	int err = need == NEED_TO_GROW ? tend_reserve(volume) : 0;
+	if (!err && need == NEED_TO_GROW)
+		err = space_admit(volume, need);
+	if (err)
+		return err;
+	volume_leave(volume, 0);
+	err = packs_claim(volume->packs, bytes,
+			  need == NEED_TO_GROW ? NULL : &volume->pack_room);
+	volume_enter(volume);
+	return err;
+}
+
+int space_claim(struct volume *volume, uint64_t bytes, enum need need)
+{
+	struct attempt attempt = { 0 };
+
+	if (need == NEED_TO_GROW && reclaim_is_behind(volume))
+		wait_for_reclaim(volume, bytes);
+	for (;;) {
+		int err = space_admit(volume, need);
+
+		if (err || packs_try_claim(volume->packs, bytes))
+			return err;
+		err = grow_packs(volume, bytes, need);
+		if (!io_is_full(err) || need == NEED_TO_FREE)
+			return err;
+		err = make_way_by_reclaim(volume, err, &attempt);
+		if (err)
+			return err;
+	}
+}
+
+int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
+		       uint64_t size)
+{
+	uint64_t pages = credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
+				     howmany(offset + size, PAGE_BYTES));
+	struct attempt attempt = { 0 };
+	int err = pages ? tend_reserve(volume) : 0;
+
+	if (!err && pages)
+		err = space_admit(volume, NEED_TO_GROW);
+	volume->asked_pages += pages;
+	while (!err && pages && (err = backing_fill(volume, true)))
+		if (io_is_full(err))
+			err = make_way_by_reclaim(volume, err, &attempt);
+	volume->asked_pages -= pages;
+	if (!err)
+		err = credit_grant(&volume->credits, ino, offset, size);
+	if (err)
+		backing_trim(volume);
+	return err;
+}
+
+int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes)
+{
+	int err = backing_trim(volume);
+	uint64_t wanted = wanted_reserve(volume);
+
+	volume_leave(volume, 0);
+	if (!err)
+		err = reserve_drop_if_shared(&volume->reserve,
+					     volume->store->dir_fd);
+	if (!err)
+		err = reserve_trim(&volume->reserve, wanted + slack_bytes);
+	if (!err)
+		err = reserve_fill(&volume->reserve, wanted);
+	volume_enter(volume);
+	if (!err && backing_lack(volume))
+		err = backing_fill(volume, false);
+	return io_is_full(err) ? 0 : err;
+}
+
+bool space_release_for_meta(void *arg)
+{
+	struct volume *volume = arg;
+
+	return reserve_release(&volume->reserve, 0);
+}
+
+bool space_lets_copy_grow(void *arg)
+{
+	struct volume *volume = arg;
+
+	return volume->reserve.bytes >= RESERVE_BYTES ||
+	       !io_is_full(reserve_fill(&volume->reserve, RESERVE_BYTES));
+}
+
+bool space_release_for_packs(void *arg)
+{
+	struct volume *volume = arg;
+
+	return reserve_release(&volume->reserve,
+			       BUDGET_DELETE_BYTES + volume->commit_bytes);
+}
+
+int volume_statfs(struct volume *volume, struct statvfs *out)
+{
+	if (fstatvfs(volume->store->dir_fd, out))
+		return -errno;
+
+	uint64_t held = volume->store->read_only ? RESERVE_BYTES
+						 : volume->reserve.bytes;
+	uint64_t block_bytes = MAX(out->f_frsize, 1);
+
+	volume_enter(volume);
+	uint64_t surplus = backing_surplus(volume) / block_bytes;
+	uint64_t lack = howmany(RESERVE_BYTES - MIN(held, RESERVE_BYTES) +
+					backing_lack(volume),
+				block_bytes);
+	out->f_bfree += surplus - MIN(out->f_bfree + surplus, lack);
+	out->f_bavail += surplus - MIN(out->f_bavail + surplus, lack);
+	out->f_namemax = NAME_BYTES_MAX;
+
+	/* Inodes are limited only by space, at about this much for each. */
+	out->f_ffree = out->f_favail = out->f_bavail * out->f_frsize / 256;
+	out->f_files = out->f_ffree + volume->counters.of[COUNTER_INODES];
+	return volume_leave(volume, 0);
+}

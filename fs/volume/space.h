@@ -1,0 +1,58 @@
+/*
+ * Makes sure of disk space before a change is accepted, so that whatever has
+ * been acknowledged can be committed and everything can still be deleted.
+ * Pages claim preallocated pack space, and budget.h says how much of the
+ * reserve the metadata needs.
+ */
+#ifndef FS_VOLUME_SPACE_H
+#define FS_VOLUME_SPACE_H
+
+#include "fs/volume/state.h"
+
+/* The kinds of change, from the first to be refused to the last. */
+enum need {
+	/* These leave the room to move a pack and to delete. */
+	NEED_TO_GROW,  /* refused unless the reserve is whole */
+	NEED_TO_ALTER, /* adds no data, but may add rows or a page */
+	/* These leave the room to delete. */
+	NEED_TO_SHRINK, /* adds no row, and may be a step towards deleting */
+	NEED_CREDITED,	/* a write that fallocate(2) has found room for */
+	NEED_TO_FREE,	/* reclaim's own work, so it never waits for reclaim */
+	/* These may use that room. */
+	NEED_TO_DELETE,
+	NEED_TO_SWEEP, /* the same, without waiting for reclaim */
+};
+
+/*
+ * Call before looking anything up: it may drop the lock. A bounded change is
+ * admitted until the lock is next dropped.
+ */
+int space_admit(struct volume *volume, enum need need);
+
+/* Claims pack space, to be given up by packs_unclaim(). May drop the lock. */
+int space_claim(struct volume *volume, uint64_t bytes, enum need need);
+
+/* Holds host space for a range of a file, and credits it. May drop the lock. */
+int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
+		       uint64_t size);
+
+/* Brings the reserve to what is needed now, give or take `slack_bytes`. */
+int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes);
+
+/* How much of the reserve the move of a pack may take now. */
+uint64_t space_room_for_move(const struct volume *volume);
+
+/* How much must be freed on the host so that everything can be deleted. */
+uint64_t space_lacking_bytes(const struct volume *volume);
+
+/* Says that in the log, unless it was said a moment ago. */
+void space_log_lack(struct volume *volume);
+
+/* For struct io_room, with a volume. Neither needs the lock. */
+bool space_release_for_meta(void *volume);
+bool space_release_for_packs(void *volume);
+
+/* For struct meta_options: whether the reserve is whole. Needs no lock. */
+bool space_lets_copy_grow(void *volume);
+
+#endif

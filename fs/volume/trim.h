@@ -1,0 +1,27 @@
+/*
+ * Removes the pages past a file's end, and inodes with no link and no hold.
+ * A large file goes in steps, over many epochs. Its row says so meanwhile, so
+ * that the next mount can finish the work after a crash.
+ */
+#ifndef FS_VOLUME_TRIM_H
+#define FS_VOLUME_TRIM_H
+
+#include "fs/volume/space.h"
+
+/* Takes the first step, and leaves any more to the sweep. */
+void trim_begin(struct volume *volume, struct inode *inode);
+
+/* Sets a smaller size, whose last page must have only zeros past it. */
+void trim_to(struct volume *volume, struct inode *inode, uint64_t size);
+
+/*
+ * Admits a change, and gets a regular file that has no pages past its end.
+ * May drop the lock.
+ */
+int trim_get_file(struct volume *volume, uint64_t ino, enum need need,
+		  struct inode **out);
+
+/* One step of the sweep: 1 if there may be more. Needs `reclaim_lock` too. */
+int trim_sweep(struct volume *volume);
+
+#endif

@@ -1,0 +1,362 @@
+/* A volume's life: making, opening, recovering and closing it. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "fs/store/lock.h"
+#include "fs/volume/commit.h"
+#include "fs/volume/encode.h"
+#include "fs/volume/inodes.h"
+#include "fs/volume/reclaim.h"
+#include "fs/volume/reclaimer.h"
+#include "fs/volume/space.h"
+
+/* More ids than the epochs that a crash loses can have handed out. */
+enum { CRASH_ID_GAP = 1 << 17 };
+
+/* The next mount can return what closing has no time for. */
+#define CLOSING_RECLAIM_NS (5 * SECOND_NS)
+
+static int create_files(struct store *store)
+{
+	struct meta_options options = { .dir_fd = store->dir_fd,
+					.identity = store->label.identity };
+	struct meta_inode root = { .ino = ROOT_INO,
+				   .mode = S_IFDIR | 0755,
+				   .nlink = 2,
+				   .uid = geteuid(),
+				   .gid = getegid(),
+				   .parent = ROOT_INO };
+	int err = reserve_make(store->dir_fd);
+
+	clock_gettime(CLOCK_REALTIME, &root.ctime);
+	root.atime = root.mtime = root.ctime;
+	if (!err)
+		err = meta_create(&options, &root);
+	return err ? err : store_write_superblock(store);
+}
+
+int volume_create(const char *path, struct why *why)
+{
+	struct store *store;
+	int err = store_create(path, &store, why);
+
+	if (err)
+		return err;
+	err = create_files(store);
+	if (err) {
+		store_unmake(store);
+		why_set(why, err, "cannot make a store in %s: %s%s", path,
+			strerror(-err),
+			io_is_full(err) ? "; it needs 25 MiB" : "");
+	}
+	store_close(store);
+	return err;
+}
+
+static struct volume *allocate(struct store *store, struct codec *codec)
+{
+	struct volume *volume = malloc(sizeof(*volume));
+
+	if (!volume)
+		return NULL;
+	*volume = (struct volume){
+		.store = store,
+		.codec = codec,
+		.tenure = { -1, -1 },
+		.reserve.fd = -1,
+		.backing = { .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1 },
+		.backing_lock = PTHREAD_MUTEX_INITIALIZER,
+		.pack_room = { space_release_for_packs, volume },
+		.reclaim_lock = PTHREAD_MUTEX_INITIALIZER,
+		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+		.progress = PTHREAD_COND_INITIALIZER,
+		.wake_encoder = PTHREAD_COND_INITIALIZER,
+		.wake_committer = PTHREAD_COND_INITIALIZER,
+		.wake_reclaimer = PTHREAD_COND_INITIALIZER,
+		.open = &volume->epochs[0],
+	};
+	TAILQ_INIT(&volume->cache.clean);
+	TAILQ_INIT(&volume->spare_pages);
+	epoch_init(volume->open, 1);
+	pack_files_init(&volume->pack_files, store->packs_fd);
+	return volume;
+}
+
+static void discard_epoch(struct volume *volume, struct epoch *epoch)
+{
+	if (!epoch)
+		return;
+	dirty_discard(volume, epoch);
+	cached_list_free(&epoch->copies);
+	cached_list_free(&epoch->moves);
+	cache_settle(&volume->cache, epoch);
+}
+
+static void stop_threads(struct volume *volume)
+{
+	volume_enter(volume);
+	volume->stopping = true;
+	pthread_cond_broadcast(&volume->progress);
+	pthread_cond_broadcast(&volume->wake_encoder);
+	pthread_cond_broadcast(&volume->wake_committer);
+	pthread_cond_broadcast(&volume->wake_reclaimer);
+	volume_leave(volume, 0);
+	while (volume->thread_count)
+		pthread_join(volume->threads[--volume->thread_count], NULL);
+}
+
+static void destroy(struct volume *volume)
+{
+	stop_threads(volume);
+	discard_epoch(volume, volume->closing);
+	discard_epoch(volume, volume->open);
+	inodes_drop_holds(volume);
+	cache_clear(&volume->cache);
+	waste_clear(&volume->waste);
+	dirty_free_spares(volume);
+	fetcher_close(volume->fetcher);
+	pack_files_destroy(&volume->pack_files);
+	packs_close(volume->packs);
+	meta_reader_close(volume->reader);
+	meta_close(volume->meta);
+	tenure_end(&volume->tenure);
+	reserve_close(&volume->reserve);
+	reserve_close(&volume->backing);
+	credits_clear(&volume->credits);
+	codec_close(volume->codec);
+	if (volume->owns_store)
+		store_close(volume->store);
+	free(volume);
+}
+
+static int open_meta(struct volume *volume, struct why *why)
+{
+	struct store *store = volume->store;
+	struct meta_options options = {
+		.dir_fd = store->dir_fd,
+		.identity = store->label.identity,
+		.read_only = store->read_only,
+		.room = { store->read_only ? NULL : space_release_for_meta,
+			  volume },
+		.copy_may_grow = space_lets_copy_grow,
+	};
+	int err = meta_open(&options, &volume->meta);
+
+	if (err == -EUCLEAN)
+		return store_needs_repair(
+			store->path,
+			meta_has_lost_commits(&options)
+				? "its WAL is damaged, and synced commits are "
+				  "lost"
+				: "its database is damaged or missing",
+			why);
+	if (err)
+		return err;
+	volume->counters = *meta_counters(volume->meta);
+	if (volume->counters.of[COUNTER_COMMIT] < store->label.commit)
+		return store_needs_repair(store->path,
+					  "its database has lost commits", why);
+	volume->database_bytes = meta_database_bytes(volume->meta);
+	if (!store->read_only)
+		err = tenure_begin(&volume->tenure, store);
+	return err ? err : meta_reader_open(volume->meta, &volume->reader);
+}
+
+static int open_packs(struct volume *volume, struct why *why)
+{
+	const struct store *store = volume->store;
+	uint64_t next_id = volume->counters.of[COUNTER_NEXT_PACK];
+	int err = 0;
+
+	if (!store->read_only && store->packs_fd < 0)
+		return store_needs_repair(store->path, "its packs are missing",
+					  why);
+	if (!store->read_only)
+		err = packs_recover(store->packs_fd, volume->reader,
+				    volume->counters.of[COUNTER_OPEN_PACK],
+				    &next_id);
+	if (!err)
+		err = packs_open(store->packs_fd, next_id, &volume->packs);
+	return err ? err
+		   : fetcher_open(&volume->pack_files, volume->codec,
+				  &volume->fetcher);
+}
+
+static int start_thread(struct volume *volume, const char *name,
+			void *(*run)(void *))
+{
+	int err = thread_start(&volume->threads[volume->thread_count], name,
+			       run, volume);
+
+	volume->thread_count += !err;
+	return err;
+}
+
+/*
+ * After a failed sync the host may show frames of the WAL that are not on its
+ * disk, and a commit appended to those would not survive a power cut.
+ */
+static int retire_old_wal(struct volume *volume)
+{
+	if (!meta_wal_bytes(volume->meta))
+		return 0;
+	commit_take_baton(volume);
+	int err = commit_checkpoint(volume, CHECKPOINT_BUSY);
+	commit_drop_baton(volume);
+	return error_is_passing(err) ? 0 : err;
+}
+
+static int start_writing(struct volume *volume)
+{
+	const uint64_t *counters = volume->counters.of;
+	uint64_t gap = counters[COUNTER_IN_USE] ? CRASH_ID_GAP : 0;
+	int err = reserve_open(&volume->reserve, volume->store->dir_fd);
+
+	if (err)
+		return err;
+	volume->next_ino = counters[COUNTER_NEXT_INO] + gap;
+	volume->next_cookie = counters[COUNTER_NEXT_COOKIE] + gap;
+	volume->next_run = counters[COUNTER_NEXT_RUN] + gap;
+	volume->encoder_count =
+		MAX(MIN(thread_cpu_count(), (unsigned)ENCODERS_MAX), 2U);
+	volume->waste.solid_pages_at_open =
+		counters[COUNTER_PAGES + CODEC_ZSTD];
+	volume->sweep_wanted = volume->reclaim_wanted = true;
+	volume->changed_ns = volume->checkpointed_ns = monotonic_ns();
+
+	volume_enter(volume);
+	err = retire_old_wal(volume);
+	/* Marks the store as in use. Without space, that can come later. */
+	err = volume_leave(volume, err ? err : commit_force(volume));
+	/* So that a WAL that is lost before any checkpoint is missed. */
+	if (!err)
+		err = store_mark_durable(volume->store,
+					 counters[COUNTER_COMMIT]);
+	if (error_is_passing(err))
+		err = 0;
+	if (!err)
+		err = start_thread(volume, "commit", commit_thread);
+	if (!err)
+		err = start_thread(volume, "reclaim", reclaimer_thread);
+	for (unsigned i = 0; !err && i < volume->encoder_count; i++)
+		err = start_thread(volume, "encode", encode_thread);
+	return err;
+}
+
+/* Takes `codec`, even if it fails. */
+static int attach(struct store *store, struct codec *codec, struct volume **out,
+		  struct why *why)
+{
+	struct volume *volume = allocate(store, codec);
+	struct why cause = { "" };
+	int err = volume ? open_meta(volume, &cause) : -ENOMEM;
+
+	if (!err)
+		err = open_packs(volume, &cause);
+	if (!err && !store->read_only)
+		err = start_writing(volume);
+	if (!err) {
+		*out = volume;
+		return 0;
+	}
+
+	if (volume)
+		destroy(volume);
+	else
+		codec_close(codec);
+	if (cause.text[0])
+		why_set(why, err, "%s", cause.text);
+	else if (err == -EUCLEAN)
+		store_needs_repair(store->path, "its database is damaged", why);
+	else if (err == -EIO)
+		why_set(why, err,
+			"cannot open %s: input/output error; try again, and if"
+			" it still fails, run 'pleatfs verify' on it",
+			store->path);
+	else
+		why_set(why, err, "cannot open %s: %s", store->path,
+			strerror(-err));
+	return err;
+}
+
+int volume_attach(struct store *store, const struct codec_options *options,
+		  struct volume **out, struct why *why)
+{
+	struct codec *codec;
+	int err = codec_open(options, &codec, why);
+
+	return err ? err : attach(store, codec, out, why);
+}
+
+int volume_open(const char *path, const struct volume_options *options,
+		struct volume **out, struct why *why)
+{
+	struct codec *codec;
+	struct store *store;
+	/* First, so that a missing GPU leaves the store untouched. */
+	int err = codec_open(&options->codec, &codec, why);
+
+	if (err)
+		return err;
+	err = store_open(path, &options->store, &store, why);
+	if (err) {
+		codec_close(codec);
+		return err;
+	}
+	err = attach(store, codec, out, why);
+	if (err)
+		store_close(store);
+	else
+		(*out)->owns_store = true;
+	return err;
+}
+
+/* Everything is durable by now, so only a latch counts as a failure. */
+static void tidy(struct volume *volume)
+{
+	int64_t deadline = monotonic_ns() + CLOSING_RECLAIM_NS;
+
+	while (reclaim_step(volume, RECLAIM_IDLE) > 0 &&
+	       (volume->sweeping || monotonic_ns() < deadline))
+		continue;
+	if (volume_seal_packs(volume) || packs_trim(volume->packs))
+		return;
+
+	volume_enter(volume);
+	volume->closed = true;
+	if (!commit_force(volume)) {
+		commit_take_baton(volume);
+		commit_checkpoint(volume, CHECKPOINT_TIDY);
+		commit_drop_baton(volume);
+		space_adjust_reserve(volume, 0);
+	}
+	volume_leave(volume, 0);
+}
+
+int volume_close(struct volume *volume)
+{
+	int err = 0;
+
+	if (!volume->store->read_only) {
+		if (volume->owns_store)
+			lock_announce_closing(volume->store);
+		err = volume_sync(volume);
+		stop_threads(volume);
+		inodes_drop_holds(volume);
+		credits_clear(&volume->credits);
+		reserve_trim(&volume->backing, 0);
+		/* Reclaim may make the room that the commit lacked. */
+		if (error_is_passing(err)) {
+			reclaim_step(volume, RECLAIM_BUSY);
+			err = volume_sync(volume);
+		}
+		if (!err)
+			tidy(volume);
+		if (volume->latched)
+			err = -EIO;
+	}
+	destroy(volume);
+	return err;
+}
