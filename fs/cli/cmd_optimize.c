@@ -5,7 +5,7 @@
 #include "fs/cli/commands.h"
 #include "fs/cli/duration.h"
 #include "fs/cli/target.h"
-#include "fs/optimize/recompress.h"
+#include "fs/optimize/optimize.h"
 
 struct arguments {
 	bool as_json, allow_network, no_solid, rewrite_linked;

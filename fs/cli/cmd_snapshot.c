@@ -7,6 +7,7 @@
 
 #include "fs/cli/commands.h"
 #include "fs/cli/target.h"
+#include "fs/snapshot/snapshot.h"
 
 struct dest {
 	char path[PATH_MAX + NAME_MAX + 1]; /* with no symlink in it */

@@ -4,8 +4,7 @@
 
 #include "fs/cli/commands.h"
 #include "fs/cli/target.h"
-#include "fs/stats/listing.h"
-#include "fs/stats/usage.h"
+#include "fs/stats/stats.h"
 
 #define ROWS_BYTES_MAX (1024 * MIB)
 

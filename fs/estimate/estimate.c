@@ -7,7 +7,7 @@
 #include "base/tree.h"
 #include "fs/estimate/sample.h"
 #include "fs/store/reserve.h"
-#include "fs/trees/walk.h"
+#include "fs/trees/trees.h"
 
 /* What rows take in the database and its copy, fitted to real stores. */
 enum {

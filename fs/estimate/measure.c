@@ -7,7 +7,7 @@
 #include "base/tree.h"
 #include "cpu_ref/solid.h"
 #include "fs/estimate/sample.h"
-#include "fs/optimize/recompress.h"
+#include "fs/optimize/optimize.h"
 #include "fs/trees/trees.h"
 
 struct survey {

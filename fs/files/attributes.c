@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/files/acl.h"
+#include "fs/files/files.h"
 #include "fs/volume/backing.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/patch.h"

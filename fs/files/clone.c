@@ -1,4 +1,5 @@
 /* Copies that share stored pages. */
+#include "fs/files/files.h"
 #include "fs/volume/backing.h"
 #include "fs/volume/encode.h"
 #include "fs/volume/inodes.h"

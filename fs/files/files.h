@@ -127,7 +127,6 @@ void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
 		    size_t count);
 
 /* Up to this size, a write is all in one commit. */
-#define WRITE_ATOMIC_BYTES (1 * MIB)
 
 /* Returns how many bytes were written, which only a larger write cuts short. */
 ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,

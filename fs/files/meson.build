@@ -4,6 +4,7 @@ files_dep = declare_dependency(
     'acl.c',
     'attributes.c',
     'clone.c',
+    'holds.c',
     'names.c',
     'read.c',
     'rename.c',

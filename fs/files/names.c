@@ -251,3 +251,17 @@ int files_rmdir(struct volume *volume, uint64_t parent, const char *name)
 {
 	return remove_name(volume, parent, name, true);
 }
+
+int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
+	       struct meta_dirent *out, int capacity)
+{
+	struct inode *inode;
+
+	volume_enter(volume);
+	int result = inode_get(volume, directory, &inode);
+	if (!result && !S_ISDIR(inode->row.mode))
+		result = -ENOTDIR;
+	if (!result && inode->row.size)
+		result = entries_list(volume, directory, cookie, out, capacity);
+	return volume_leave(volume, result);
+}

@@ -2,6 +2,7 @@
 #ifndef FS_FILES_NAMES_H
 #define FS_FILES_NAMES_H
 
+#include "fs/files/files.h"
 #include "fs/volume/state.h"
 
 /* A name in a directory, ready to be changed. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/files/files.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/segments.h"

@@ -1,6 +1,7 @@
 /* SEEK_DATA and SEEK_HOLE. */
 #include <unistd.h>
 
+#include "fs/files/files.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/segments.h"
 

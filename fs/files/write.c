@@ -1,6 +1,7 @@
 /* write(2) and fallocate(2). */
 #include <fcntl.h>
 
+#include "fs/files/files.h"
 #include "fs/volume/backing.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/patch.h"

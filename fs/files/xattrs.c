@@ -3,6 +3,7 @@
 #include <sys/xattr.h>
 
 #include "fs/files/acl.h"
+#include "fs/files/files.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/space.h"
 #include "meta/xattr_blob.h"

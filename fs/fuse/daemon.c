@@ -17,6 +17,15 @@
 #include "fs/fuse/mountpoint.h"
 #include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"
+#include "fs/optimize/optimize.h"
+#include "fs/snapshot/snapshot.h"
+#include "fs/stats/stats.h"
+#include "fs/verify/verify.h"
+
+/* The jobs that a command can ask the daemon to run. */
+static const struct job_kind *const jobs[] = {
+	&job_optimize, &job_snapshot, &job_stats, &job_verify, NULL,
+};
 
 enum { PIN_POLL_MS = 50 };
 
@@ -101,7 +110,7 @@ static int start_session(struct daemon *daemon,
 			 mount_options_for_kernel(
 				 options, volume_store(server->volume)->path) };
 	struct fuse_args args = FUSE_ARGS_INIT(ARRAY_COUNT(argv), argv);
-	int err = argv[2] ? channel_open(server->volume, &server->channel)
+	int err = argv[2] ? channel_open(server->volume, jobs, &server->channel)
 			  : -ENOMEM;
 
 	server->generation = generation_of(volume_store(server->volume));

@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 #include "fs/fuse/server.h"
-#include "fs/scan/paths.h"
+#include "fs/scan/scan.h"
 
 struct loss {
 	const char *store_path;

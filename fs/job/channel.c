@@ -29,13 +29,15 @@ struct slot {
 
 struct channel {
 	struct volume *volume;
+	const struct job_kind *const *kinds;
 	struct stat store;
 	pthread_mutex_t lock;
 	atomic_uint unclosed; /* slots whose file is still open */
 	struct slot slots[SLOTS];
 };
 
-int channel_open(struct volume *volume, struct channel **out)
+int channel_open(struct volume *volume, const struct job_kind *const *kinds,
+		 struct channel **out)
 {
 	struct stat store;
 
@@ -46,6 +48,7 @@ int channel_open(struct volume *volume, struct channel **out)
 	if (!channel)
 		return -ENOMEM;
 	channel->volume = volume;
+	channel->kinds = kinds;
 	channel->store = store;
 	pthread_mutex_init(&channel->lock, NULL);
 	/* Else threads would race to seed Jansson's first table. */
@@ -196,10 +199,19 @@ static int launch(struct channel *channel, uint64_t handle,
 	return 0;
 }
 
+static const struct job_kind *find_kind(const struct channel *channel,
+					const char *name)
+{
+	for (const struct job_kind *const *at = channel->kinds; *at; at++)
+		if (!strcmp(name, (*at)->name))
+			return *at;
+	return NULL;
+}
+
 static int start_job(struct channel *channel, const struct channel_call *call,
 		     const struct channel_start *start, struct job *job)
 {
-	const struct job_kind *kind = job_find(start->job);
+	const struct job_kind *kind = find_kind(channel, start->job);
 
 	if (!kind)
 		return why_set(&job->why, -EOPNOTSUPP,

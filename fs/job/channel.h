@@ -58,8 +58,10 @@ union channel_message {
 
 struct channel;
 
-/* `volume` is borrowed. */
-int channel_open(struct volume *volume, struct channel **out);
+/* `kinds` lists the jobs that it runs, and ends with NULL. Both are borrowed.
+ */
+int channel_open(struct volume *volume, const struct job_kind *const *kinds,
+		 struct channel **out);
 
 /* Stops every job and waits for it. Accepts NULL. */
 void channel_close(struct channel *channel);

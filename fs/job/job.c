@@ -8,18 +8,6 @@
 
 #include "base/text.h"
 
-#define JOB_ADDRESS(name) &job_##name,
-
-static const struct job_kind *const kinds[] = { JOBS(JOB_ADDRESS) NULL };
-
-const struct job_kind *job_find(const char *name)
-{
-	for (const struct job_kind *const *at = kinds; *at; at++)
-		if (!strcmp(name, (*at)->name))
-			return *at;
-	return NULL;
-}
-
 void job_begin_step(struct job_progress *progress, const char *step,
 		    uint64_t total_bytes)
 {

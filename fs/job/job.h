@@ -45,22 +45,6 @@ struct job_kind {
 	bool writes;   /* needs a writable volume; one such runs at a time */
 };
 
-/* Each is `job_NAME`, defined in a file of its own. */
-/* clang-format off */
-#define JOBS(X) \
-	X(stats) \
-	X(verify) \
-	X(optimize) \
-	X(snapshot) \
-	/* end of the list */
-/* clang-format on */
-
-#define JOB_DECLARE(name) extern const struct job_kind job_##name;
-JOBS(JOB_DECLARE)
-
-/* NULL if there is none of that name. */
-const struct job_kind *job_find(const char *name);
-
 /* Refuses a caller or a volume that does not suit `kind`. */
 int job_admit(const struct job_kind *kind, struct job *job);
 

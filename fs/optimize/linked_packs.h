@@ -5,8 +5,7 @@
 #ifndef FS_OPTIMIZE_LINKED_PACKS_H
 #define FS_OPTIMIZE_LINKED_PACKS_H
 
-#include "fs/scan/bitset.h"
-#include "fs/scan/page_map.h"
+#include "fs/scan/scan.h"
 
 /* Starts zeroed but for `rewrite`. */
 struct linked_pages {

@@ -1,7 +1,5 @@
-/*
- * The optimize job. Request: `level`, `older_than_s`, `excludes` and
- * `rewrite_linked`. Result: docs/optimize.md.
- */
+#include "fs/optimize/optimize.h"
+
 #include <stdlib.h>
 #include <string.h>
 

@@ -5,10 +5,8 @@
 #ifndef FS_OPTIMIZE_RECOMPRESS_H
 #define FS_OPTIMIZE_RECOMPRESS_H
 
+#include "fs/optimize/optimize.h"
 #include "fs/optimize/selection.h"
-
-/* zstd's levels. LEVEL_PAGED asks for ordinary pages instead. */
-enum { LEVEL_PAGED = 0, LEVEL_DEFAULT = 9, LEVEL_MAX = 22 };
 
 struct recompress_totals {
 	uint64_t pages;		/* rewritten */

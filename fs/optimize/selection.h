@@ -4,9 +4,7 @@
 
 #include "fs/job/job.h"
 #include "fs/optimize/linked_packs.h"
-#include "fs/scan/bitset.h"
-#include "fs/scan/page_map.h"
-#include "fs/scan/tree_cursor.h"
+#include "fs/scan/scan.h"
 
 struct selection_rules {
 	char **excludes; /* as in globs.h, for paths from the target */

@@ -1,14 +1,5 @@
-/*
- * The snapshot job. Request: `dest`, an absolute path, and the `device` and
- * `ino` of the directory that it is in. Result: docs/optimize.md.
- *
- * The volume is frozen only while its database is copied. The packs are pinned
- * at that moment and carried afterwards, however long that takes.
- *
- * The copied database waits in the directory of the packs until they are all
- * there, and the superblock comes last. So whatever a crash leaves that can be
- * opened or repaired is whole.
- */
+#include "fs/snapshot/snapshot.h"
+
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -16,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/job/job.h"
 #include "fs/store/packs.h"
 #include "fs/volume/pins.h"
 #include "meta/clone.h"

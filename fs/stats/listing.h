@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-#include "fs/job/job.h"
+#include "fs/stats/stats.h"
 
 /* Starts zeroed but for `job`. */
 struct listing {
@@ -27,11 +27,5 @@ int listing_add(void *listing, size_t depth, const char *name,
 
 /* Frees the listing, and gives its lines as a string. NULL without memory. */
 json_t *listing_finish(struct listing *listing);
-
-/*
- * Replaces the `lines` of a result of stats, if it has them, with the rows of
- * `directories`. -E2BIG if those would take over about `limit_bytes` of memory.
- */
-int listing_expand(json_t *result, uint64_t limit_bytes, struct why *why);
 
 #endif

@@ -1,10 +1,5 @@
-/*
- * The stats job. Request: `depth`, and `lines` to get the directories in the
- * form of fs/stats/listing.h. Result: docs/stats.md.
- *
- * Other users get sums of what they may read and nothing else: not the store's
- * figures, nor whether a page is shared, which tells of somebody else's file.
- */
+#include "fs/stats/stats.h"
+
 #include "fs/stats/listing.h"
 #include "fs/stats/usage.h"
 

@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/scan/bitset.h"
-#include "fs/scan/page_map.h"
-#include "fs/scan/tree_cursor.h"
+#include "fs/scan/scan.h"
 
 /* What can be met more than once. */
 enum recurring { LINKED_INODES, SHARED_PAGES, RECURRING_COUNT };

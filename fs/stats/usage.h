@@ -2,9 +2,7 @@
 #ifndef FS_STATS_USAGE_H
 #define FS_STATS_USAGE_H
 
-#include "fs/job/job.h"
-
-enum { USAGE_DEPTH_MAX = 100 };
+#include "fs/stats/stats.h"
 
 /*
  * Takes the sums of one subdirectory, after those of the ones inside it. A

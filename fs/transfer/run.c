@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "fs/transfer/state.h"
-#include "fs/trees/walk.h"
+#include "fs/trees/trees.h"
 
 /* A move copies no more than this, or one file, before it removes. */
 #define MOVE_BATCH_BYTES (256 * MIB)

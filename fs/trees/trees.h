@@ -187,4 +187,18 @@ static inline bool stat_same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+enum { WALK_SKIP = 1, WALK_DEPTH_MAX = 2048 };
+
+/* A negative errno from any of these ends the walk and is returned from it. */
+struct walker {
+	/* The top comes first. WALK_SKIP passes over a directory's contents. */
+	int (*visit)(void *arg, const char *path, const struct stat *status);
+	/* For what cannot be looked at, or listed to its end. */
+	int (*fail)(void *arg, const char *path, int err);
+	void *arg;
+};
+
+/* Visits all that a tree holds, depth first, in the order of the names. */
+int walk(struct side *side, const struct walker *walker);
+
 #endif

@@ -1,11 +1,10 @@
-#include "fs/trees/walk.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "fs/trees/trees.h"
 
 static int add_name(void *arg, const char *name)
 {

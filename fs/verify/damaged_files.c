@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/scan/paths.h"
+#include "fs/scan/scan.h"
 #include "fs/verify/checks.h"
 #include "meta/audit.h"
 

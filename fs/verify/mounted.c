@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "fs/verify/repair_files.h"
+#include "fs/verify/verify.h"
 
 /* The daemon's memory is bounded. Off the mount, every range is listed. */
 enum { LISTED_RANGES_MAX = 50000 };

@@ -16,12 +16,7 @@
 #define FS_VERIFY_REPAIR_H
 
 #include "fs/verify/checks.h"
-
-enum repair_mode {
-	REPAIR_NOTHING,
-	REPAIR_LOSSLESS, /* only if that gives nothing up */
-	REPAIR_ALL,
-};
+#include "fs/verify/verify.h"
 
 struct repair_options {
 	enum repair_mode mode;

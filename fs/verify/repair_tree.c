@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "fs/scan/paths.h"
+#include "fs/scan/scan.h"
 #include "fs/verify/repair_steps.h"
 #include "meta/audit.h"
 #include "meta/rules.h"

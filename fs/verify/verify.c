@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/verify/checks.h"
+#include "fs/verify/repair.h"
 
 int verify_contents(const struct check *check, struct codec *codec)
 {

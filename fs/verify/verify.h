@@ -6,7 +6,15 @@
 #ifndef FS_VERIFY_VERIFY_H
 #define FS_VERIFY_VERIFY_H
 
-#include "fs/verify/repair.h"
+#include "fs/job/job.h"
+
+extern const struct job_kind job_verify;
+
+enum repair_mode {
+	REPAIR_NOTHING,
+	REPAIR_LOSSLESS, /* only if that gives nothing up */
+	REPAIR_ALL,
+};
 
 struct verify_options {
 	struct codec_options codec;

@@ -135,20 +135,13 @@ static int list(struct volume *volume, struct listing *listing)
 	return listing->count;
 }
 
-int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
-	       struct meta_dirent *out, int capacity)
+int entries_list(struct volume *volume, uint64_t directory, uint64_t cookie,
+		 struct meta_dirent *out, int capacity)
 {
 	struct listing listing = { .directory = directory,
 				   .cookie = MIN(cookie, META_ID_LIMIT),
 				   .out = out,
 				   .capacity = capacity };
-	struct inode *inode;
 
-	volume_enter(volume);
-	int result = inode_get(volume, directory, &inode);
-	if (!result && !S_ISDIR(inode->row.mode))
-		result = -ENOTDIR;
-	if (!result && inode->row.size)
-		result = list(volume, &listing);
-	return volume_leave(volume, result);
+	return list(volume, &listing);
 }

@@ -16,6 +16,10 @@ int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 void entry_set(struct volume *volume, struct inode *directory,
 	       struct entry *entry, const struct inode *inode);
 
+/* Returns how many entries after `cookie` it put in `out`. */
+int entries_list(struct volume *volume, uint64_t directory, uint64_t cookie,
+		 struct meta_dirent *out, int capacity);
+
 void entry_to_row(const struct entry *entry, struct meta_dirent *out);
 
 #endif

@@ -209,24 +209,6 @@ void inodes_drop_holds(struct volume *volume)
 	}
 }
 
-int files_hold(struct volume *volume, uint64_t ino)
-{
-	struct inode *inode;
-
-	volume_enter(volume);
-	int err = inode_get(volume, ino, &inode);
-	/* An orphan that nothing holds may be half gone. */
-	if (!err && !inode->row.nlink && !inode_is_held(volume, ino))
-		err = -ESTALE;
-	return volume_leave(volume, err ? err : inode_hold(volume, ino));
-}
-
-bool files_is_held(struct volume *volume, uint64_t ino)
-{
-	volume_enter(volume);
-	return volume_leave(volume, inode_is_held(volume, ino));
-}
-
 static void reap(struct volume *volume, uint64_t ino)
 {
 	struct inode *inode;
@@ -238,9 +220,8 @@ static void reap(struct volume *volume, uint64_t ino)
 		trim_begin(volume, inode);
 }
 
-void files_release(struct volume *volume, uint64_t ino, uint64_t holds)
+void inode_release(struct volume *volume, uint64_t ino, uint64_t holds)
 {
-	volume_enter(volume);
 	struct hold *hold = find_hold(volume, ino);
 
 	if (hold && hold->count > holds) {
@@ -253,5 +234,4 @@ void files_release(struct volume *volume, uint64_t ino, uint64_t holds)
 		if (unlinked)
 			reap(volume, ino);
 	}
-	volume_leave(volume, 0);
 }

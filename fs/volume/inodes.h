@@ -25,6 +25,7 @@ void inode_stat(struct volume *volume, const struct inode *inode,
 		struct stat *out);
 
 int inode_hold(struct volume *volume, uint64_t ino);
+void inode_release(struct volume *volume, uint64_t ino, uint64_t holds);
 bool inode_is_held(struct volume *volume, uint64_t ino);
 
 /* For one that has just lost its last link: it goes when nothing holds it. */

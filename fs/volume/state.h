@@ -23,9 +23,9 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "base/tree.h"
-#include "fs/files/files.h"
 #include "fs/store/fetch.h"
 #include "fs/store/packs.h"
 #include "fs/store/reserve.h"
@@ -33,6 +33,7 @@
 #include "fs/volume/cache.h"
 #include "fs/volume/credit.h"
 #include "fs/volume/dirty.h"
+#include "fs/volume/volume.h"
 #include "fs/volume/waste.h"
 
 struct epoch {

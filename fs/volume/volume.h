@@ -15,6 +15,9 @@
 #include "fs/store/store.h"
 #include "meta/meta.h"
 
+/* A crash keeps all or none of a write of up to this size. */
+#define WRITE_ATOMIC_BYTES (1 * MIB)
+
 struct volume;
 
 /* Makes an empty store, whose root belongs to the caller. */
