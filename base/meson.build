@@ -1,3 +1,4 @@
+# Public headers: *.h
 base_deps = [dependency('threads'), dependency('libisal'), cc.find_library('unistring')]
 base_dep = declare_dependency(
   link_with: static_library('base',

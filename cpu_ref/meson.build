@@ -1,3 +1,6 @@
+# Public headers: page.h solid.h
+# Also for ptxgen: lz4_ref.h numeric.h rze.h
+# Also for fs/codec: lz4_ref.h
 cpu_ref_deps = [base_dep, dependency('liblz4'), dependency('libzstd')]
 cpu_ref_sources = files(
   'avx2.c',

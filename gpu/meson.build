@@ -1,3 +1,4 @@
+# Public headers: choose.h helper.h info.h link.h pipeline.h protocol.h
 # wgpu-native is the system's, or the one that scripts/setup-webgpu fetched.
 # Binaries in the build tree find the second through their build_rpath.
 webgpu_prefix = meson.project_source_root() / 'build/webgpu'

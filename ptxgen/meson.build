@@ -1,3 +1,4 @@
+# Public headers: abi.h
 # The generator runs during the build, and only its output ships.
 ir_sources = files(
   'check.c',

@@ -1,3 +1,4 @@
+# Public headers: bench.h
 bench_deps = [codec_dep]
 bench_dep = declare_dependency(
   link_with: static_library('bench',

@@ -1,3 +1,4 @@
+# Public headers: estimate.h
 estimate_deps = [optimize_dep, trees_dep]
 estimate_dep = declare_dependency(
   link_with: static_library('estimate',

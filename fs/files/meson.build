@@ -1,3 +1,4 @@
+# Public headers: files.h
 files_deps = [volume_dep]
 files_dep = declare_dependency(
   link_with: static_library('files',

@@ -1,3 +1,4 @@
+# Public headers: daemon.h mountpoint.h mount_table.h
 fuse_deps = [optimize_dep, snapshot_dep, stats_dep, verify_dep,
   dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(

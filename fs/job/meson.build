@@ -1,3 +1,4 @@
+# Public headers: job.h channel.h
 job_deps = [files_dep, dependency('jansson'), dependency('libbsd')]
 job_dep = declare_dependency(
   link_with: static_library('job',

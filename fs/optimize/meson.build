@@ -1,3 +1,4 @@
+# Public headers: optimize.h
 optimize_deps = [job_dep, scan_dep]
 optimize_dep = declare_dependency(
   link_with: static_library('optimize',

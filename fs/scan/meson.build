@@ -1,3 +1,4 @@
+# Public headers: scan.h
 scan_deps = [volume_dep]
 scan_dep = declare_dependency(
   link_with: static_library('scan',

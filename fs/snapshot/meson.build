@@ -1,3 +1,4 @@
+# Public headers: snapshot.h
 snapshot_deps = [job_dep]
 snapshot_dep = declare_dependency(
   link_with: static_library('snapshot',

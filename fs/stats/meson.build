@@ -1,3 +1,4 @@
+# Public headers: stats.h
 stats_deps = [job_dep, scan_dep]
 stats_dep = declare_dependency(
   link_with: static_library('stats',

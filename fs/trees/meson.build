@@ -1,3 +1,4 @@
+# Public headers: trees.h
 trees_deps = [files_dep]
 trees_dep = declare_dependency(
   link_with: static_library('trees',

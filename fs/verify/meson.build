@@ -1,3 +1,4 @@
+# Public headers: verify.h
 verify_deps = [job_dep, scan_dep]
 verify_dep = declare_dependency(
   link_with: static_library('verify',

@@ -1,3 +1,5 @@
+# Public headers: volume.h pins.h rewrite.h
+# Also for fs/files: *.h
 volume_deps = [store_dep]
 volume_dep = declare_dependency(
   link_with: static_library('volume',
