@@ -29,7 +29,10 @@ int copy_draft_begin(const struct meta_options *options, struct copy **out);
 /* Accepts NULL. */
 void copy_close(struct copy *copy);
 
-/* Closing a file with no name frees its blocks, which takes long if many. */
+/*
+ * Closing a deleted file frees its blocks, which is slow for a large one. So
+ * that is done on another thread.
+ */
 struct copy_closer {
 	pthread_t thread;
 	bool is_running;
@@ -79,8 +82,9 @@ int copy_replay(const struct meta_options *options, int database_fd,
 		struct copy_replay *out);
 
 /*
- * Writes to an empty file those pages of the last seal that damage has left
- * certain, and zeros for the others. With no seal, the commit is 0.
+ * Salvages a damaged copy into an empty file. It writes each page of the last
+ * seal that the damage cannot have outdated, and zeros for the others. With no
+ * seal, the commit is 0.
  */
 int copy_salvage(const struct meta_options *options, int database_fd,
 		 uint64_t *commit_out);

@@ -1,46 +1,14 @@
 #include "meta/vfs.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "meta/wal_frames.h"
-#include "meta/wal_index.h"
+#include "base/util.h"
+#include "meta/vfs_file.h"
 
-/* SQLite writes a frame in two calls; this gathers them into few. */
-enum { WAL_BUFFER_BYTES = 64 * FRAME_BYTES };
-
-struct vfs {
-	sqlite3_vfs base;
-	sqlite3_vfs *system; /* for temporary files */
-	char name[32];
-	struct meta_options options;
-	struct wal_index index;
-	struct keeper *keeper;
-	uint64_t copy_commit;
-	atomic_int full_errno, open_errno;
-	_Atomic uint64_t failures;
-	_Atomic uint64_t last_damage;
-	atomic_bool damage_logged;
-};
-
-struct file {
-	sqlite3_file base;
-	struct vfs *vfs;
-	int fd; /* -1 for a WAL that a read-only store lacks */
-	bool is_wal;
-	struct wal_locks locks;
-	uint8_t *buffer; /* WAL bytes not yet written, from buffer_offset */
-	size_t buffered;
-	uint64_t buffer_offset;
-	uint32_t page_crc; /* of as much of a frame's page as is written */
-	bool is_synced_midway;
-};
-
-static int code_for(struct vfs *vfs, int err, int otherwise)
+int vfs_sqlite_code(struct vfs *vfs, int err, int otherwise)
 {
 	if (!err)
 		return SQLITE_OK;
@@ -55,377 +23,6 @@ static int code_for(struct vfs *vfs, int err, int otherwise)
 	}
 	return err == -ENOMEM ? SQLITE_NOMEM : otherwise;
 }
-
-static int damaged(struct file *file, int64_t offset)
-{
-	file->vfs->last_damage = 1 + 2 * (uint64_t)offset + file->is_wal;
-	if (!atomic_exchange(&file->vfs->damage_logged, true))
-		log_line(LOG_ERR, "%s is damaged at byte %lld",
-			 file->is_wal ? WAL_FILE : DATABASE_FILE,
-			 (long long)offset);
-	return SQLITE_IOERR_DATA;
-}
-
-static int flush(struct file *file)
-{
-	size_t size = file->buffered;
-
-	if (!size)
-		return SQLITE_OK;
-	file->buffered = 0;
-	return code_for(file->vfs,
-			io_write_with_room(file->fd, file->buffer, size,
-					   file->buffer_offset,
-					   &file->vfs->options.room),
-			SQLITE_IOERR_WRITE);
-}
-
-static size_t frame_at(int64_t offset)
-{
-	return (offset - WAL_HEADER_BYTES) / FRAME_BYTES;
-}
-
-static size_t place_in_frame(uint64_t offset)
-{
-	return offset < WAL_HEADER_BYTES
-		       ? 0
-		       : (offset - WAL_HEADER_BYTES) % FRAME_BYTES;
-}
-
-/* SQLite asks only for what should be there, so a short file is damaged. */
-static int read_bytes(struct file *file, void *bytes, size_t size,
-		      int64_t offset)
-{
-	int err = io_read(file->fd, bytes, size, offset);
-
-	return err == -ENODATA ? damaged(file, offset)
-			       : code_for(file->vfs, err, SQLITE_IOERR_READ);
-}
-
-/* Recovery reads whole frames, and checks them. */
-static int read_frame(struct file *file, uint8_t *bytes, int64_t offset)
-{
-	int code = read_bytes(file, bytes, FRAME_BYTES, offset);
-
-	if (code == SQLITE_OK)
-		code = code_for(file->vfs,
-				wal_mend_repeat(file->fd, offset, bytes),
-				SQLITE_IOERR_READ);
-	if (code != SQLITE_OK)
-		return code;
-	return wal_index_set_crc(
-		&file->vfs->index, frame_at(offset),
-		crc32c(0, bytes + FRAME_HEADER_BYTES, DB_PAGE_BYTES));
-}
-
-static bool is_as_written(const struct file *file, const uint8_t *page,
-			  int64_t offset)
-{
-	if (file->is_wal)
-		return wal_index_crc_matches(&file->vfs->index,
-					     frame_at(offset),
-					     crc32c(0, page, DB_PAGE_BYTES));
-	return db_page_is_sound(file->vfs->options.identity.uuid,
-				offset / DB_PAGE_BYTES + 1, page);
-}
-
-static int read_page(struct file *file, uint8_t *page, int64_t offset)
-{
-	int code = read_bytes(file, page, DB_PAGE_BYTES, offset);
-
-	if (code != SQLITE_OK || is_as_written(file, page, offset))
-		return code;
-	if (!file->is_wal || !frame_at(offset))
-		return damaged(file, offset);
-
-	/* If this frame is a repeat, the one before it has the same page. */
-	code = read_bytes(file, page, DB_PAGE_BYTES, offset - FRAME_BYTES);
-	if (code != SQLITE_OK || is_as_written(file, page, offset))
-		return code;
-	return damaged(file, offset);
-}
-
-/* Versions 3.45.0 to 3.47.0 ask for only the used part of an overflow page. */
-static int read_in_page(struct file *file, void *bytes, size_t size,
-			int64_t offset, size_t skipped)
-{
-	uint8_t page[DB_PAGE_BYTES];
-
-	if (skipped + size > DB_PAGE_BYTES)
-		return damaged(file, offset);
-	if (size == DB_PAGE_BYTES)
-		return read_page(file, bytes, offset);
-
-	int code = read_page(file, page, offset - (int64_t)skipped);
-	if (code == SQLITE_OK)
-		memcpy(bytes, page + skipped, size);
-	return code;
-}
-
-/*
- * SQLite peeks at the header before recovery, when a power cut may have left
- * anything in page 1. It is then shown zeros, and reads the page from the WAL.
- */
-static int peek(struct file *file, void *bytes, size_t size, int64_t offset)
-{
-	uint8_t page[DB_PAGE_BYTES];
-	int err = io_read(file->fd, page, sizeof(page), 0);
-
-	if (err && err != -ENODATA)
-		return code_for(file->vfs, err, SQLITE_IOERR_READ);
-	if (err || !is_as_written(file, page, 0))
-		memset(page, 0, sizeof(page));
-	memcpy(bytes, page + offset, size);
-	return err ? SQLITE_IOERR_SHORT_READ : SQLITE_OK;
-}
-
-static int read_wal(struct file *file, void *bytes, size_t size, int64_t offset)
-{
-	size_t place = place_in_frame(offset);
-	int code = flush(file);
-
-	if (code != SQLITE_OK)
-		return code;
-	if (place >= FRAME_HEADER_BYTES)
-		return read_in_page(file, bytes, size, offset,
-				    place - FRAME_HEADER_BYTES);
-	if (!place && size == FRAME_BYTES)
-		return read_frame(file, bytes, offset);
-	return read_bytes(file, bytes, size, offset);
-}
-
-static int file_read(sqlite3_file *base, void *bytes, int size,
-		     sqlite3_int64 offset)
-{
-	struct file *file = (struct file *)base;
-
-	if (file->is_wal)
-		return read_wal(file, bytes, size, offset);
-	if (size < DB_PAGE_BYTES && offset + size <= DB_PAGE_BYTES)
-		return peek(file, bytes, size, offset);
-	return read_in_page(file, bytes, size, offset, offset % DB_PAGE_BYTES);
-}
-
-/* A sync may come between two parts of a frame's page. */
-static int note_page_bytes(struct file *file, const void *bytes, size_t size,
-			   uint64_t offset)
-{
-	size_t place = place_in_frame(offset);
-
-	if (place < FRAME_HEADER_BYTES)
-		return SQLITE_OK;
-	file->page_crc = crc32c(place > FRAME_HEADER_BYTES ? file->page_crc : 0,
-				bytes, size);
-	if (place + size < FRAME_BYTES)
-		return SQLITE_OK;
-	return wal_index_set_crc(&file->vfs->index, frame_at(offset),
-				 file->page_crc);
-}
-
-static int write_wal(struct file *file, const void *bytes, size_t size,
-		     uint64_t offset)
-{
-	int code = SQLITE_OK;
-
-	if (!file->buffer)
-		file->buffer = malloc(WAL_BUFFER_BYTES);
-	if (!file->buffer)
-		return SQLITE_NOMEM;
-	if (offset != file->buffer_offset + file->buffered ||
-	    file->buffered + size > WAL_BUFFER_BYTES)
-		code = flush(file);
-	if (code == SQLITE_OK)
-		code = note_page_bytes(file, bytes, size, offset);
-	if (code != SQLITE_OK)
-		return code;
-
-	if (!file->buffered)
-		file->buffer_offset = offset;
-	memcpy(file->buffer + file->buffered, bytes, size);
-	file->buffered += size;
-	if (!file->is_synced_midway || place_in_frame(offset + size))
-		return SQLITE_OK;
-
-	/*
-	 * No sync follows the end of a repeat, yet other connections read it.
-	 */
-	file->is_synced_midway = false;
-	return flush(file);
-}
-
-static int write_page(struct file *file, const void *bytes, uint64_t offset)
-{
-	struct vfs *vfs = file->vfs;
-	uint32_t number = offset / DB_PAGE_BYTES + 1;
-	uint8_t page[DB_PAGE_BYTES];
-
-	memcpy(page, bytes, sizeof(page));
-	db_page_stamp(vfs->options.identity.uuid, number, page);
-
-	int err = io_write_with_room(file->fd, page, sizeof(page), offset,
-				     &vfs->options.room);
-	if (!err && vfs->keeper)
-		err = keeper_add_page(vfs->keeper, number, page);
-	return code_for(vfs, err, SQLITE_IOERR_WRITE);
-}
-
-static int file_write(sqlite3_file *base, const void *bytes, int size,
-		      sqlite3_int64 offset)
-{
-	struct file *file = (struct file *)base;
-
-	if (file->is_wal && size <= DB_PAGE_BYTES)
-		return write_wal(file, bytes, size, offset);
-	if (!file->is_wal && size == DB_PAGE_BYTES)
-		return write_page(file, bytes, offset);
-	return SQLITE_IOERR_WRITE;
-}
-
-static int file_truncate(sqlite3_file *base, sqlite3_int64 size)
-{
-	struct file *file = (struct file *)base;
-	int code = flush(file);
-
-	if (code != SQLITE_OK)
-		return code;
-	return code_for(file->vfs, io_truncate(file->fd, size),
-			SQLITE_IOERR_TRUNCATE);
-}
-
-static int file_sync(sqlite3_file *base, int flags)
-{
-	struct file *file = (struct file *)base;
-	struct vfs *vfs = file->vfs;
-	uint64_t size = 0;
-
-	(void)flags;
-	file->is_synced_midway =
-		file->buffered &&
-		place_in_frame(file->buffer_offset + file->buffered);
-
-	int code = flush(file);
-	if (code != SQLITE_OK)
-		return code;
-
-	/* M3: a checkpoint syncs the database last, and fails if this does. */
-	int err = io_sync(file->fd);
-	if (!err && !file->is_wal && vfs->keeper) {
-		err = io_size(file->fd, &size);
-		if (!err)
-			err = keeper_seal(vfs->keeper, vfs->copy_commit,
-					  size / DB_PAGE_BYTES);
-	}
-	return code_for(vfs, err, SQLITE_IOERR_FSYNC);
-}
-
-static int file_size(sqlite3_file *base, sqlite3_int64 *out)
-{
-	struct file *file = (struct file *)base;
-	uint64_t size = 0;
-	int code = flush(file);
-
-	if (code == SQLITE_OK && file->fd >= 0)
-		code = code_for(file->vfs, io_size(file->fd, &size),
-				SQLITE_IOERR_FSTAT);
-	*out = (sqlite3_int64)size;
-	return code;
-}
-
-static int file_close(sqlite3_file *base)
-{
-	struct file *file = (struct file *)base;
-
-	/* What is still buffered was never synced, so never committed. */
-	free(file->buffer);
-	if (file->fd >= 0)
-		close(file->fd);
-	return SQLITE_OK;
-}
-
-static int file_lock(sqlite3_file *base, int level)
-{
-	(void)base;
-	(void)level;
-	return SQLITE_OK;
-}
-
-static int file_is_reserved(sqlite3_file *base, int *out)
-{
-	(void)base;
-	*out = 0;
-	return SQLITE_OK;
-}
-
-static int file_control(sqlite3_file *base, int op, void *arg)
-{
-	(void)base;
-	(void)op;
-	(void)arg;
-	return SQLITE_NOTFOUND;
-}
-
-static int file_sector_size(sqlite3_file *base)
-{
-	(void)base;
-	return DB_PAGE_BYTES;
-}
-
-/*
- * Without SQLITE_IOCAP_POWERSAFE_OVERWRITE, SQLite repeats each commit frame
- * past the end of its sector, so that a torn write cannot reach back to it.
- */
-static int file_traits(sqlite3_file *base)
-{
-	(void)base;
-	return 0;
-}
-
-static int shm_map(sqlite3_file *base, int region, int size, int extend,
-		   void volatile **out)
-{
-	return wal_index_map(&((struct file *)base)->vfs->index, region, size,
-			     extend, out);
-}
-
-static int shm_lock(sqlite3_file *base, int first, int count, int flags)
-{
-	struct file *file = (struct file *)base;
-
-	return wal_index_lock(&file->vfs->index, &file->locks, first, count,
-			      flags);
-}
-
-/* Taking and dropping the index's mutex orders memory between threads. */
-static void shm_barrier(sqlite3_file *base)
-{
-	shm_lock(base, 0, 0, SQLITE_SHM_UNLOCK);
-}
-
-static int shm_unmap(sqlite3_file *base, int and_delete)
-{
-	(void)and_delete;
-	return shm_lock(base, 0, SQLITE_SHM_NLOCK, SQLITE_SHM_UNLOCK);
-}
-
-static const sqlite3_io_methods file_methods = {
-	.iVersion = 2,
-	.xClose = file_close,
-	.xRead = file_read,
-	.xWrite = file_write,
-	.xTruncate = file_truncate,
-	.xSync = file_sync,
-	.xFileSize = file_size,
-	.xLock = file_lock,
-	.xUnlock = file_lock,
-	.xCheckReservedLock = file_is_reserved,
-	.xFileControl = file_control,
-	.xSectorSize = file_sector_size,
-	.xDeviceCharacteristics = file_traits,
-	.xShmMap = shm_map,
-	.xShmLock = shm_lock,
-	.xShmBarrier = shm_barrier,
-	.xShmUnmap = shm_unmap,
-};
 
 static int open_descriptor(const struct meta_options *options, const char *name,
 			   int flags)
@@ -453,7 +50,7 @@ static int open_temporary(struct vfs *vfs, sqlite3_file *out, int flags,
 	int code = vfs->system->xOpen(vfs->system, NULL, out, flags, flags_out);
 	if (code == SQLITE_OK)
 		return code;
-	return code_for(vfs, errno ? -errno : -EIO, code);
+	return vfs_sqlite_code(vfs, errno ? -errno : -EIO, code);
 }
 
 static int open_file(sqlite3_vfs *base, const char *name, sqlite3_file *out,
@@ -473,20 +70,24 @@ static int open_file(sqlite3_vfs *base, const char *name, sqlite3_file *out,
 	bool may_lack = is_wal && vfs->options.read_only;
 
 	if ((fd == -ENOENT && !may_lack) || fd == -ELOOP || fd == -EISDIR)
-		return SQLITE_CANTOPEN; /* damage, and no failure of the host */
+		return SQLITE_CANTOPEN; /* not counted as a host failure */
 	if (fd < 0 && fd != -ENOENT)
-		return code_for(vfs, fd, SQLITE_CANTOPEN);
+		return vfs_sqlite_code(vfs, fd, SQLITE_CANTOPEN);
 
-	*(struct file *)out = (struct file){ .base.pMethods = &file_methods,
-					     .vfs = vfs,
-					     .fd = MAX(fd, -1),
-					     .is_wal = is_wal };
+	*(struct vfs_file *)out =
+		(struct vfs_file){ .base.pMethods = &vfs_file_methods,
+				   .vfs = vfs,
+				   .fd = MAX(fd, -1),
+				   .is_wal = is_wal };
 	if (flags_out)
 		*flags_out = flags;
 	return SQLITE_OK;
 }
 
-/* SQLite would delete the WAL of a database that damage has emptied. */
+/*
+ * SQLite deletes the WAL when it finds an empty database file. If damage
+ * emptied that file, repair needs the WAL, so nothing may ever be deleted.
+ */
 static int refuse_delete(sqlite3_vfs *base, const char *name, int sync_dir)
 {
 	(void)base;
@@ -506,7 +107,7 @@ static int file_exists(sqlite3_vfs *base, const char *name, int flags, int *out)
 	*out = !faccessat(vfs->options.dir_fd, name, F_OK, 0);
 	if (*out || errno == ENOENT || errno == ELOOP)
 		return SQLITE_OK;
-	return code_for(vfs, -errno, SQLITE_IOERR_ACCESS);
+	return vfs_sqlite_code(vfs, -errno, SQLITE_IOERR_ACCESS);
 }
 
 static int full_name(sqlite3_vfs *base, const char *name, int capacity,
@@ -519,7 +120,7 @@ static int full_name(sqlite3_vfs *base, const char *name, int capacity,
 
 static void configure_library(void)
 {
-	/* The statistics cost a global lock in every allocation. */
+	/* SQLite's memory statistics take a global lock in each allocation. */
 	sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 }
 
@@ -544,7 +145,8 @@ int vfs_open(const struct meta_options *options, struct vfs **out)
 
 	/* Clocks, sleep and randomness stay the system's. */
 	vfs->base = *system;
-	vfs->base.szOsFile = MAX(system->szOsFile, (int)sizeof(struct file));
+	vfs->base.szOsFile =
+		MAX(system->szOsFile, (int)sizeof(struct vfs_file));
 	vfs->base.zName = vfs->name;
 	vfs->base.xOpen = open_file;
 	vfs->base.xDelete = refuse_delete;

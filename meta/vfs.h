@@ -36,7 +36,10 @@ int vfs_open_errno(struct vfs *vfs);
 uint64_t vfs_failures(struct vfs *vfs);
 void vfs_count_failure(struct vfs *vfs);
 
-/* A number for the last bad page met since the last call, or 0 for none. */
+/*
+ * Returns a number that identifies the last damaged page met since the previous
+ * call, or 0 if there was none.
+ */
 uint64_t vfs_take_damage(struct vfs *vfs);
 
 uint32_t vfs_wal_frames(struct vfs *vfs);
