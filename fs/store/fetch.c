@@ -1,14 +1,17 @@
 #include "fs/store/fetch.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/crc.h"
-#include "base/io.h"
 #include "cpu_ref/solid.h"
 #include "fs/store/solid_run.h"
 
-/* Neighbouring small files share a frame, and are read one after another. */
+/*
+ * The last few decoded solid frames are cached, because neighboring small files
+ * share a frame and tend to be read one after another.
+ */
 enum { FRAMES_KEPT = 32 };
 
 struct frame {
@@ -54,7 +57,7 @@ static bool is_starved(int err)
 /* Returns 0, -ENOMEM or -EIO. */
 static int read_place(const struct page_place *place, uint8_t *out)
 {
-	int err = io_read(place->file->fd, out, place->bytes, place->offset);
+	int err = pack_file_read(place->file, out, place->bytes, place->offset);
 
 	if (!err)
 		return 0;
@@ -158,7 +161,10 @@ static bool is_paged(const struct page_place *place)
 	return place->file && !place->solid_bytes;
 }
 
-/* Reads the pages that lie end to end from the first. Returns how many. */
+/*
+ * Reads the first page, and in the same call those that directly follow it in
+ * its pack. Returns how many pages that was.
+ */
 static size_t read_stretch(struct page_place *places, size_t count,
 			   uint8_t *out)
 {
@@ -169,7 +175,7 @@ static size_t read_stretch(struct page_place *places, size_t count,
 	       places[pages].file == first->file &&
 	       places[pages].offset == first->offset + size)
 		size += places[pages++].bytes;
-	if (pages > 1 && !io_read(first->file->fd, out, size, first->offset))
+	if (pages > 1 && !pack_file_read(first->file, out, size, first->offset))
 		return pages;
 
 	/* A bad sector or a short pack costs only the pages that it touches. */

@@ -14,7 +14,7 @@ struct fetcher;
 /* Where one page is, and what became of reading it. */
 struct page_place {
 	struct pack_file *file; /* pinned; NULL if the page cannot be reached */
-	bool starved; /* for lack of memory or descriptors: no damage */
+	bool starved; /* memory or descriptors ran out, which is not damage */
 	uint32_t offset, bytes;		/* of the page, or of its solid frame */
 	uint32_t solid_at, solid_bytes; /* within the frame's plain bytes */
 	struct page_info info;
@@ -27,11 +27,17 @@ int fetcher_open(struct pack_files *files, struct codec *codec,
 		 struct fetcher **out);
 void fetcher_close(struct fetcher *fetcher);
 
-/* Fills all but `plain` and `err`, and pins the pack. Takes any `index`. */
+/*
+ * Fills in all of `out` but `plain` and `err`, and pins the pack. If the run
+ * has no page `index`, fetching it will fail with -EIO.
+ */
 void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 		  unsigned index, struct page_place *out);
 
-/* Sets each `err` to 0, -EIO or -ENOMEM, and unpins. Returns the first. */
+/*
+ * Reads the pages, sets each `err` to 0, -EIO or -ENOMEM, and unpins their
+ * packs. Returns the first error.
+ */
 int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 		size_t count, enum codec_urgency urgency);
 

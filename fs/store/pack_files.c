@@ -8,7 +8,10 @@
 #include "base/util.h"
 #include "fs/store/packs.h"
 
-/* Of the limit on descriptors. Some fifty threads may be reading at once. */
+/*
+ * The limit on descriptors is divided by these, to give how many packs stay
+ * open and how many one reader may pin. Some fifty threads may read at once.
+ */
 enum { KEPT_SHARE = 8, READER_SHARE = 128 };
 
 void pack_files_init(struct pack_files *files, int dir_fd)
@@ -26,6 +29,12 @@ void pack_files_init(struct pack_files *files, int dir_fd)
 	};
 }
 
+void pack_files_init_for(struct pack_files *files, const struct store *store)
+{
+	pack_files_init(files, store->packs_fd);
+	files->source = store->pack_source;
+}
+
 static struct pack_file *take_out(struct pack_files *files,
 				  struct pack_file **link)
 {
@@ -36,7 +45,11 @@ static struct pack_file *take_out(struct pack_files *files,
 	return file;
 }
 
-/* A pinned file stays, or a read that alternates would open it many times. */
+/*
+ * Closes the files in one bucket that no reader has pinned. Pinned ones stay in
+ * the table, or a read that alternates between packs would open them
+ * repeatedly.
+ */
 static void drop_idle(struct pack_files *files, struct pack_file **link)
 {
 	while (*link)
@@ -46,7 +59,7 @@ static void drop_idle(struct pack_files *files, struct pack_file **link)
 			link = &(*link)->next;
 }
 
-/* Until fewer than `count` files are kept, or all are pinned. */
+/* Closes files until fewer than `count` are open, or all are pinned. */
 static void drop_below(struct pack_files *files, unsigned count)
 {
 	for (size_t i = 0; i < PACK_FILES_KEPT && files->count >= count; i++)
@@ -67,29 +80,36 @@ static struct pack_file **find(struct pack_files *files, uint64_t id)
 	return link;
 }
 
-static int keep(struct pack_files *files, uint64_t id)
+static int open_pack(struct pack_files *files, uint64_t id)
 {
-	struct pack_file **place = &files->kept[id % PACK_FILES_KEPT];
-
-	drop_below(files, files->count_max);
-
 	int fd = io_open(files->dir_fd, pack_name(id).text, O_RDONLY);
 	if (fd == -EMFILE || fd == -ENFILE) {
 		drop_below(files, 0);
 		fd = io_open(files->dir_fd, pack_name(id).text, O_RDONLY);
 	}
-	if (fd < 0)
-		return fd;
+	return fd;
+}
 
+static int keep(struct pack_files *files, uint64_t id)
+{
+	struct pack_file **bucket = &files->kept[id % PACK_FILES_KEPT];
 	struct pack_file *file = malloc(sizeof(*file));
-	if (!file) {
-		close(fd);
+
+	if (!file)
 		return -ENOMEM;
+	drop_below(files, files->count_max);
+
+	int fd = files->source ? -1 : open_pack(files, id);
+	if (fd < 0 && !files->source) {
+		free(file);
+		return fd;
 	}
-	*file = (struct pack_file){
-		.id = id, .fd = fd, .pins = 1, .next = *place
-	};
-	*place = file;
+	*file = (struct pack_file){ .id = id,
+				    .fd = fd,
+				    .source = files->source,
+				    .pins = 1,
+				    .next = *bucket };
+	*bucket = file;
 	files->count++;
 	return 0;
 }
@@ -111,8 +131,32 @@ void pack_file_unpin(struct pack_file *file)
 {
 	if (!file || --file->pins)
 		return;
-	close(file->fd);
+	if (!file->source)
+		close(file->fd);
 	free(file);
+}
+
+int pack_file_read(const struct pack_file *file, void *bytes, size_t size,
+		   uint64_t offset)
+{
+	if (file->source)
+		return file->source->read(file->source, file->id, bytes, size,
+					  offset);
+	return io_read(file->fd, bytes, size, offset);
+}
+
+void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
+			 uint64_t size)
+{
+	if (files->source) {
+		files->source->prefetch(files->source, id, offset, size);
+		return;
+	}
+
+	struct pack_file *file = pack_files_pin(files, id);
+	if (file)
+		io_start_read(file->fd, offset, size);
+	pack_file_unpin(file);
 }
 
 int pack_files_delete(struct pack_files *files, uint64_t id)

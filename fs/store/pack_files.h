@@ -1,43 +1,64 @@
 /*
- * Descriptors for reading packs. A pinned pack stays readable after it is
- * deleted, which is all that protects a reader from reclaim. Any thread.
+ * Every read of a pack's bytes goes through this file, either to a file in the
+ * store's directory or to a struct pack_source.
  *
- * Only a share of the process's descriptors is used, so that reading many
- * packs leaves enough for writing.
+ * A reader first pins the pack, which keeps its descriptor open. A pinned pack
+ * stays readable after it is deleted, and that is all that protects a reader
+ * from reclaim. Only a share of the process's descriptors is kept open, so that
+ * reading many packs leaves enough for writing.
+ *
+ * Threads: any number may call at once.
  */
 #ifndef FS_STORE_PACK_FILES_H
 #define FS_STORE_PACK_FILES_H
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdint.h>
+
+#include "fs/store/pack_source.h"
+#include "fs/store/store.h"
 
 struct pack_file {
 	uint64_t id;
-	int fd;
+	int fd; /* -1 if the bytes come from `source` */
+	struct pack_source *source;
 	atomic_uint pins;
-	struct pack_file *next; /* kept in the same place */
+	struct pack_file *next; /* in the same bucket of `kept` */
 };
 
 enum { PACK_FILES_KEPT = 256 };
 
 struct pack_files {
 	pthread_mutex_t lock;
-	int dir_fd;	   /* borrowed */
+	int dir_fd;		    /* borrowed */
+	struct pack_source *source; /* borrowed; NULL to read from `dir_fd` */
 	unsigned pins_max; /* how many packs one reader may pin at a time */
 	unsigned count, count_max; /* only pinned files are kept beyond it */
-	unsigned hand;		   /* the next place to drop idle files from */
+	unsigned hand;		   /* the next bucket to close idle files in */
 	struct pack_file *kept[PACK_FILES_KEPT];
 };
 
+/* Reads the packs that are in a directory. */
 void pack_files_init(struct pack_files *files, int dir_fd);
+
+/* Reads the packs of `store`, wherever they are. */
+void pack_files_init_for(struct pack_files *files, const struct store *store);
+
 void pack_files_destroy(struct pack_files *files);
 
-/* NULL, with errno set, if the pack cannot be opened. */
+/* Returns NULL, with errno set, if the pack cannot be opened. */
 struct pack_file *pack_files_pin(struct pack_files *files, uint64_t id);
 
 /* Accepts NULL. */
 void pack_file_unpin(struct pack_file *file);
+
+/* Returns -ENODATA if the pack ends before `size` bytes. */
+int pack_file_read(const struct pack_file *file, void *bytes, size_t size,
+		   uint64_t offset);
+
+/* Says that a range will be read soon. It does not wait, and cannot fail. */
+void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
+			 uint64_t size);
 
 /* Deletes the pack. The caller syncs the directory. */
 int pack_files_delete(struct pack_files *files, uint64_t id);

@@ -1,5 +1,5 @@
 /*
- * A store's directory, locked, and its superblock.
+ * Opens and locks a store's directory, and reads and writes its superblock.
  *
  * The superblock holds the label twice. Updates alternate between the slots,
  * so a torn or damaged one leaves the other, which is at worst a little older.
@@ -17,9 +17,9 @@
 #include "base/log.h"
 
 struct store_options {
-	const char
-		*purpose; /* "mount", "verify": shown to whoever is refused */
-	bool read_only;	  /* shares the store with other readers */
+	/* A word such as "mount", which a command that is refused will show. */
+	const char *purpose;
+	bool read_only; /* shares the store with other readers */
 	bool refuse_network;
 	/* Takes the label from the metadata copy if the superblock has none. */
 	bool salvage;
@@ -28,9 +28,11 @@ struct store_options {
 struct store {
 	char *path; /* absolute */
 	int dir_fd, packs_fd, lock_fd;
+	/* If this is set, packs are read from it and not from `packs_fd`. */
+	struct pack_source *pack_source;
 	bool read_only;
 	struct label label;
-	unsigned bad_slots; /* a bit for each that was unreadable */
+	unsigned bad_slots; /* a bit for each unreadable superblock slot */
 	unsigned next_slot;
 };
 
@@ -45,29 +47,31 @@ int store_create(const char *path, struct store **out, struct why *why);
 void store_unmake(struct store *store);
 
 /*
- * Changes nothing if it refuses: -EBUSY for a store in use, -EUCLEAN for one
- * that needs repair. Waits for a holder that is on its way out.
+ * Returns -EBUSY for a store that is in use and -EUCLEAN for one that needs
+ * repair, and then changes nothing. It waits for a process that is closing the
+ * store.
  */
 int store_open(const char *path, const struct store_options *options,
 	       struct store **out, struct why *why);
 
-/* Whether a directory has a store's label. Takes no lock. */
+/* These say whether a directory has a store's label. They take no lock. */
 bool store_is_at(int dir_fd);
 bool store_peek(int dir_fd, struct label *out);
 
 /*
- * How many bytes of an absolute, resolved path name the innermost store that
- * it is, or is inside; 0 if there is none. Its end need not exist.
+ * Finds the innermost store that is or contains an absolute, resolved path,
+ * whose last components need not exist. Returns the length of that store's
+ * path, or 0 if there is none.
  */
 size_t store_find_enclosing(const char *real_path);
 
 /* -EPERM if `fd` is on a network filesystem. `path` is for the message. */
 int store_refuse_network(int fd, const char *path, struct why *why);
 
-/* Frees the store for others. Accepts NULL. */
+/* Unlocks the store and frees it. Accepts NULL. */
 void store_close(struct store *store);
 
-/* Reads the superblock again, for what `bad_slots` would now be. */
+/* Reads the superblock again, and returns what `bad_slots` would now be. */
 unsigned store_find_bad_slots(const struct store *store);
 
 /* Writes both slots from `store->label`, durably. */
