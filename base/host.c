@@ -102,7 +102,10 @@ static bool parse_mount(char *line, const char *device, const char **type_out,
 	return true;
 }
 
-/* Many give their name as the subtype; the rest as the source, or a URL. */
+/*
+ * Many FUSE filesystems give their name as the subtype in `type`. The others
+ * give it as the source, or have a URL there.
+ */
 static void classify_fuse(const char *type, const char *source,
 			  struct host_kind *kind)
 {
@@ -112,7 +115,10 @@ static void classify_fuse(const char *type, const char *source,
 	kind->is_remote = is_remote_name(name) ||
 			  (source[0] != '/' &&
 			   (is_remote_name(source) || strstr(source, "://")));
-	/* These have a device, a store or ciphertext below them, not files. */
+	/*
+	 * pleatfs, gocryptfs and fuseblk are not views. Below them lies a
+	 * store, ciphertext or a device, and not the same files.
+	 */
 	kind->is_view = !kind->is_pleatfs && strcmp(name, "gocryptfs") != 0 &&
 			strncmp(type, "fuseblk", strlen("fuseblk")) != 0;
 	if (source[0] == '/')
@@ -160,7 +166,10 @@ static void identify(int fd, struct host_kind *out, unsigned depth)
 	};
 	read_mount_table(fd, out);
 
-	/* A store's own place was judged when it was mounted. */
+	/*
+	 * The filesystem under a pleatfs store was checked when that store was
+	 * mounted, so it is not followed.
+	 */
 	int below_fd =
 		out->backing[0] && !out->is_pleatfs && depth < HOST_STACK_MAX
 			? open(out->backing, O_PATH | O_CLOEXEC)
@@ -191,12 +200,18 @@ int host_sync_backing(const struct host_kind *kind)
 
 		int fd = open(host.backing, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 		if (fd < 0) {
-			/* -fsname hides where it is. */
+			/*
+			 * gocryptfs -fsname hides the backing directory, so
+			 * sync everything.
+			 */
 			if (!strcmp(host.type, "fuse.gocryptfs"))
 				sync();
 			break;
 		}
-		/* Only the second reaches a FUSE daemon. */
+		/*
+		 * The kernel does not pass syncfs(2) on to a FUSE daemon, but
+		 * it does pass on fsync(2) of a directory. Both are needed.
+		 */
 		if (syncfs(fd) || (fsync(fd) && errno != EINVAL))
 			err = -errno;
 		host_identify(fd, &host);

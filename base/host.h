@@ -5,7 +5,10 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* How far `backing` is followed: it may lie under its own mountpoint. */
+/*
+ * How many stacked filesystems are followed. A limit is needed because a
+ * backing directory may lie under its own mountpoint.
+ */
 enum { HOST_STACK_MAX = 4 };
 
 struct host_kind {
@@ -13,9 +16,10 @@ struct host_kind {
 	/* Other machines can reach its files, and our locks may not. */
 	bool is_remote;
 	/*
-	 * It shows files that can be reached and changed in other ways too, as
-	 * an overlay or any remote one does. Its device numbers, locks, leases
-	 * and cached attributes then say nothing about those ways.
+	 * It shows files that can also be reached and changed by another route,
+	 * as an overlay or a network filesystem does. Its device numbers,
+	 * locks, leases and cached attributes then say nothing about that
+	 * route.
 	 */
 	bool is_view;
 	bool is_fuse;
@@ -28,9 +32,10 @@ struct host_kind {
 void host_identify(int fd, struct host_kind *out);
 
 /*
- * Syncs the filesystems that a local one on FUSE is kept on. No fsync through
- * gocryptfs covers the file that it keeps in each directory, and without that
- * file the names in a new directory cannot be decrypted.
+ * If `kind` is a local FUSE filesystem, syncs the filesystems that it keeps its
+ * data on. gocryptfs needs this: it keeps a hidden file in each directory, no
+ * fsync through it covers that file, and without it the names in a new
+ * directory cannot be decrypted.
  */
 int host_sync_backing(const struct host_kind *kind);
 

@@ -19,7 +19,10 @@ static int result(long returned)
 	return returned < 0 ? -errno : (int)returned;
 }
 
-/* Root's work on a user's store must not lock the user out of it. */
+/*
+ * When root creates a file in a user's store, the file is given to that user,
+ * who could not otherwise open the store again.
+ */
 static void give_to_owner(int dir_fd, int fd)
 {
 	struct stat dir;
@@ -33,7 +36,7 @@ int io_open(int dir_fd, const char *name, int flags)
 {
 	int fd = io_fault(IO_OPEN, dir_fd);
 
-	/* O_NONBLOCK, lest a FIFO in a stranger's store hang us. */
+	/* O_NONBLOCK keeps a FIFO in an untrusted store from hanging us. */
 	if (!fd)
 		fd = result(TEMP_FAILURE_RETRY(openat(
 			dir_fd, name,
@@ -195,7 +198,11 @@ void io_start_writeback(int fd, uint64_t offset, uint64_t size)
 
 void io_await_writeback(int dir_fd, const char *name, uint64_t end)
 {
-	/* Waiting takes a descriptor's errors, which io_sync() has to see. */
+	/*
+	 * Waiting for write-back consumes the descriptor's pending write
+	 * errors, which io_sync() has to see. So this opens a descriptor of its
+	 * own.
+	 */
 	int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)

@@ -13,8 +13,9 @@
 enum io_op { IO_OPEN, IO_READ, IO_WRITE, IO_SYNC, IO_ALLOCATE, IO_REMOVE };
 
 /*
- * Asked before each call; a negative errno is returned in the call's place.
- * The definition here is weak and gives 0. Tests link in their own.
+ * Injects faults. It is called before each operation, and a negative errno is
+ * returned in that operation's place. The definition here is weak and returns
+ * 0; tests link in their own.
  */
 int io_fault(enum io_op op, int fd);
 
@@ -40,20 +41,23 @@ int io_truncate(int fd, uint64_t size);
 int io_remove(int dir_fd, const char *name);
 int io_rename(int dir_fd, const char *from, const char *to);
 
-/* To another directory, under the same name. */
+/* Moves a file to another directory, under the same name. */
 int io_move(int from_dir_fd, int to_dir_fd, const char *name);
 
-/* Makes it durably, as private as a file, and returns a descriptor. */
+/* Makes a private directory durably, and returns a descriptor for it. */
 int io_make_dir(int dir_fd, const char *name);
 
 /* What `du` counts for `name`; 0 if it is missing. */
 uint64_t io_disk_bytes(int dir_fd, const char *name);
 
-/* Hints, which do not wait and cannot fail. */
+/* These are hints, which do not wait and cannot fail. */
 void io_start_writeback(int fd, uint64_t offset, uint64_t size);
 void io_start_read(int fd, uint64_t offset, uint64_t size);
 
-/* Waits for what is being written before `end`. That makes nothing durable. */
+/*
+ * Waits for write-back that is under way before `end`. It makes nothing
+ * durable.
+ */
 void io_await_writeback(int dir_fd, const char *name, uint64_t end);
 
 static inline bool io_is_full(int err)
@@ -67,7 +71,9 @@ struct io_room {
 	void *arg;
 };
 
-/* io_write() that calls on `room`, if any, while the disk is full. */
+/*
+ * Like io_write(), but asks `room`, if any, for space while the disk is full.
+ */
 int io_write_with_room(int fd, const void *bytes, size_t size, uint64_t offset,
 		       const struct io_room *room);
 

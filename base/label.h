@@ -20,7 +20,7 @@ int label_write(int fd, uint64_t offset, const struct label *label);
 /* -EMEDIUMTYPE if the bytes are no label at all, -EUCLEAN if a damaged one. */
 int label_read(int fd, uint64_t offset, struct label *out);
 
-/* What a damaged label has in place of its UUID, which may still be right. */
+/* Reads the UUID field of a damaged label, since it may still be right. */
 int label_guess_uuid(int fd, uint64_t offset, uint8_t *uuid_out);
 
 #endif

@@ -1,4 +1,6 @@
-/* File names are bytes; what shows them needs text. */
+/*
+ * Turns file names, which are arbitrary bytes, into text that is safe to show.
+ */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 

@@ -1,11 +1,14 @@
-/* Threads that leave signals to the main one. */
+/*
+ * Helpers for threads. They block signals, so that the main thread gets them
+ * all.
+ */
 #ifndef BASE_THREAD_H
 #define BASE_THREAD_H
 
 #include <pthread.h>
 #include <stdint.h>
 
-/* Starts a joinable thread with every signal blocked. `name`: 15 bytes. */
+/* Starts a joinable thread. `name` has at most 15 bytes. */
 int thread_start(pthread_t *out, const char *name, void *(*run)(void *),
 		 void *arg);
 

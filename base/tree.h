@@ -22,7 +22,7 @@ struct tree_node *tree_find(struct tree *tree, uint64_t major, uint64_t minor);
 /* The first node with this `major` and at least this `minor`, or NULL. */
 struct tree_node *tree_from(struct tree *tree, uint64_t major, uint64_t minor);
 
-/* Any one node, or NULL: for emptying the tree. */
+/* Returns some node, or NULL if there is none. Use it to empty the tree. */
 struct tree_node *tree_any(struct tree *tree);
 
 #endif

@@ -38,7 +38,10 @@ static int audit_trees(struct meta_db *db, struct why *why)
 				   : NULL;
 	int err = text ? 0 : -EIO;
 
-	/* Older versions report SQLITE_NOMEM as if it were a finding. */
+	/*
+	 * When older versions of SQLite run out of memory in integrity_check,
+	 * they report SQLITE_NOMEM (7) as text, as if they had found damage.
+	 */
 	if (text && strstr(text, "error code=7")) {
 		err = -ENOMEM;
 	} else if (text && strcmp(text, "ok") != 0) {

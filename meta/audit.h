@@ -1,7 +1,7 @@
 /*
- * What verify and repair ask of a whole database. Errors are as in
- * meta/rows.h. A visitor may use the connection, but not this same call, and
- * its failure ends the call and is returned from it.
+ * Checks and scans of a whole database, for verify and repair. Errors are as in
+ * meta/rows.h. A visitor may use the connection, but may not call the function
+ * that is visiting. If it fails, the scan ends and returns that error.
  */
 #ifndef META_AUDIT_H
 #define META_AUDIT_H
@@ -11,12 +11,13 @@
 #include "base/log.h"
 #include "meta/rows.h"
 
-/* Long queries give -EINTR once `stop` is set. NULL ends the arrangement. */
+/* Makes long queries return -EINTR once `stop` is set. NULL turns that off. */
 void meta_stop_on(struct meta_db *db, const atomic_bool *stop);
 
 /*
- * Checks every page, tree and index, and the format of every row. Gives
- * -EUCLEAN and a `why` for the first fault. Beside a writer, freeze `db`.
+ * Checks every page, tree and index, and the format of every row. Returns
+ * -EUCLEAN and a `why` for the first fault. If the store has a writer, `db`
+ * must be frozen.
  */
 int meta_audit(struct meta_db *db, struct why *why);
 
@@ -34,8 +35,8 @@ int meta_raise_next_ids(struct meta_db *db, struct meta_counters *counters);
 
 /*
  * Copies every inode, entry, extent and run that is readable and well formed
- * into the open transaction of `to`, and keeps none of its accounts. Sets
- * `*whole` to whether that was all of them.
+ * into the open transaction of `to`. It does not update the counters or the
+ * pack table. Sets `*whole` to whether every row could be copied.
  */
 int meta_salvage(struct meta_db *from, struct meta_db *to, bool *whole);
 

@@ -4,7 +4,10 @@
 
 enum { STEP_PAGES = 1024 };
 
-/* Page by page, and the VFS stamps each with the new store's identity. */
+/*
+ * Copies the database page by page. The VFS gives each page the checksum for
+ * the new store's UUID.
+ */
 static int copy_pages(struct meta_db *from, struct meta_db *to,
 		      meta_clone_watch *watch, void *arg)
 {
@@ -36,7 +39,10 @@ int meta_clone_begin(struct meta_db *frozen, const struct meta_options *to,
 	if (!err)
 		err = db_open(vfs, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
 			      &db);
-	/* The first page brings the original's journal mode with it. */
+	/*
+	 * No journal is needed while copying. The first page that is copied
+	 * sets the journal mode back to the original's, which is WAL.
+	 */
 	if (!err)
 		err = db_exec(db, "PRAGMA journal_mode = OFF;"
 				  "PRAGMA synchronous = OFF");

@@ -1,10 +1,15 @@
-/* One moment of a store's metadata, as the metadata of another store. */
+/*
+ * Copies one commit of a store's metadata, to be the metadata of a new store.
+ */
 #ifndef META_CLONE_H
 #define META_CLONE_H
 
 #include "meta/meta.h"
 
-/* Told how far the copying has come. A failure ends it and is returned. */
+/*
+ * Is told how far the copying has come. If it fails, the copying ends with that
+ * error.
+ */
 typedef int meta_clone_watch(void *arg, uint64_t done_bytes,
 			     uint64_t total_bytes);
 
@@ -16,8 +21,9 @@ int meta_clone_begin(struct meta_db *frozen, const struct meta_options *to,
 		     meta_clone_watch *watch, void *arg);
 
 /*
- * Makes that the metadata of a store at rest, with a copy, no dead pack and
- * every other one sealed. Gives the commit that it then holds.
+ * Turns that database into the metadata of a cleanly closed store: it gets a
+ * metadata copy, rows of dead packs are deleted, and all other packs count as
+ * sealed. Gives the commit that it then holds.
  */
 int meta_clone_finish(const struct meta_options *to, uint64_t *commit_out);
 

@@ -34,7 +34,9 @@ int db_open(struct vfs *vfs, int flags, struct meta_db **out)
 	sqlite3_busy_handler(db->sqlite, wait_while_busy, NULL);
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1,
 			  NULL);
-	/* A store may come from a stranger: its schema must run nothing. */
+	/*
+	 * A store may be untrusted, so its schema must not be able to run code.
+	 */
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
 	sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -81,7 +83,10 @@ sqlite3_stmt *db_query(struct meta_db *db, const char *sql,
 
 int db_finish(struct meta_db *db, sqlite3_stmt *stmt, int result)
 {
-	/* The reset also ends the snapshot that would hold up a checkpoint. */
+	/*
+	 * A statement that is not reset keeps its read snapshot open, and that
+	 * would hold up checkpoints. The reset also reports a step that failed.
+	 */
 	int code = stmt ? sqlite3_reset(stmt) : db->prepare_code;
 
 	if (code != SQLITE_OK)
@@ -124,7 +129,11 @@ int db_errno(struct meta_db *db, int sqlite_code)
 	case SQLITE_IOERR:
 		if (sqlite_code == SQLITE_IOERR_NOMEM)
 			return -ENOMEM;
-		/* The I/O of temporary files does not pass through the VFS. */
+		/*
+		 * Count the failure here too, because SQLite's temporary files
+		 * do not pass through our VFS. The two codes that are left out
+		 * mean damage.
+		 */
 		if (sqlite_code != SQLITE_IOERR_DATA &&
 		    sqlite_code != SQLITE_IOERR_DELETE)
 			vfs_count_failure(db->vfs);

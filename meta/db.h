@@ -31,7 +31,10 @@ struct meta_db {
 int db_open(struct vfs *vfs, int flags, struct meta_db **out);
 void db_close(struct meta_db *db);
 
-/* `sql` is a literal: its address finds the statement again. */
+/*
+ * `sql` must be a literal, because its address is the key of the cache of
+ * prepared statements.
+ */
 sqlite3_stmt *db_query(struct meta_db *db, const char *sql,
 		       const uint64_t *values, size_t count);
 
@@ -64,7 +67,10 @@ int db_exec(struct meta_db *db, const char *sql);
 
 int db_errno(struct meta_db *db, int sqlite_code);
 
-/* These decode a row of `SELECT *`, or give -EIO. Release an inode. */
+/*
+ * These decode a row of `SELECT *`, or return -EIO. The caller releases an
+ * inode.
+ */
 int db_inode_read(sqlite3_stmt *stmt, struct meta_inode *out);
 int db_dirent_read(sqlite3_stmt *stmt, struct meta_dirent *out);
 int db_extent_read(sqlite3_stmt *stmt, struct meta_extent *out);

@@ -14,7 +14,8 @@ enum {
 	LOOSE_PERCENT_IDLE = 25,
 	STEP_PAGES = 4 * MIB / DB_PAGE_BYTES,
 	/*
-	 * Only the checkpoint after a long frozen view writes more than this.
+	 * A step of the draft grows with what the checkpoint wrote, up to this.
+	 * Only the checkpoint after a long frozen view writes more.
 	 */
 	MATCHED_PAGES_MAX = 32 * MIB / DB_PAGE_BYTES,
 	GUESSED_PAGE_BYTES = DB_PAGE_BYTES / 8,
@@ -88,7 +89,8 @@ int keeper_give_up(struct keeper *keeper)
 
 	keeper_drop_draft(keeper);
 	/*
-	 * A snapshot of the host may hold its blocks, and the label keeps one.
+	 * Discarding frees nothing if a snapshot of the host holds the copy's
+	 * blocks. One block stays in any case, for the label.
 	 */
 	if (io_disk_bytes(dir_fd, COPY_FILE) <=
 	    sharing_bytes(dir_fd, COPY_FILE) + DB_PAGE_BYTES)
@@ -125,7 +127,7 @@ int keeper_seal(struct keeper *keeper, uint64_t commit, uint32_t pages)
 	return io_is_full(err) ? keeper_discard(keeper) : err;
 }
 
-/* What a new copy is expected to leave free on the host. */
+/* Estimates how many bytes would be free on the host after a new copy. */
 static int64_t slack_bytes(const struct keeper *keeper)
 {
 	int dir_fd = keeper->options->dir_fd;
@@ -139,7 +141,10 @@ static int64_t slack_bytes(const struct keeper *keeper)
 	       (int64_t)(keeper->database_pages * keeper->page_bytes);
 }
 
-/* Spares a nearly full disk the drafts that would only fill it and fail. */
+/*
+ * Whether to start a draft. On a nearly full disk, one that cannot fit would
+ * only fill the disk and then fail.
+ */
 static bool may_fit(const struct keeper *keeper)
 {
 	int64_t slack = slack_bytes(keeper);
@@ -149,8 +154,10 @@ static bool may_fit(const struct keeper *keeper)
 }
 
 /*
- * The guess was too low, or a quota was in the way, which statvfs(2) does not
- * show. The next try waits for more room, or a second for each page wasted.
+ * Drops a draft that ran out of space. Either its size was underestimated, or a
+ * quota was in the way, which statvfs(2) does not show. The next try waits
+ * until there is more room, or for one second for each page that this one
+ * wrote.
  */
 static void drop_failed_draft(struct keeper *keeper)
 {
@@ -242,7 +249,7 @@ static int advance(struct keeper *keeper, int database_fd, uint64_t commit,
 	err = draft_pages(keeper, database_fd, reach);
 	if (err)
 		return err;
-	/* Each step is synced, so that the last has no more to wait for. */
+	/* Sync each step, so that the final seal has little to wait for. */
 	return reach < pages ? copy_sync(keeper->draft)
 			     : finish_draft(keeper, commit, pages);
 }
@@ -284,7 +291,7 @@ int keeper_tend(struct keeper *keeper, uint64_t commit,
 	if (keeper->draft || !keeper->copy ||
 	    copy_is_loose(keeper->copy, percent))
 		err = take_step(keeper, commit, how);
-	/* The old copy may have been all that was in the new one's way. */
+	/* If the old copy was just discarded, the new one may now fit. */
 	if (!err && had_file && keeper->state == COPY_DISCARDED)
 		err = take_step(keeper, commit, how);
 	keeper->fed_pages = 0;

@@ -49,18 +49,21 @@ bool keeper_drop_draft(struct keeper *keeper);
 /* Frees the space of the draft and of the copy. */
 int keeper_discard(struct keeper *keeper);
 
-/* The same, but keeps a copy whose space would not come back. */
+/* Like keeper_discard(), but keeps a copy whose space would not come back. */
 int keeper_give_up(struct keeper *keeper);
 
-/* Before a checkpoint: notices if another file has taken the copy's name. */
+/* Call before a checkpoint. It notices if the copy's file was replaced. */
 void keeper_check_name(struct keeper *keeper);
 
-/* During a checkpoint. Neither fails for lack of space. */
+/* A checkpoint calls these. Neither fails for lack of space. */
 int keeper_add_page(struct keeper *keeper, uint32_t number,
 		    const uint8_t *page);
 int keeper_seal(struct keeper *keeper, uint64_t commit, uint32_t pages);
 
-/* After a checkpoint that left `commit` in the database: makes a new copy. */
+/*
+ * Call after a checkpoint that left `commit` in the database. If a new copy is
+ * due, it writes the next part of that.
+ */
 int keeper_tend(struct keeper *keeper, uint64_t commit,
 		enum meta_checkpoint how);
 

@@ -61,7 +61,7 @@ static const char find_wanting_sql[] =
 	" AND old.nlink AND (new.ino IN took_attributes"
 	" OR new.pages >" MAPPED("extent", "new") "OR new.ino IN"
 	" (SELECT ino FROM extent WHERE" RUNLESS "));"
-	/* A part of an earlier version is no gain on a part of the last. */
+	/* Don't trade part of the latest version for part of an earlier one. */
 	"DELETE FROM wanting WHERE NOT same AND ino NOT IN took_attributes AND"
 	" (SELECT pages >" MAPPED("old_extent", "old_inode")
 	" FROM old_inode WHERE old_inode.ino = wanting.ino)";
@@ -82,7 +82,7 @@ static const char fill_unchanged_sql[] =
 	" WHERE rest > 1) INSERT OR IGNORE INTO extent"
 	" SELECT ino, page, 1, run, run_index FROM o WHERE" UNMAPPED("1");
 
-/* G2 */
+/* G2: what is left of a later version gets an inode number of its own. */
 static const char number_later_versions_sql[] =
 	"INSERT INTO moved SELECT ino, ?1 + row_number() OVER (ORDER BY ino)"
 	" FROM (SELECT DISTINCT ino FROM (SELECT * FROM extent"

@@ -15,20 +15,24 @@ struct meta_merge {
 	struct meta_db *from, *to;
 	struct meta_db *const *newer; /* what `to` has been filled from */
 	size_t newer_count;
-	bool distrusts_absence; /* they may lack rows unnoticed, despite G1 */
-	bool is_foreign; /* `from` may have used the same ids for other things
-			  */
-	uint64_t
-		free_ino; /* from here on, no source has used an inode number */
+	/* The newer sources may have lost rows unnoticed, so G1 is waived. */
+	bool distrusts_absence;
+	/* `from` may have used the same ids for other things. */
+	bool is_foreign;
+	/* No source has used an inode number from this one on. */
+	uint64_t free_ino;
 };
 
-/* Works in the open transaction of `to`, before the rules. Keeps no account. */
+/*
+ * Works in the open transaction of `to`, before meta/rules.h is applied. It
+ * does not update the counters or the pack table.
+ */
 int meta_merge(const struct meta_merge *merge);
 
-/* What of an inode a merge took from the earlier moment. */
+/* The parts of an inode that a merge can take from the earlier moment. */
 enum merge_take { TAKE_ATTRIBUTES, TAKE_NAME, TAKE_CONTENTS, TAKE_COUNT };
 
-/* Visits the inodes that the last merge did that to. */
+/* Visits the inodes for which the last merge took that part. */
 int meta_merge_each(struct meta_db *to, enum merge_take take,
 		    meta_rule_visit *visit, void *arg);
 

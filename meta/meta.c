@@ -50,7 +50,10 @@ static int configure(struct meta_db *db)
 	return db_finish(db, stmt, is_wal ? 0 : -EIO);
 }
 
-/* For the database and its WAL. The copy goes only after the reserve. */
+/*
+ * Frees space for a write to the database or its WAL. It gives up the draft of
+ * the copy first, then the reserve, and the copy itself last.
+ */
 static bool make_room(void *arg)
 {
 	struct meta *meta = arg;
@@ -127,7 +130,10 @@ int meta_create(const struct meta_options *options,
 	return err;
 }
 
-/* Keeps the copy only if the WAL's frames are all that it lacks. */
+/*
+ * Opens the copy, and trusts it only if it lacks nothing but what is in the
+ * WAL.
+ */
 static int open_copy(struct meta *meta)
 {
 	const uint64_t *counters = meta->committed.of;
@@ -154,8 +160,9 @@ static int open_copy(struct meta *meta)
 	if (held == counters[COUNTER_COMMIT] || (needed && held >= needed))
 		return 0;
 	/*
-	 * After a crash this is also how a checkpoint looks that was cut short
-	 * and then lost its WAL, leaving the database a mix of two moments.
+	 * The copy is behind and there is no WAL. After a crash, that can mean
+	 * that a checkpoint was cut short and its WAL was then lost, which
+	 * leaves the database a mix of two commits.
 	 */
 	if (!has_frames && counters[COUNTER_IN_USE] && counters[COUNTER_COPIED])
 		return -EUCLEAN;
@@ -167,7 +174,10 @@ static int read_tables(struct meta *meta, bool lenient)
 {
 	struct meta_db *db = meta->writer;
 
-	/* That is what makes SQLite accept a file shorter than it should be. */
+	/*
+	 * SQLite refuses a file that is shorter than its header says, unless
+	 * the schema is writable. Repair has to read such files.
+	 */
 	if (lenient)
 		sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_WRITABLE_SCHEMA,
 				  1, NULL);
@@ -344,7 +354,10 @@ int meta_commit(struct meta *meta, int err)
 {
 	struct meta_db *db = meta->writer;
 
-	/* A row always changes, so SQLite always syncs. */
+	/*
+	 * SQLite does not sync a transaction that changed nothing. Raising the
+	 * commit counter ensures that a row changes.
+	 */
 	db->counters.of[COUNTER_COMMIT]++;
 	db->counters.of[COUNTER_COPIED] =
 		meta->keeper.copy ? copy_commit(meta->keeper.copy) : 0;
@@ -358,7 +371,11 @@ int meta_commit(struct meta *meta, int err)
 	}
 
 	db->counters = meta->committed;
-	/* Some failures have already rolled it back. */
+	/*
+	 * After some errors, such as SQLITE_FULL, SQLite has already rolled the
+	 * transaction back. It is then in autocommit mode, and ROLLBACK would
+	 * fail.
+	 */
 	if (!sqlite3_get_autocommit(db->sqlite) && db_exec(db, "ROLLBACK"))
 		return -EIO;
 	return err;
@@ -379,7 +396,8 @@ uint64_t meta_database_bytes(struct meta *meta)
 }
 
 /*
- * Says that there is no copy, or after a crash the stale one looks like loss.
+ * Commits the fact that there is no current copy. Otherwise, after a crash,
+ * open_copy() would take the stale copy as a sign of lost commits.
  */
 static int disown_stale_copy(struct meta *meta)
 {
@@ -455,7 +473,10 @@ int meta_shrink(struct meta *meta, uint64_t bytes)
 	if (err)
 		return err;
 
-	/* SQLite may walk the whole chain for each page that it drops. */
+	/*
+	 * SQLite may walk the whole chain of trunk pages for each page that it
+	 * drops, so a long free list allows fewer pages in one step.
+	 */
 	uint64_t trunks = free_bytes / DB_PAGE_BYTES / TRUNK_PAGES + 1;
 	uint64_t pages = MIN(howmany(bytes, DB_PAGE_BYTES),
 			     howmany(SHRINK_TRUNK_VISITS, trunks));

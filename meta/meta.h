@@ -50,17 +50,18 @@ int meta_open(const struct meta_options *options, struct meta **out);
 int meta_open_remains(const struct meta_options *options, struct meta **out);
 
 /*
- * Of remains: the highest commit that the WAL shows to have been durable, if a
- * damaged frame keeps that from being recovered. Otherwise 0.
+ * For a database from meta_open_remains(). If a damaged WAL frame keeps durable
+ * commits from being recovered, returns the highest of them. Otherwise returns
+ * 0.
  */
 uint64_t meta_lost_commit(struct meta *meta);
 
-/* Whether that is why meta_open() gave -EUCLEAN. */
+/* Whether lost commits are the reason why meta_open() returned -EUCLEAN. */
 bool meta_has_lost_commits(const struct meta_options *options);
 
 /*
- * Grows whenever the host fails a call for any connection to this database.
- * An -EIO during which it stood still is damage.
+ * Counts the calls that the host has failed, for all connections to this
+ * database. An -EIO during which the count did not change means damage.
  */
 uint64_t meta_read_failures(struct meta_db *db);
 
@@ -102,7 +103,7 @@ enum meta_checkpoint {
  */
 int meta_checkpoint(struct meta *meta, enum meta_checkpoint how);
 
-/* Checkpoints make a copy that is not current anew, once there is room. */
+/* A copy that is not current is rebuilt by checkpoints, once there is room. */
 enum copy_state {
 	COPY_CURRENT,
 	COPY_DISCARDED, /* for lack of room */

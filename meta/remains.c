@@ -9,7 +9,10 @@
 /* From SQLite's file format. A count of 0 stands for the size of the file. */
 enum { HEADER_PAGE_COUNT_AT = 28, HEADER_PAGE_COUNT_BYTES = 4 };
 
-/* Fewer pages than this can agree because they have changed places. */
+/*
+ * At least this many pages must agree on a foreign UUID. Two can agree merely
+ * because they have swapped places.
+ */
 enum { WITNESSES_MIN = 3 };
 
 static uint64_t offset_of(uint32_t number)
@@ -58,8 +61,9 @@ static int compare_skews(const void *left, const void *right)
 }
 
 /*
- * The same flip in many pages gives them one skew too, so a single page with
- * the right checksum outvotes them. Sorts the skews.
+ * Returns the most common skew, and sorts the array. The same bit flipped in
+ * many pages also gives them one skew, so a single page with the right checksum
+ * outvotes them all.
  */
 static uint32_t commonest_skew(uint32_t *skews, uint32_t count)
 {

@@ -21,8 +21,9 @@ struct remains {
 int remains_adopt(struct remains *remains, const uint8_t *uuid);
 
 /*
- * If no page that is sound in both differs, they are one moment: `to` gets
- * the pages that only `from` has, and the result is 1. Otherwise it is 0.
+ * If the pages that are sound in both are all equal, the two hold the same
+ * commit. `to` then gets the pages that only `from` has, and the result is 1.
+ * Otherwise it is 0.
  */
 int remains_pool(struct remains *to, const struct remains *from,
 		 const uint8_t *uuid);

@@ -41,7 +41,7 @@ struct meta_counters {
 	uint64_t of[COUNTER_COUNT];
 };
 
-/* As the table has it. */
+/* Returns the counter's name in the table. */
 const char *meta_counter_name(enum counter counter);
 
 int meta_counters_get(struct meta_db *db, struct meta_counters *out);
@@ -70,7 +70,7 @@ struct meta_inode {
 
 /* Release what `get` and `copy` return. */
 int meta_inode_get(struct meta_db *db, uint64_t ino, struct meta_inode *out);
-/* Those from `ino` to before `end_ino`, up to any damage. Returns how many. */
+/* Reads the inodes in [ino, end_ino), up to any damage. Returns how many. */
 int meta_inode_get_range(struct meta_db *db, uint64_t ino, uint64_t end_ino,
 			 struct meta_inode *out);
 int meta_inode_copy(struct meta_inode *to, const struct meta_inode *from);

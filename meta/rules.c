@@ -13,7 +13,7 @@
 #define CHILDREN " FROM dirent WHERE dirent.parent = inode.ino "
 #define FIND(from) "SELECT DISTINCT ino FROM " from " ORDER BY ino"
 
-/* What is made up belongs to the root's owner, and has the root's times. */
+/* An inode that repair invents gets the root's owner and times. */
 #define MAKE_INODES(mode, nlink, size, pages, from)                            \
 	"INSERT INTO inode SELECT made.ino, " mode ", " nlink                  \
 	", uid, gid, " size ", " pages ", 0, 0, mtime, 0, mtime, 0, mtime, 0," \
@@ -123,7 +123,7 @@ const struct meta_rule meta_rules[RULE_COUNT] = {
 		.find_sql = FIND(STRAY_EXTENTS),
 		.fix_sql = "DELETE FROM " STRAY_EXTENTS,
 	},
-	/* Raising `pages` has the gaps marked as lost, two rules on. */
+	/* Raise `pages`, so that RULE_MISSING_EXTENT marks the gaps as lost. */
 	[RULE_OVERLAP] = {
 		.fault = "extents overlap",
 		.remedy = "removed extents that overlapped",

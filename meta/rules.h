@@ -1,8 +1,8 @@
 /*
- * What must hold between inodes, entries, extents and runs, and how to make it
- * hold. Rows must be well formed: see meta/audit.h. Fixes are for the open
- * transaction of a new database, in the order of the rules, and keep no
- * account.
+ * The rules that must hold between inodes, entries, extents and runs, and a fix
+ * for each. Rows must be well formed: see meta/audit.h. Fixes are applied in
+ * the order of the rules, in the open transaction of a new database. They do
+ * not update the counters or the pack table.
  */
 #ifndef META_RULES_H
 #define META_RULES_H
@@ -32,7 +32,7 @@ enum rule_id {
 };
 
 struct meta_rule {
-	const char *fault;  /* NULL for what a crash may leave, which is none */
+	const char *fault;  /* NULL if a crash may leave this state */
 	const char *remedy; /* in the past tense */
 	bool loses;	    /* the remedy gives something up */
 	bool removes_names; /* so paths are to be found before it */

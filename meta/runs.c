@@ -13,7 +13,10 @@ struct __attribute__((packed)) stored_page {
 
 static_assert(sizeof(struct stored_page) == 10, "a page table entry");
 
-/* A page has at least one byte, or a live one might not keep its pack. */
+/*
+ * Every page has at least one encoded byte. Otherwise a pack could have live
+ * pages but no live bytes, and would be deleted.
+ */
 static bool is_valid_page(const struct page_info *page, enum run_kind kind)
 {
 	if (page->codec == CODEC_ZERO)

@@ -54,7 +54,9 @@ static int probe(struct salvage *salvage, wide_key key)
 	return err == -EIO && !is_same && !behind ? 0 : err;
 }
 
-/* Strides further each time until it lands past the damage, then bisects. */
+/*
+ * Finds the first key past the damage, by doubling the step and then bisecting.
+ */
 static int skip_damage(struct salvage *salvage)
 {
 	wide_key bad = salvage->next, good = bad + 1;

@@ -15,10 +15,13 @@ typedef int salvage_visit(void *arg, const struct db_table *table,
 int salvage_each_row(struct meta_db *from, salvage_visit *visit, void *arg,
 		     bool *whole);
 
-/* -EIO if the host has ever failed a read of `db`. */
+/* Returns -EIO if the host has ever failed a read of `db`. */
 int salvage_check_reads(struct meta_db *db);
 
-/* 0 if `db` has a sound row with the key of `row`; -EIO if it cannot tell. */
+/*
+ * Returns 0 if `db` has a sound row with the key of `row`, -ENOENT if it has
+ * none, and -EIO if damage hides the answer.
+ */
 int salvage_look_up(struct meta_db *db, const struct db_table *table,
 		    sqlite3_stmt *row);
 

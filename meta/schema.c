@@ -40,7 +40,10 @@ int db_schema_create(struct meta_db *db)
 
 	sqlite3_file_control(db->sqlite, "main", SQLITE_FCNTL_RESERVE_BYTES,
 			     &reserved_bytes);
-	/* In this order: neither of the first two can change under a WAL. */
+	/*
+	 * The order matters. Once the journal mode is WAL, SQLite silently
+	 * ignores changes to page_size and auto_vacuum.
+	 */
 	int err = db_exec(db, "PRAGMA page_size = 4096;"
 			      "PRAGMA journal_mode = OFF;"
 			      "PRAGMA auto_vacuum = INCREMENTAL;"

@@ -1,4 +1,4 @@
-/* What only jobs on a whole volume need. The rules of meta/rows.h hold. */
+/* Queries that only whole-volume jobs need. The rules of meta/rows.h hold. */
 #ifndef META_SEARCH_H
 #define META_SEARCH_H
 
@@ -8,8 +8,9 @@
 int meta_parent_next(struct meta_db *db, uint64_t ino, uint64_t *out);
 
 /*
- * The extents of run `after->run` that follow `after`, in an order of their
- * own. Its other members are 0 at first, and then those of the last one listed.
+ * Lists the extents of run `after->run` that follow `after`, in the order of
+ * the index. For the first call, zero the other members of `after`; for the
+ * next, pass the last extent listed.
  */
 int meta_extent_list_of_run(struct meta_db *db, const struct meta_extent *after,
 			    struct meta_extent *out, int capacity);

@@ -216,7 +216,10 @@ int wal_find_lost_commit(int dir_fd, uint32_t frames, uint64_t commit,
 	if (err != -ENODATA)
 		return err;
 
-	/* With no higher number, a checkpoint had already taken it all. */
+	/*
+	 * If no frame has a later commit, they are leftovers that a checkpoint
+	 * has already copied into the database.
+	 */
 	bool is_spent = scan.highest_commit && scan.highest_commit <= commit;
 	if (scan.highest_commit > commit + 1)
 		*out = scan.highest_commit - 1;

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 /*
- * From SQLite's "WAL-mode file format": each region starts with the page
- * numbers of its frames, of which a header with mxFrame displaces the first.
+ * The layout is from SQLite's "WAL-mode file format". Each region starts with
+ * the page numbers of its frames. In the first region a header takes the place
+ * of the first HEADER_WORDS of those, and it holds the frame count, mxFrame.
  */
 enum { FRAME_COUNT_WORD = 4, HEADER_WORDS = 34, REGION_FRAMES = 4096 };
 

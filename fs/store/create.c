@@ -16,7 +16,10 @@
 #include "fs/store/lock.h"
 #include "fs/store/store_steps.h"
 
-/* The copy goes early: with it, repair would make a store of what is left. */
+/*
+ * These are removed in this order. The metadata copy goes early, because while
+ * it is there a repair would turn the remaining files into a store.
+ */
 static const char *const files[] = {
 	SUPERBLOCK_FILE, SUPERBLOCK_DRAFT_FILE, COPY_DRAFT_FILE, COPY_FILE,
 	WAL_FILE,	 DATABASE_FILE,		RESERVE_FILE,
@@ -43,7 +46,7 @@ static bool all_names(int dir_fd, bool (*test)(int dir_fd, const char *name))
 }
 
 /* The root of a fresh ext4 filesystem counts as empty. */
-static bool counts_for_nothing(int dir_fd, const char *name)
+static bool is_ignorable(int dir_fd, const char *name)
 {
 	return !strcmp(name, "lost+found") ||
 	       (!strcmp(name, LOCK_FILE) &&
@@ -57,7 +60,7 @@ static bool is_leftover(int dir_fd, const char *name)
 			return true;
 	return !strcmp(name, PACKS_DIR) ||
 	       !strcmp(name, SUPERBLOCK_FIRST_FILE) ||
-	       counts_for_nothing(dir_fd, name);
+	       is_ignorable(dir_fd, name);
 }
 
 bool store_is_unfinished(const struct store *store)
@@ -74,9 +77,8 @@ static int check_vacant(const struct store *store, struct why *why)
 			       "%s is already a store; mount it, or choose"
 			       " another directory",
 			       store->path);
-	if (!all_names(store->dir_fd, store_is_unfinished(store)
-					      ? is_leftover
-					      : counts_for_nothing))
+	if (!all_names(store->dir_fd,
+		       store_is_unfinished(store) ? is_leftover : is_ignorable))
 		return why_set(why, -ENOTEMPTY,
 			       "%s is not empty; choose a missing or empty"
 			       " directory",
@@ -89,7 +91,7 @@ static bool remove_name(int dir_fd, const char *name)
 	return !io_remove(dir_fd, name);
 }
 
-/* Leaves the mark, the lock and an empty directory of packs. */
+/* Removes all but SUPERBLOCK_FIRST_FILE, the lock and PACKS_DIR itself. */
 static int clear(const struct store *store)
 {
 	int err = 0;
@@ -124,7 +126,7 @@ static int sync_parent(const struct store *store)
 	return err;
 }
 
-static int furnish(struct store *store)
+static int initialize(struct store *store)
 {
 	struct store_identity *identity = &store->label.identity;
 	bool has_leftovers = store_is_unfinished(store);
@@ -148,7 +150,10 @@ static int furnish(struct store *store)
 	return err ?: host_sync_backing(&host);
 }
 
-/* No copy of the outer store would hold it, and `rm -r` would take it along. */
+/*
+ * A store inside another store's directory would be left out of that store's
+ * snapshots, and would be deleted along with it.
+ */
 static int refuse_nesting(const struct store *store, struct why *why)
 {
 	int size = (int)store_find_enclosing(store->path);
@@ -168,9 +173,9 @@ static int cannot_make(const char *path, int err, struct why *why)
 				      : "");
 }
 
-static int occupy(struct store *store, struct why *why)
+static int lock_and_initialize(struct store *store, struct why *why)
 {
-	/* Before the lock too: a stranger's directory must not get one. */
+	/* Check before locking too, so that a refusal leaves no lock file. */
 	int err = refuse_nesting(store, why) ?: check_vacant(store, why);
 
 	if (!err)
@@ -179,7 +184,7 @@ static int occupy(struct store *store, struct why *why)
 		err = check_vacant(store, why);
 	if (err)
 		return err;
-	err = furnish(store);
+	err = initialize(store);
 	return err ? cannot_make(store->path, err, why) : 0;
 }
 
@@ -193,7 +198,7 @@ static int create_once(const char *path, struct store **out, struct why *why)
 		err = store_open_directory(path, &store);
 	if (!store)
 		return cannot_make(path, err, why);
-	err = occupy(store, why);
+	err = lock_and_initialize(store, why);
 	if (err && is_new)
 		rmdir(store->path);
 	if (err)
@@ -216,7 +221,7 @@ int store_create(const char *path, struct store **out, struct why *why)
 
 void store_unmake(struct store *store)
 {
-	/* Whatever stays behind stays marked. */
+	/* Mark the store as unfinished first, in case clearing it fails. */
 	io_rename(store->dir_fd, SUPERBLOCK_FILE, SUPERBLOCK_FIRST_FILE);
 	if (clear(store))
 		return;

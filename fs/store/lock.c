@@ -13,7 +13,12 @@
 /* The file's first byte; the holder's description follows, ended by a NUL. */
 enum { STATE_WORKING = 'W', STATE_CLOSING = 'C' };
 
-/* umount(8) returns before the daemon has even learnt of it. */
+/*
+ * umount(8) returns before the daemon has learnt of the unmount, so a store
+ * that is locked may be about to become free. A command waits GRACE_NS for any
+ * holder, and CLOSING_NS for one that has said that it is closing. `unmount`
+ * waits STAYING_NS for the daemon to say so.
+ */
 #define GRACE_NS (3 * SECOND_NS)
 #define STAYING_NS (15 * SECOND_NS)
 #define CLOSING_NS (600 * SECOND_NS)
@@ -37,7 +42,7 @@ static char read_holder(int dir_fd, struct lock_holder *out)
 	return bytes[0];
 }
 
-/* Best effort: on a full disk the lock still works, without its text. */
+/* A failure is only logged, since the lock works without its text. */
 static void write_holder(struct store *store, const char *purpose)
 {
 	char host[HOST_NAME_MAX + 1] = "",
@@ -50,7 +55,7 @@ static void write_holder(struct store *store, const char *purpose)
 		log_line(LOG_WARNING, "cannot write the lock file: %m");
 }
 
-/* -EWOULDBLOCK if it is held. */
+/* Returns -EWOULDBLOCK if another process holds the lock. */
 static int try_lock(struct store *store)
 {
 	int mode = (store->read_only ? LOCK_SH : LOCK_EX) | LOCK_NB;

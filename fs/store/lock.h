@@ -1,14 +1,15 @@
 /*
- * One writer, or any number of readers. The directory's own lock cannot be
- * deleted by mistake; the lock file's reaches other hosts, and its text tells
- * whoever is refused who the writer is.
+ * A store has one writer, or any number of readers. Both its directory and its
+ * lock file are locked with flock(2). The lock on the directory cannot be
+ * deleted by mistake. The lock on the file also reaches other hosts, and the
+ * file's text names the writer for the message of a command that is refused.
  */
 #ifndef FS_STORE_LOCK_H
 #define FS_STORE_LOCK_H
 
 #include "fs/store/store.h"
 
-/* The purpose of whoever makes a store. */
+/* The `purpose` that is given when a new store is made. */
 #define LOCK_FOR_CREATING "init"
 
 /* Locks `store->dir_fd` and sets `store->lock_fd`. Closing both unlocks. */
@@ -23,7 +24,10 @@ bool lock_is_held(int dir_fd);
 /* Whether the lock file is missing, blank, or was last taken for `purpose`. */
 bool lock_is_left_by(int dir_fd, const char *purpose);
 
-/* Whether its last writer has neither begun to close, nor only made it. */
+/*
+ * Whether the lock file's text says that a writer is at work: its last writer
+ * did more than create the store, and has not begun to close it.
+ */
 bool lock_looks_held(int dir_fd);
 
 struct lock_holder {
@@ -34,10 +38,13 @@ void lock_read_holder(const char *store_path, struct lock_holder *out);
 
 bool lock_has_writer(const char *store_path);
 
-/* Waits until `holder` has let go. False if it shows no sign of doing so. */
+/* Waits for `holder` to unlock. Returns false if it never starts to close. */
 bool lock_wait_for(const char *store_path, const struct lock_holder *holder);
 
-/* Only for a few seconds: nothing tells one that leaves from one that stays. */
+/*
+ * Waits for readers to unlock, but only for a few seconds, because a reader
+ * cannot announce that it is closing.
+ */
 void lock_wait_for_readers(const char *store_path);
 
 #endif

@@ -16,9 +16,12 @@
 enum {
 	GROW_BYTES = 4 * MIB,
 	WRITEBACK_BYTES = 2 * MIB,
-	/* More ids than a crash can leave without files between two with. */
+	/*
+	 * Recovery looks this many ids past the last pack that it knows of. A
+	 * crash leaves fewer consecutive ids than this without a file.
+	 */
 	RECOVERY_GAP = 64,
-	/* What the host writes again, whole, when one byte of it changes. */
+	/* The host rewrites a whole block when one byte of it changes. */
 	BLOCK_BYTES = 4096,
 };
 
@@ -31,8 +34,8 @@ struct pack {
 	uint32_t written_back;	   /* up to here the host was asked to write */
 	uint32_t synced, recorded; /* `used`, at the last sync and commit */
 	unsigned appending;
-	unsigned writing; /* runs on their way, after the synced ones */
-	unsigned awaited; /* and those that a sync is waiting for */
+	unsigned writing; /* runs being written that no sync waits for */
+	unsigned awaited; /* runs being written that a sync waits for */
 	uint64_t last_epoch;
 	bool sealed, dirty;
 };
@@ -115,7 +118,7 @@ static int recover_pack(int dir_fd, struct meta_db *db, uint64_t id)
 
 	off_t kept = (off_t)whole_blocks(row.bytes);
 	err = fstat(fd, &status) ? -errno : 0;
-	/* The rest of a pack with another name may be another store's data. */
+	/* If the pack has a hard link, its tail may be another store's data. */
 	if (!err && status.st_size > kept && status.st_nlink == 1)
 		err = io_truncate(fd, kept);
 	if (!err)
@@ -145,8 +148,10 @@ int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
 }
 
 /*
- * A run that does not fit goes to the next pack, so the last bytes are unsure.
- * Room and claims are in whole blocks, which pays for the gap after a sync.
+ * Returns the space that can be claimed in `pack` and the packs after it. A run
+ * that does not fit goes to the next pack, so the last RUN_BYTES of each are
+ * not counted. Space and claims are counted in whole blocks, which covers the
+ * gap that follows a sync.
  */
 static uint64_t room_from(const struct pack *pack)
 {
@@ -187,7 +192,7 @@ void packs_unclaim(struct packs *packs, uint64_t bytes)
 	pthread_mutex_unlock(&packs->lock);
 }
 
-/* By a generous step if the disk allows, or else by just what is lacking. */
+/* Grows a pack by a generous step, or on a full disk by just `lack` bytes. */
 static int allocate(int fd, uint32_t *size, uint64_t lack,
 		    const struct io_room *room)
 {
@@ -280,7 +285,10 @@ static uint32_t next_offset(const struct pack *pack)
 	return MAX(pack->used, pack->fence);
 }
 
-/* P3: a claim means that there is such a pack. */
+/*
+ * Returns the first open pack with room for `size` bytes, and seals those
+ * before it. By P3 there is one if the caller holds a claim.
+ */
 static struct pack *pack_with_room(struct packs *packs, uint32_t size)
 {
 	struct pack *pack;
@@ -331,7 +339,7 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 	if (err || done <= from)
 		return err;
 	io_start_writeback(pack->fd, from, done - from);
-	/* Reads would wait behind a long queue of writes. */
+	/* Wait for older write-back, or reads would queue behind it. */
 	if (from > WRITEBACK_BYTES)
 		io_await_writeback(packs->dir_fd, pack_name(run->pack).text,
 				   from - WRITEBACK_BYTES);
@@ -365,7 +373,10 @@ bool packs_is_active(struct packs *packs, uint64_t id)
 	return active;
 }
 
-/* Drops the lock meanwhile. Only this thread frees packs, so `pack` lasts. */
+/*
+ * Drops the lock during the I/O. Only this thread frees packs, so `pack` stays
+ * valid.
+ */
 static int sync_pack(struct packs *packs, struct pack *pack)
 {
 	uint32_t used = pack->used, fence = whole_blocks(used);
@@ -373,7 +384,7 @@ static int sync_pack(struct packs *packs, struct pack *pack)
 
 	pack->dirty = false;
 	pack->fence = fence;
-	/* A run still on its way may share a block with one to be committed. */
+	/* A run being written may share a block with one to be committed. */
 	pack->awaited = pack->writing;
 	pack->writing = 0;
 	while (pack->awaited)
@@ -413,7 +424,7 @@ int packs_sync(struct packs *packs)
 	return !err && dir_dirty ? io_sync(packs->dir_fd) : err;
 }
 
-/* Only this thread frees packs, so each lasts while the lock is dropped. */
+/* Only this thread frees packs, so each stays valid without the lock. */
 int packs_check_names(struct packs *packs)
 {
 	int err = 0;
@@ -473,7 +484,10 @@ void packs_retire(struct packs *packs, uint64_t epoch)
 	pthread_mutex_unlock(&packs->lock);
 }
 
-/* Seals the pack in use and returns 0, or returns the room that that lacks. */
+/*
+ * Seals the pack in use and returns 0. If the later packs could not then hold
+ * all that is claimed, it seals nothing and returns how many bytes they lack.
+ */
 static uint64_t seal_or_lack(struct packs *packs, bool *is_last)
 {
 	uint64_t lack = 0;

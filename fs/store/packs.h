@@ -12,8 +12,9 @@
  *   P4  A pack is active until it is sealed, cut to size, synced, and all its
  *       runs are committed. After that it never changes, and may be deleted.
  *
- * Threads: any, but packs_sync(), packs_check_names(), packs_retire(),
- * packs_seal() and packs_trim() belong to whoever is committing.
+ * Threads: any may call, but only the thread that is committing may call
+ * packs_sync(), packs_check_names(), packs_retire(), packs_seal() and
+ * packs_trim().
  */
 #ifndef FS_STORE_PACKS_H
 #define FS_STORE_PACKS_H
@@ -36,19 +37,20 @@ int packs_open(int dir_fd, uint64_t next_id, struct packs **out);
 void packs_close(struct packs *packs);
 
 /*
- * After a crash: cuts each pack from `open_id` on to its committed blocks,
- * removes those with no row, and raises `*next_id` past them all.
+ * Recovers from a crash. It truncates each pack from `open_id` on to its
+ * committed blocks, removes those with no row, and raises `*next_id` past them.
  */
 int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
 		  uint64_t *next_id);
 
 /*
- * Sets `bytes` of preallocated space aside if there are any. Never waits.
+ * Claims `bytes` of the space that is already preallocated, and returns whether
+ * there was enough. It never waits.
  * Here and below, each amount is rounded up to a multiple of 4096.
  */
 bool packs_try_claim(struct packs *packs, uint64_t bytes);
 
-/* The same, preallocating more if need be. `room` may be NULL. */
+/* Claims `bytes`, and preallocates more if need be. `room` may be NULL. */
 int packs_claim(struct packs *packs, uint64_t bytes,
 		const struct io_room *room);
 void packs_unclaim(struct packs *packs, uint64_t bytes);
@@ -63,28 +65,31 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 /* Says which epoch will commit an appended run, if any does. */
 void packs_release(struct packs *packs, uint64_t id, uint64_t epoch);
 
-/* The next run then starts in a new block. */
+/* Makes all appended runs durable. The next run starts in a new block. */
 int packs_sync(struct packs *packs);
 
-/* After that: logs and returns -ESTALE if a pack was replaced or deleted. */
+/* Logs and returns -ESTALE if a synced pack was replaced or deleted. */
 int packs_check_names(struct packs *packs);
 
-/* In a transaction: stores the lengths that the last sync saw, and the ids. */
+/*
+ * Writes to the open transaction the lengths of the packs as of the last sync,
+ * and updates the counters of the open pack and the next one.
+ */
 int packs_record(struct packs *packs, struct meta_db *db,
 		 struct meta_counters *counters);
 
-/* After that transaction, which held `epoch`: lets go of finished packs. */
+/* Closes the packs that are finished, now that `epoch` has committed. */
 void packs_retire(struct packs *packs, uint64_t epoch);
 
 bool packs_is_active(struct packs *packs, uint64_t id);
 
-/* Appends nothing more to any pack that holds bytes. */
+/* Seals every pack that holds bytes, so that nothing more is appended to it. */
 int packs_seal(struct packs *packs, const struct io_room *room);
 
 /* Returns preallocated space to the host, unless any is claimed. */
 int packs_trim(struct packs *packs);
 
-/* Preallocated, and not yet counted in a pack's row. */
+/* Returns the space that is preallocated and not yet in a pack's row. */
 uint64_t packs_spare_bytes(struct packs *packs);
 
 #endif

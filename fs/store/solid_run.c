@@ -18,7 +18,10 @@ uint32_t solid_run_plain_at(const struct meta_run *run, unsigned index)
 	return at;
 }
 
-/* Each page needs a byte to its name, so a tiny frame gets a skippable one. */
+/*
+ * Every page needs a share of at least one byte. So a frame with fewer bytes
+ * than pages is padded with a skippable frame.
+ */
 static size_t pad(uint8_t *frame, size_t size, size_t pages)
 {
 	const uint32_t header[] = { htole32(SKIPPABLE_MAGIC), htole32(pages) };
@@ -40,9 +43,10 @@ static unsigned count_pages(const struct meta_run *run)
 }
 
 /*
- * The weights do not add up to the frame, which had another level and longer
- * blocks. That changes nothing for a page that does not compress, so each page
- * takes a part of the difference in proportion to this.
+ * The pages' weights do not add up to the frame's size, because the frame was
+ * made at another level and with longer blocks. Each page takes a part of the
+ * difference in proportion to this function. It is 0 for a page that does not
+ * compress, since such a page takes the same space at any level.
  */
 static int64_t flexibility(uint32_t weight, uint32_t plain_bytes)
 {

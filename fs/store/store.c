@@ -51,7 +51,7 @@ void store_close(struct store *store)
 	if (!store)
 		return;
 
-	/* The lock file last: that is what others wait on. */
+	/* Close the lock file last, because other processes wait on it. */
 	const int fds[] = { store->packs_fd, store->dir_fd, store->lock_fd };
 	for (size_t i = 0; i < ARRAY_COUNT(fds); i++)
 		if (fds[i] >= 0)
@@ -95,7 +95,7 @@ static bool is_shortage(int err)
 	return err == -EMFILE || err == -ENFILE || err == -ENOMEM;
 }
 
-/* A read that fails once says nothing about the label. */
+/* A failed read is tried again, since it does not prove the label damaged. */
 static int read_label(const struct store *store, const char *name,
 		      uint64_t offset, struct label *out)
 {
@@ -104,7 +104,10 @@ static int read_label(const struct store *store, const char *name,
 	return err == -EIO ? read_label_once(store, name, offset, out) : err;
 }
 
-/* The metadata needs no label to be repaired: any UUID will do for the next. */
+/*
+ * Gives a new identity to a store whose labels are all lost. Repair can read
+ * the metadata under any UUID, and stamps what it rebuilds with this one.
+ */
 static int make_up_label(struct store *store)
 {
 	if (!store_has(store, PACKS_DIR) ||
@@ -229,7 +232,10 @@ bool store_is_at(int dir_fd)
 	return store_peek(dir_fd, &label);
 }
 
-/* Anyone can put a superblock in /tmp, and must not capture what goes there. */
+/*
+ * A sticky directory such as /tmp never counts as a store. Anyone could put a
+ * superblock there, and so stop others from making stores below it.
+ */
 static bool is_enclosing(const char *path)
 {
 	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -271,7 +277,7 @@ int store_refuse_network(int fd, const char *path, struct why *why)
 static int enter(struct store *store, const struct store_options *options,
 		 struct why *why)
 {
-	/* Before the lock too: a stranger's directory must not get one. */
+	/* Check before locking too, so that only a store gets a lock file. */
 	int err = load_label(store, options->salvage, why);
 
 	if (!err && options->refuse_network && !options->read_only)
@@ -282,7 +288,7 @@ static int enter(struct store *store, const struct store_options *options,
 		err = load_label(store, options->salvage, why);
 	if (err)
 		return err;
-	/* Whoever was killed here may have left names that are not durable. */
+	/* A writer that was killed may have left names that are not durable. */
 	if (!store->read_only && io_sync(store->dir_fd))
 		return why_set(why, -EIO, "cannot sync %s: input/output error",
 			       store->path);

@@ -4,15 +4,15 @@
 
 #include "fs/store/store.h"
 
-/* Takes no lock, and reads nothing. */
+/* Opens the directory, but takes no lock and reads nothing. */
 int store_open_directory(const char *path, struct store **out);
 
-/* Makes the directory if it is missing, unless the store is read-only. */
+/* Makes PACKS_DIR if it is missing, unless the store is read-only. */
 int store_open_packs(struct store *store);
 
 bool store_has(const struct store *store, const char *name);
 
-/* Whether it is what a store_create() left that never got its superblock. */
+/* Whether store_create() began this store, and it never got a superblock. */
 bool store_is_unfinished(const struct store *store);
 
 #endif

@@ -35,7 +35,10 @@ int tenure_report(const char *name)
 	return -ESTALE;
 }
 
-/* This walks no path, which might by now lead through our own mount. */
+/*
+ * Whether the directory still has the path that it was opened by. This avoids a
+ * path lookup, which might by now lead through our own mount and deadlock.
+ */
 static bool is_in_place(const struct store *store)
 {
 	char link[32], path[PATH_MAX] = "";
@@ -73,7 +76,10 @@ int tenure_check(const struct tenure *tenure, const struct store *store)
 	return 0;
 }
 
-/* It is opened by name for each write, so a copy serves as well. */
+/*
+ * The superblock is opened by name for each write. So it does no harm if a copy
+ * has replaced it, and only its absence is an error.
+ */
 int tenure_check_superblock(const struct store *store)
 {
 	if (faccessat(store->dir_fd, SUPERBLOCK_FILE, F_OK, 0) &&

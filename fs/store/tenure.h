@@ -14,7 +14,7 @@ struct tenure {
 	int database_fd, wal_fd; /* negative until tenure_begin() */
 };
 
-/* Comes straight after the database has been opened for writing. */
+/* Call this straight after the database has been opened for writing. */
 int tenure_begin(struct tenure *tenure, const struct store *store);
 void tenure_end(struct tenure *tenure);
 
@@ -24,7 +24,10 @@ void tenure_end(struct tenure *tenure);
  */
 int tenure_check(const struct tenure *tenure, const struct store *store);
 
-/* The same if the superblock is gone, which a mount can repair until then. */
+/*
+ * Logs and returns -ESTALE if the superblock is gone. It is a separate check so
+ * that it can be made just before the superblock is written.
+ */
 int tenure_check_superblock(const struct store *store);
 
 /* Logs that `name` is no longer the store's, and returns -ESTALE. */
