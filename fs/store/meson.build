@@ -1,4 +1,5 @@
 # Public headers: store.h fetch.h lock.h pack_files.h packs.h reserve.h solid_run.h tenure.h
+# Public headers: pack_source.h
 store_deps = [meta_dep, codec_dep]
 store_dep = declare_dependency(
   link_with: static_library('store',

@@ -47,13 +47,8 @@ static void read_ahead(struct scan *scan, const struct batch *batch)
 		       batch->runs[i].offset == end;
 		     i++)
 			end += meta_run_bytes(&batch->runs[i], RUN_ALL);
-
-		struct pack_file *file =
-			pack_files_pin(&scan->files, first->pack);
-		if (file)
-			io_start_read(file->fd, first->offset,
-				      end - first->offset);
-		pack_file_unpin(file);
+		pack_files_prefetch(&scan->files, first->pack, first->offset,
+				    end - first->offset);
 	}
 }
 
@@ -229,7 +224,7 @@ int verify_pages(const struct check *check, struct codec *codec,
 			     .end_run = counters.of[COUNTER_NEXT_RUN],
 			     .lock = PTHREAD_MUTEX_INITIALIZER,
 			     .bad = bad };
-	pack_files_init(&scan.files, check->store->packs_fd);
+	pack_files_init_for(&scan.files, check->store);
 	/* Twice the processors, since each thread also waits for the disk. */
 	thread_run_many(MIN(2 * thread_cpu_count(), THREADS_MAX), work, &scan);
 	pack_files_destroy(&scan.files);
