@@ -36,7 +36,7 @@ struct folder {
 };
 
 struct estimate {
-	struct side *side;
+	struct file_tree *tree;
 	struct sample *sample;
 	struct job_progress *progress;
 	struct folder top; /* followed by the others, the latest first */
@@ -53,7 +53,7 @@ static int skip(void *arg, const char *path, int err)
 		return err;
 	if (!estimate->skipped++)
 		why_set(&estimate->first_skipped, err, "%s: %s",
-			*path ? path + 1 : ".", side_strerror(err));
+			*path ? path + 1 : ".", file_tree_strerror(err));
 	return 0;
 }
 
@@ -93,7 +93,7 @@ static int add_file(struct estimate *estimate, struct sums *sums,
 		    const char *path)
 {
 	struct node file;
-	int err = side_open(estimate->side, path, S_IFREG, &file);
+	int err = file_tree_open(estimate->tree, path, S_IFREG, &file);
 
 	if (err)
 		return err;
@@ -108,7 +108,7 @@ static int add_file(struct estimate *estimate, struct sums *sums,
 	return err;
 }
 
-/* 1 if another name of this file has been counted. */
+/* Returns 1 if another name of this file has been counted. */
 static int note_link(struct estimate *estimate, const struct stat *status)
 {
 	if (S_ISDIR(status->st_mode) || status->st_nlink < 2)
@@ -169,7 +169,10 @@ static double share(uint64_t part, uint64_t whole)
 	return whole ? (double)part / (double)whole : 0;
 }
 
-/* Data of which nothing was sampled is taken not to shrink. */
+/*
+ * Projects a folder's sizes from its sample. If none of its data was sampled,
+ * that data is assumed not to compress.
+ */
 static void project(struct folder *folder)
 {
 	const struct sums *sums = &folder->sums;
@@ -298,7 +301,7 @@ static void release(struct estimate *estimate)
 		free(folder);
 	}
 	sample_free(estimate->sample);
-	side_close(estimate->side);
+	file_tree_close(estimate->tree);
 }
 
 int estimate_run(const char *path, struct job_progress *progress,
@@ -307,12 +310,13 @@ int estimate_run(const char *path, struct job_progress *progress,
 	struct estimate estimate = { .sample = sample_new(),
 				     .progress = progress };
 	const struct walker walker = { visit, skip, &estimate };
-	int err = estimate.sample ? side_open_host(path, NULL, &estimate.side)
-				  : -ENOMEM;
+	int err = estimate.sample
+			  ? file_tree_open_host(path, NULL, &estimate.tree)
+			  : -ENOMEM;
 
 	job_begin_step(progress, "listing", 0);
 	if (!err)
-		err = walk(estimate.side, &walker);
+		err = walk(estimate.tree, &walker);
 	if (!err)
 		err = sample_measure(estimate.sample, path, progress);
 	if (!err && !(*result_out = report(&estimate)))

@@ -1,4 +1,7 @@
-/* What a store of a directory would take, from a sample. Writes nothing. */
+/*
+ * Estimates from a sample how much space a directory would take as a store. It
+ * writes nothing.
+ */
 #ifndef FS_ESTIMATE_ESTIMATE_H
 #define FS_ESTIMATE_ESTIMATE_H
 

@@ -19,7 +19,7 @@ struct survey {
 };
 
 struct reader {
-	struct side *side;
+	struct file_tree *tree;
 	size_t solid_bytes;
 	uint8_t plain[RUN_BYTES], solid[RUN_BYTES], encoded[RUN_BYTES];
 };
@@ -31,9 +31,9 @@ static bool read_piece(struct reader *reader, const struct piece *piece)
 	struct span span = { &file,	    piece->offset, piece->size,
 			     reader->plain, damaged,	   0 };
 
-	if (side_open(reader->side, piece->path, S_IFREG, &file))
+	if (file_tree_open(reader->tree, piece->path, S_IFREG, &file))
 		return false;
-	file.ops->read(reader->side, &span, 1);
+	file.ops->read(reader->tree, &span, 1);
 	node_close(&file);
 	return !span.err;
 }
@@ -114,7 +114,7 @@ static void *work(void *arg)
 {
 	struct survey *survey = arg;
 	struct reader *reader = calloc(1, sizeof(*reader));
-	int err = reader ? side_open_host(survey->top, NULL, &reader->side)
+	int err = reader ? file_tree_open_host(survey->top, NULL, &reader->tree)
 			 : -ENOMEM;
 	size_t index;
 
@@ -132,42 +132,48 @@ static void *work(void *arg)
 	if (err)
 		survey->err = err;
 	if (reader)
-		side_close(reader->side);
+		file_tree_close(reader->tree);
 	free(reader);
 	return NULL;
 }
 
-/* Pieces that shrink alike as written are taken to do so in a frame too. */
-enum { GRADES = 9 };
+/*
+ * Probes are too small to compress as frames. So pieces are put into classes by
+ * their ratio as pages, and a probe is assumed to compress in a frame as the
+ * stretches of its class did.
+ */
+enum { RATIO_CLASSES = 9 };
 
-struct grade {
+struct ratio_class {
 	uint64_t written_bytes, solid_bytes;
 };
 
-static struct grade *grade_of(struct grade *grades, const struct piece *piece)
+static struct ratio_class *class_of(struct ratio_class *classes,
+				    const struct piece *piece)
 {
-	return &grades[(GRADES - 1) * (uint64_t)piece->written_bytes /
-		       piece->size];
+	return &classes[(RATIO_CLASSES - 1) * (uint64_t)piece->written_bytes /
+			piece->size];
 }
 
-static uint64_t guess_solid_bytes(struct grade *grades,
+static uint64_t guess_solid_bytes(struct ratio_class *classes,
 				  const struct piece *probe)
 {
-	const struct grade *grade = grade_of(grades, probe);
+	const struct ratio_class *ratio_class = class_of(classes, probe);
 
-	return grade->written_bytes
-		       ? probe->written_bytes * grade->solid_bytes /
-				 grade->written_bytes
+	return ratio_class->written_bytes
+		       ? probe->written_bytes * ratio_class->solid_bytes /
+				 ratio_class->written_bytes
 		       : probe->written_bytes;
 }
 
-static void tally_stretch(const struct piece *piece, struct grade *grades)
+static void tally_stretch(const struct piece *piece,
+			  struct ratio_class *classes)
 {
 	for (; piece; piece = piece->next) {
 		if (!piece->was_read)
 			continue;
-		grade_of(grades, piece)->written_bytes += piece->written_bytes;
-		grade_of(grades, piece)->solid_bytes += piece->solid_bytes;
+		class_of(classes, piece)->written_bytes += piece->written_bytes;
+		class_of(classes, piece)->solid_bytes += piece->solid_bytes;
 		piece->tally->plain_bytes += piece->size;
 		piece->tally->written_bytes += piece->written_bytes;
 		piece->tally->solid_bytes += piece->solid_bytes;
@@ -175,7 +181,8 @@ static void tally_stretch(const struct piece *piece, struct grade *grades)
 	}
 }
 
-static int tally_probes(const struct sample *sample, struct grade *grades)
+static int tally_probes(const struct sample *sample,
+			struct ratio_class *classes)
 {
 	struct tree_node *nodes = calloc(SAMPLE_PROBES_MAX, sizeof(*nodes));
 	struct tree seen = { 0 };
@@ -184,7 +191,7 @@ static int tally_probes(const struct sample *sample, struct grade *grades)
 		return -ENOMEM;
 	for (size_t i = 0; i < sample->probe_count; i++) {
 		const struct piece *probe = sample->probes[i];
-		uint64_t bytes = guess_solid_bytes(grades, probe);
+		uint64_t bytes = guess_solid_bytes(classes, probe);
 
 		probe->tally->probed_bytes += bytes;
 		if (tree_find(&seen, probe->crc, probe->size))
@@ -202,7 +209,7 @@ int sample_measure(struct sample *sample, const char *top,
 	struct survey survey = { .sample = sample,
 				 .top = top,
 				 .progress = progress };
-	struct grade grades[GRADES] = { 0 };
+	struct ratio_class classes[RATIO_CLASSES] = { 0 };
 	uint64_t total_bytes = 0;
 
 	for (size_t i = 0; i < task_count(sample); i++)
@@ -212,6 +219,6 @@ int sample_measure(struct sample *sample, const char *top,
 	if (survey.err)
 		return survey.err;
 	for (size_t i = 0; i < SAMPLE_STRETCHES_MAX; i++)
-		tally_stretch(sample->stretches[i], grades);
-	return tally_probes(sample, grades);
+		tally_stretch(sample->stretches[i], classes);
+	return tally_probes(sample, classes);
 }

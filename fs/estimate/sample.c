@@ -1,4 +1,4 @@
-/* Choosing the sample. */
+/* Chooses the pages of the sample. */
 #include "fs/estimate/sample.h"
 
 #include <stdlib.h>
@@ -57,7 +57,7 @@ static uint64_t random_below(struct sample *sample, uint64_t limit)
 	return (uint64_t)(erand48(sample->random) * (double)limit);
 }
 
-/* Joins the parts in pairs, and keeps either's stretch. */
+/* Joins the parts in pairs, and keeps one stretch of each pair at random. */
 static void halve_stretches(struct sample *sample)
 {
 	for (size_t i = 0; i < SAMPLE_STRETCHES_MAX; i += 2) {
@@ -84,10 +84,10 @@ static void draw_next_stretch(struct sample *sample)
 static int add_to_stretches(struct sample *sample,
 			    const struct sample_range *range)
 {
-	uint64_t start = sample->row_pages;
+	uint64_t start = sample->total_pages;
 
-	sample->row_pages += howmany(range->size, PAGE_BYTES);
-	while (sample->next_page < sample->row_pages) {
+	sample->total_pages += howmany(range->size, PAGE_BYTES);
+	while (sample->next_page < sample->total_pages) {
 		uint64_t from = MAX(sample->next_page, start);
 		uint64_t to = sample->next_page + RUN_PAGES;
 		struct piece **last = &sample->stretches[sample->stretch_count];
@@ -97,7 +97,7 @@ static int add_to_stretches(struct sample *sample,
 		*last = new_piece(range, from - start, to - from);
 		if (!*last)
 			return -ENOMEM;
-		if (to > sample->row_pages)
+		if (to > sample->total_pages)
 			break;
 		draw_next_stretch(sample);
 	}
@@ -128,6 +128,7 @@ static int add_to_probes(struct sample *sample,
 	for (uint64_t page = 0;; page++) {
 		while (sample->probe_count == SAMPLE_PROBES_MAX)
 			halve_probes(sample);
+		/* Skip to the next page whose key has its low bits zero. */
 		page += -(first_key + page) & sample->probe_mask;
 		if (page >= howmany(range->size, PAGE_BYTES))
 			return 0;

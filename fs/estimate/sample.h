@@ -1,11 +1,12 @@
 /*
  * A bounded sample of a tree's data, chosen in one pass that reads nothing.
  *
- * The data of all files is one row of pages, cut into stretches as long as a
- * run. One stretch is drawn from each of many equal parts of the row, to show
- * how well the data compresses. Single pages are drawn too, by a rule that
- * picks the same ones from any two files of one size, to show what is repeated.
- * The same tree always gives the same sample.
+ * The pages of all files are taken as one sequence, which is cut into stretches
+ * as long as a run. The sequence is divided into many equal parts, and one
+ * stretch is drawn from each, to show how well the data compresses. Single
+ * pages, called probes, are drawn too. Their rule picks the same pages from any
+ * two files of one size, to show how much is duplicated. The same tree always
+ * gives the same sample.
  */
 #ifndef FS_ESTIMATE_SAMPLE_H
 #define FS_ESTIMATE_SAMPLE_H
@@ -14,7 +15,7 @@
 
 enum { SAMPLE_STRETCHES_MAX = 1024, SAMPLE_PROBES_MAX = 4096 };
 
-/* What some sampled bytes came to. */
+/* The sizes of some sampled data, plain and encoded. */
 struct sample_tally {
 	uint64_t plain_bytes, written_bytes, solid_bytes;
 	uint64_t pages;			       /* that are not all zeros */
@@ -34,7 +35,7 @@ struct piece {
 };
 
 struct sample {
-	uint64_t row_pages;
+	uint64_t total_pages;
 	uint64_t part_stretches; /* a power of two */
 	uint64_t next_page;	 /* where the stretch being drawn starts */
 	size_t stretch_count;	 /* complete; one more may be begun */
@@ -52,7 +53,7 @@ struct sample_range {
 	struct sample_tally *tally;
 };
 
-/* NULL without memory. */
+/* Returns NULL without memory. */
 struct sample *sample_new(void);
 void sample_free(struct sample *sample);
 

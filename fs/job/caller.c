@@ -88,7 +88,10 @@ bool caller_may(const struct caller *caller, struct volume *volume,
 		return true;
 	if (caller->uid == inode->uid)
 		return !(wanted & ~(inode->mode >> 6));
-	/* Linux passes over an ACL whose mask is empty. */
+	/*
+	 * Linux ignores an ACL whose mask is empty, and goes by the mode alone.
+	 * The group bits of the mode are that mask.
+	 */
 	if (inode->xattrs.size && inode->mode & S_IRWXG)
 		size = files_xattr_get(volume, inode->ino,
 				       XATTR_NAME_POSIX_ACL_ACCESS, &acl,

@@ -1,4 +1,4 @@
-/* Who asks for a job, and what the kernel would let them read. */
+/* The user who asks for a job, and what the kernel would let that user read. */
 #ifndef FS_JOB_CALLER_H
 #define FS_JOB_CALLER_H
 
@@ -14,7 +14,11 @@ struct caller {
 	size_t group_count;
 };
 
-/* Looks up the other groups of thread `pid`, which must be waiting for us. */
+/*
+ * Reads the supplementary groups of thread `pid` from /proc, since FUSE sends
+ * only the primary group. The thread must be waiting for our reply, so that its
+ * id cannot have been reused.
+ */
 void caller_find_groups(struct caller *caller, pid_t pid);
 void caller_release(struct caller *caller);
 

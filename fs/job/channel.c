@@ -13,7 +13,7 @@ static_assert(sizeof(union channel_message) < 1 << _IOC_SIZEBITS,
 	      "an ioctl's number holds its size");
 
 /* The first OWNER_SLOTS are for trusted callers, and the rest for others. */
-enum { OWNER_SLOTS = 32, SLOTS = OWNER_SLOTS + 8, SLOTS_PER_STRANGER = 2 };
+enum { OWNER_SLOTS = 32, SLOTS = OWNER_SLOTS + 8, SLOTS_PER_OTHER_USER = 2 };
 
 struct slot {
 	struct channel *channel;
@@ -51,7 +51,10 @@ int channel_open(struct volume *volume, const struct job_kind *const *kinds,
 	channel->kinds = kinds;
 	channel->store = store;
 	pthread_mutex_init(&channel->lock, NULL);
-	/* Else threads would race to seed Jansson's first table. */
+	/*
+	 * Jansson seeds its hash function when the first object is made. Do
+	 * that now, so that the threads of jobs do not race to do it.
+	 */
 	json_object_seed(0);
 	*out = channel;
 	return 0;
@@ -98,7 +101,10 @@ static void *run_slot(void *arg)
 	return NULL;
 }
 
-/* A finished thread has no more use for the lock, so joining it is brief. */
+/*
+ * This joins threads with the channel's lock held. That is safe and brief,
+ * because a thread that has finished never takes the lock again.
+ */
 static void free_finished(struct channel *channel)
 {
 	for (struct slot *at = channel->slots; at < channel->slots + SLOTS;
@@ -138,7 +144,10 @@ void channel_release(struct channel *channel, uint64_t handle)
 	pthread_mutex_unlock(&channel->lock);
 }
 
-/* Gives -EAGAIN where a job that is stopping may be all that is in the way. */
+/*
+ * Finds a free slot. It returns -EAGAIN instead of -EBUSY if the only obstacle
+ * may be a job that is already stopping.
+ */
 static int choose_slot(struct channel *channel, const struct job_kind *kind,
 		       struct job *job, struct slot **out)
 {
@@ -161,7 +170,7 @@ static int choose_slot(struct channel *channel, const struct job_kind *kind,
 		callers_jobs += at->job.caller.uid == job->caller.uid;
 		busy = at->closed ? -EAGAIN : busy;
 	}
-	if (!*out || (!trusted && callers_jobs >= SLOTS_PER_STRANGER))
+	if (!*out || (!trusted && callers_jobs >= SLOTS_PER_OTHER_USER))
 		return why_set(&job->why, busy,
 			       "too many commands are running on this mount;"
 			       " let one finish");
@@ -304,7 +313,10 @@ int channel_ioctl(struct channel *channel, const struct channel_call *call,
 	if (call->in_bytes != size)
 		return -EINVAL;
 
-	/* Every byte sent back is then the caller's own, or set below. */
+	/*
+	 * Start the reply as a copy of the request, so that no uninitialized
+	 * memory of the daemon is sent to the caller.
+	 */
 	memcpy(out, call->in, size);
 	if (call->command == CHANNEL_START)
 		answer_start(channel, call, &out->start);

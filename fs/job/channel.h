@@ -17,11 +17,14 @@
 
 #include "fs/job/job.h"
 
-/* A daemon outlives an upgrade, so a change to these takes a new version. */
+/*
+ * A running daemon may be older than the command that talks to it, so any
+ * change to these messages needs a new version.
+ */
 enum { CHANNEL_MAGIC = 0x706c6674, CHANNEL_VERSION = 1 };
 enum { CHANNEL_TEXT_BYTES = 15 * KIB };
 
-/* The same in every version. */
+/* This message must stay the same in every version. */
 struct channel_hello {
 	uint32_t magic, version;
 	uint64_t ino;			  /* of the target */
@@ -81,7 +84,10 @@ struct channel_call {
 int channel_ioctl(struct channel *channel, const struct channel_call *call,
 		  union channel_message *out);
 
-/* For every file and directory that is closed. Takes no lock if idle. */
+/*
+ * Call this whenever a file or a directory is closed. It stops the job of that
+ * handle, and takes no lock while there are no jobs.
+ */
 void channel_release(struct channel *channel, uint64_t handle);
 
 #endif

@@ -1,6 +1,9 @@
 #include "fs/job/job.h"
 
-/* Without a choice of strnvis(), which is not used, the header warns. */
+/*
+ * libbsd has two variants of strnvis(), and its header warns unless one is
+ * chosen. We use neither.
+ */
 #define LIBBSD_NETBSD_VIS
 #include <bsd/vis.h>
 #include <stdlib.h>

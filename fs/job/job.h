@@ -16,12 +16,15 @@
 #include "fs/job/caller.h"
 #include "fs/volume/volume.h"
 
-/* How far long work has come, and whether it should go on. Starts zeroed. */
+/* The progress of long work, and a request to stop it. It starts zeroed. */
 struct job_progress {
 	const char *_Atomic step;     /* a literal, such as "checking" */
 	_Atomic uint64_t done_bytes;  /* of this step */
 	_Atomic uint64_t total_bytes; /* 0 if unknown */
-	atomic_bool stop; /* asks for -EINTR soon, with things left whole */
+	/*
+	 * Asks the job to end soon with -EINTR, leaving the store consistent.
+	 */
+	atomic_bool stop;
 };
 
 void job_begin_step(struct job_progress *progress, const char *step,
@@ -48,7 +51,7 @@ struct job_kind {
 /* Refuses a caller or a volume that does not suit `kind`. */
 int job_admit(const struct job_kind *kind, struct job *job);
 
-/* Afterwards `result` is set, or else `why` is. */
+/* Sets the job's `result` on success, and its `why` on failure. */
 int job_run(const struct job_kind *kind, struct job *job);
 
 /*
@@ -57,10 +60,16 @@ int job_run(const struct job_kind *kind, struct job *job);
  */
 int job_freeze(struct job *job, struct volume_view *out);
 
-/* volume_reclaim(), which waits out a frozen view and heeds `stop`. */
+/*
+ * Calls volume_reclaim(). While a frozen view prevents that, it waits, unless
+ * the job is asked to stop.
+ */
 int job_reclaim(struct job *job, bool even_linked);
 
-/* A path or a name for a result: see text_escape(). NULL without memory. */
+/*
+ * Makes a JSON string of a path or a name, escaped by text_escape(). Returns
+ * NULL without memory.
+ */
 json_t *job_text(const char *bytes);
 
 /* An integer member of a result; 0 if it has none. */
@@ -75,10 +84,16 @@ static inline const char *job_string(const json_t *object, const char *key)
 	return json_string_value(json_object_get(object, key));
 }
 
-/* A path or a pattern for a request, which must arrive byte for byte. */
+/*
+ * Encodes a path or a pattern for a request. JSON strings must be UTF-8, and
+ * these must arrive byte for byte.
+ */
 json_t *job_pack_bytes(const char *bytes);
 
-/* Returns a string to free, or NULL if `packed` is not of that making. */
+/*
+ * Decodes what job_pack_bytes() made. Returns a string that the caller frees,
+ * or NULL if `packed` is malformed.
+ */
 char *job_unpack_bytes(const json_t *packed);
 
 #endif

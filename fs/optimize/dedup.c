@@ -1,8 +1,9 @@
 /*
- * An index maps each checksum to the first page met that has it. When all would
- * not fit, checksums are dealt into parts, and a scan indexes one part. A match
- * is followed through the pages after it whatever their parts, so the first
- * scan finds nearly all of a long copy, and in one piece.
+ * An index maps each checksum to the first page that was found with it. If the
+ * index cannot hold every page, the checksums are divided into partitions, and
+ * each scan indexes one partition. A match is followed through the pages after
+ * it, whatever their partitions are. So the first scan finds nearly all of a
+ * long copy, and shares it in one piece.
  */
 #include "fs/optimize/dedup.h"
 
@@ -26,7 +27,7 @@ struct __attribute__((packed)) entry {
 };
 
 struct dedup {
-	struct crew crew;
+	struct workers workers;
 	struct job *job;
 	struct page_scan scan;
 	struct page_map originals;
@@ -73,7 +74,7 @@ static void set_entry(struct dedup *dedup, struct entry *entry,
 				 .ino = page->slot.ino };
 }
 
-/* 1 if the page in `slot` has the checksum and the length of `copy`. */
+/* Returns 1 if the page in `slot` has the checksum and the size of `copy`. */
 static int find_alike(struct dedup *dedup, struct page_slot slot,
 		      const struct mapped_page *copy, struct mapped_page *out)
 {
@@ -98,7 +99,11 @@ static int look_up(struct dedup *dedup, const struct mapped_page *copy,
 	return found;
 }
 
-/* A page that is shared already is left to its own part, lest it flit. */
+/*
+ * Tries the page that follows the last original. A page that is shared already
+ * is left to the scan of its own partition. Otherwise it could move from one
+ * original to another with every scan.
+ */
 static int follow_match(struct dedup *dedup, const struct mapped_page *copy,
 			struct mapped_page *out)
 {
@@ -116,7 +121,11 @@ static bool is_worth_sharing(const struct page_info *info)
 	       info->plain_bytes < PAGE_BYTES;
 }
 
-/* Older frames charge a page an even part, however little it holds. */
+/*
+ * Earlier releases divided a frame evenly among its pages, so the encoded size
+ * of a solid page may overstate it. Encode such a page alone to see what it
+ * takes.
+ */
 static bool is_worth_sharing_alone(struct page_info info, const uint8_t *plain)
 {
 	uint8_t encoded[PAGE_BYTES];
@@ -127,7 +136,7 @@ static bool is_worth_sharing_alone(struct page_info info, const uint8_t *plain)
 	return is_worth_sharing(&info);
 }
 
-/* 1 if `copy` may be the same as another stored page. */
+/* Returns 1 if `copy` may be the same as another stored page. */
 static int find_original(struct dedup *dedup, const struct mapped_page *copy,
 			 struct mapped_page *out)
 {
@@ -147,9 +156,9 @@ static int find_original(struct dedup *dedup, const struct mapped_page *copy,
 	return skipped ? MIN(skipped, 0) : 1;
 }
 
-static int gather(struct crew *crew, void *arg)
+static int gather(struct workers *workers, void *arg)
 {
-	struct dedup *dedup = CONTAINER_OF(crew, struct dedup, crew);
+	struct dedup *dedup = CONTAINER_OF(workers, struct dedup, workers);
 	struct batch *batch = arg;
 
 	for (batch->count = 0; batch->count < BATCH_PAGES;) {
@@ -158,7 +167,8 @@ static int gather(struct crew *crew, void *arg)
 
 		if (found <= 0)
 			return found ? found : batch->count > 0;
-		if (dedup->fresh != !copy->effort)
+		bool is_fresh = !copy->effort;
+		if (is_fresh != dedup->fresh)
 			continue;
 		dedup->job->progress.done_bytes += PAGE_BYTES / dedup->scans;
 		found = find_original(dedup, copy,
@@ -176,7 +186,7 @@ static int count_swaps(struct dedup *dedup, const struct batch *batch,
 {
 	int is_new = 0;
 
-	pthread_mutex_lock(&dedup->crew.lock);
+	pthread_mutex_lock(&dedup->workers.lock);
 	for (size_t i = 0; is_new >= 0 && i < count; i++) {
 		const struct mapped_page *copy = &batch->copies[pairs[i]];
 
@@ -189,13 +199,13 @@ static int count_swaps(struct dedup *dedup, const struct batch *batch,
 		if (is_new)
 			dedup->totals.saved_bytes += copy->info.encoded_bytes;
 	}
-	pthread_mutex_unlock(&dedup->crew.lock);
+	pthread_mutex_unlock(&dedup->workers.lock);
 	return MIN(is_new, 0);
 }
 
-static int share_equal(struct crew *crew, void *arg)
+static int share_equal(struct workers *workers, void *arg)
 {
-	struct dedup *dedup = CONTAINER_OF(crew, struct dedup, crew);
+	struct dedup *dedup = CONTAINER_OF(workers, struct dedup, workers);
 	struct batch *batch = arg;
 	struct page_ref refs[2 * BATCH_PAGES] = { 0 };
 	struct page_result results[2 * BATCH_PAGES];
@@ -237,7 +247,7 @@ static int sweep(struct dedup *dedup, struct selection *selection, bool fresh)
 	dedup->originals = (struct page_map){ .db = selection->db };
 	page_scan_begin(&dedup->scan, selection);
 
-	int err = crew_run(&dedup->crew);
+	int err = workers_run(&dedup->workers);
 	page_scan_end(&dedup->scan);
 	return err ? err : volume_sync(dedup->job->volume);
 }
@@ -249,7 +259,10 @@ static int scan_part(struct dedup *dedup, struct selection *selection)
 	if (!dedup->index)
 		return -ENOMEM;
 
-	/* What is optimized goes first, to be the original and stay put. */
+	/*
+	 * Index the optimized pages first. They then become the originals, and
+	 * need not be rewritten.
+	 */
 	int err = sweep(dedup, selection, false);
 	if (!err)
 		err = sweep(dedup, selection, true);
@@ -263,16 +276,19 @@ int dedup_run(struct selection *selection, size_t index_pages,
 	uint64_t pages = selection->chosen_pages;
 	uint64_t parts = pages / index_pages + 1;
 	struct dedup dedup = {
-		.crew = { .lock = PTHREAD_MUTEX_INITIALIZER,
-			  .batch_bytes = sizeof(struct batch),
-			  .gather = gather,
-			  .work = share_equal },
+		.workers = { .lock = PTHREAD_MUTEX_INITIALIZER,
+			     .batch_bytes = sizeof(struct batch),
+			     .gather = gather,
+			     .work = share_equal },
 		.job = selection->job,
 		.index_slots = MIN(pages, index_pages) / 3 * 4 + 64,
 		.parts = parts,
 		.scans = MIN(parts, SCANS_MAX),
 	};
-	/* A sample differs from run to run, so in time all parts are seen. */
+	/*
+	 * If there are too many partitions to scan, start at another one each
+	 * time, so that repeated commands cover them all.
+	 */
 	uint64_t first_part = parts > SCANS_MAX ? monotonic_ns() : 0;
 	int err = 0;
 

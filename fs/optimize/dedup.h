@@ -15,7 +15,10 @@ struct dedup_totals {
 	uint64_t saved_bytes;
 };
 
-/* More than `index_pages` take more scans, and far more are sampled. */
+/*
+ * With more than `index_pages` pages it makes several scans. With far more it
+ * indexes only a sample of them.
+ */
 int dedup_run(struct selection *selection, size_t index_pages,
 	      struct dedup_totals *out);
 

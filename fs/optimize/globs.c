@@ -26,7 +26,7 @@ static size_t member_bytes(const char *text)
 	return text[0] == '\\' && text[1] ? 2 : 1;
 }
 
-/* The size of the start of `pattern` that stands for one byte of a path. */
+/* Returns how many bytes at the start of `pattern` match one byte of a path. */
 static size_t step_bytes(const char *pattern)
 {
 	if (pattern[0] != '[')
@@ -71,7 +71,7 @@ int globs_add(struct globs *globs, const char *pattern)
 	return array_add(&globs->steps, &step, sizeof(step));
 }
 
-/* A star may match nothing, so to reach it is to reach the step after it. */
+/* A star may match nothing, so reaching it also reaches the next step. */
 static void pass_stars(const struct globs *globs, bool *reached)
 {
 	const struct step *steps = globs->steps.items;

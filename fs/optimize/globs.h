@@ -21,8 +21,9 @@ struct globs {
 int globs_add(struct globs *globs, const char *pattern);
 
 /*
- * 1 if any pattern matches the path that ends in `name`. That is in the top if
- * `depth` is 1, and otherwise in what was last matched at `depth` - 1.
+ * Returns 1 if any pattern matches the path that ends in `name`. With a `depth`
+ * of 1 the name is in the top directory. Otherwise it is in the directory that
+ * was last passed with `depth` - 1.
  */
 int globs_match(struct globs *globs, size_t depth, const char *name);
 

@@ -3,10 +3,16 @@
 #include "base/sharing.h"
 #include "fs/store/packs.h"
 
-/* A snapshot may be taken or deleted while the job runs. */
+/*
+ * The host is asked again after this long, because a snapshot may be taken or
+ * deleted meanwhile.
+ */
 #define ANSWER_KEPT_NS SECOND_NS
 
-/* A few blocks that the host has deduplicated do not stand in the way. */
+/*
+ * A pack counts as linked only above this share, so that a few blocks which the
+ * host has deduplicated do not protect it.
+ */
 enum { LINKED_PERCENT_MAX = 10 };
 
 static int ask_host(struct volume *volume, struct meta_db *db, uint64_t id)

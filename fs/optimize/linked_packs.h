@@ -16,7 +16,7 @@ struct linked_pages {
 	uint64_t skipped_pages, skipped_bytes;
 };
 
-/* 1 if the page is to be left alone. Each such page is counted once. */
+/* Returns 1 if the page is to be left alone. Each such page is counted once. */
 int linked_skip(struct linked_pages *pages, struct volume *volume,
 		struct meta_db *db, const struct mapped_page *page);
 

@@ -51,7 +51,10 @@ static int select_files(struct selection *selection)
 	return err;
 }
 
-/* Enough for all that there is now. Writers may never let it come to an end. */
+/*
+ * Returns enough steps to reclaim what is dead now. The steps are bounded
+ * because writers may keep making more dead space.
+ */
 static uint64_t count_reclaim_steps(const struct volume_status *status)
 {
 	return 32 + status->counters.of[COUNTER_PACK_BYTES] / (PACK_BYTES / 8) +
@@ -110,7 +113,7 @@ static json_t *describe(const struct selection *selection,
 	return json_pack(
 		"{sI sI sI sI sI sI sI s{sI sI sI} so}", "files",
 		(json_int_t)selection->chosen_files, "skipped_files",
-		(json_int_t)selection->spared_files, "shared_pages",
+		(json_int_t)selection->left_out_files, "shared_pages",
 		(json_int_t)outcome->dedup.pages, "rewritten_pages",
 		(json_int_t)outcome->recompress.pages, "damaged_pages",
 		(json_int_t)outcome->recompress.damaged_pages, "before_bytes",

@@ -17,11 +17,14 @@
 
 enum { ROUND_RECLAIM_STEPS = 16 };
 
-/* A frame costs more to read and to lose, so it must save at least this. */
+/*
+ * A solid run makes random reads slower and loses more to damage, so it must
+ * save at least this much.
+ */
 enum { GAIN_PERCENT_MIN = 1 };
 
 struct recompress {
-	struct crew crew;
+	struct workers workers;
 	struct job *job;
 	int level;
 	struct page_scan scan;
@@ -41,7 +44,7 @@ struct batch {
 	uint8_t plain[RUN_BYTES], encoded[RUN_BYTES];
 };
 
-/* 1 if the page is this round's to rewrite. */
+/* Returns 1 if this round should rewrite the page. */
 static int take(struct recompress *work, const struct mapped_page *page)
 {
 	if (work->level == LEVEL_PAGED ? page->info.codec != CODEC_ZSTD
@@ -55,19 +58,21 @@ static int take(struct recompress *work, const struct mapped_page *page)
 		return 1;
 
 	/*
-	 * First, since a look at the sharers costs as many steps as they are.
+	 * Check this first. Looking at the sharers takes one step for each of
+	 * them, so it must not be repeated for each.
 	 */
 	int is_new = bitset_add(&work->taken, page_ref_number(page->ref));
 	if (is_new <= 0)
 		return is_new;
 
-	int spared = sharers_any_spared(&work->sharers, page->ref);
-	return spared ? MIN(spared, 0) : 1;
+	int left_out = sharers_any_left_out(&work->sharers, page->ref);
+	return left_out ? MIN(left_out, 0) : 1;
 }
 
-static int gather(struct crew *crew, void *arg)
+static int gather(struct workers *workers, void *arg)
 {
-	struct recompress *work = CONTAINER_OF(crew, struct recompress, crew);
+	struct recompress *work =
+		CONTAINER_OF(workers, struct recompress, workers);
 	struct batch *batch = arg;
 
 	if (work->bytes_left <= 0)
@@ -79,7 +84,10 @@ static int gather(struct crew *crew, void *arg)
 		work->finished = !found;
 		if (found <= 0)
 			return found ? found : batch->count > 0;
-		/* The kernel's reads of a large file then take whole frames. */
+		/*
+		 * A large file starts a frame of its own. The kernel's reads of
+		 * 128 KiB then line up with the frames.
+		 */
 		if (batch->count && !page->slot.page &&
 		    work->scan.end_page >= SEGMENT_PAGES) {
 			page_scan_put_back(&work->scan, page);
@@ -119,9 +127,9 @@ static int read_pages(struct recompress *work, struct batch *batch)
 		batch->pages[sound++].info = results[i].info;
 	}
 	batch->count = sound;
-	pthread_mutex_lock(&work->crew.lock);
+	pthread_mutex_lock(&work->workers.lock);
 	work->totals.damaged_pages += damaged;
-	pthread_mutex_unlock(&work->crew.lock);
+	pthread_mutex_unlock(&work->workers.lock);
 	return 0;
 }
 
@@ -140,7 +148,7 @@ static void encode_paged(struct volume *volume, struct batch *batch)
 		batch->run.pages[i] = pages[i].info;
 }
 
-/* -ENOSPC if the frame would not save enough. */
+/* Returns -ENOSPC if the frame would not save enough. */
 static int encode_solid(struct batch *batch, int level)
 {
 	size_t plain_bytes = 0, old_bytes = 0;
@@ -166,11 +174,11 @@ static int keep(struct recompress *work, const struct batch *batch)
 {
 	int is_new = 0;
 
-	pthread_mutex_lock(&work->crew.lock);
+	pthread_mutex_lock(&work->workers.lock);
 	for (unsigned i = 0; is_new >= 0 && i < batch->count; i++)
 		is_new = bitset_add(&work->kept,
 				    page_ref_number(batch->pages[i].ref));
-	pthread_mutex_unlock(&work->crew.lock);
+	pthread_mutex_unlock(&work->workers.lock);
 	return MIN(is_new, 0);
 }
 
@@ -187,7 +195,7 @@ static int install(struct recompress *work, struct batch *batch)
 				  batch->encoded, swaps);
 	if (err)
 		return err;
-	pthread_mutex_lock(&work->crew.lock);
+	pthread_mutex_lock(&work->workers.lock);
 	for (unsigned i = 0; i < batch->count; i++) {
 		if (!swaps[i].done)
 			continue;
@@ -197,13 +205,14 @@ static int install(struct recompress *work, struct batch *batch)
 		if (batch->pages[i].shared)
 			shared[shared_count++] = swaps[i];
 	}
-	pthread_mutex_unlock(&work->crew.lock);
+	pthread_mutex_unlock(&work->workers.lock);
 	return sharers_follow(&work->sharers, shared, shared_count);
 }
 
-static int rewrite_batch(struct crew *crew, void *arg)
+static int rewrite_batch(struct workers *workers, void *arg)
 {
-	struct recompress *work = CONTAINER_OF(crew, struct recompress, crew);
+	struct recompress *work =
+		CONTAINER_OF(workers, struct recompress, workers);
 	struct batch *batch = arg;
 	int err = read_pages(work, batch);
 
@@ -224,7 +233,10 @@ static int rewrite_batch(struct crew *crew, void *arg)
 	return install(work, batch);
 }
 
-/* So that the next optimize does not try the same pages at the same level. */
+/*
+ * Records the level in the runs that did not shrink, so that they are not tried
+ * at that level again.
+ */
 static int record_effort(struct meta *meta, void *arg)
 {
 	struct recompress *work = arg;
@@ -283,7 +295,7 @@ static int run_round(struct recompress *work)
 	int err = begin_round(work);
 
 	if (!err)
-		err = crew_run(&work->crew);
+		err = workers_run(&work->workers);
 
 	int end_err = end_round(work);
 	return err ? err : end_err;
@@ -293,13 +305,14 @@ int recompress_run(struct selection *selection, int level,
 		   struct recompress_totals *out)
 {
 	struct recompress work = {
-		.crew = { .lock = PTHREAD_MUTEX_INITIALIZER,
-			  .batch_bytes = sizeof(struct batch),
-			  .gather = gather,
-			  .work = rewrite_batch },
+		.workers = { .lock = PTHREAD_MUTEX_INITIALIZER,
+			     .batch_bytes = sizeof(struct batch),
+			     .gather = gather,
+			     .work = rewrite_batch },
 		.job = selection->job,
 		.level = level,
-		.sharers = { .selection = selection, .lock = &work.crew.lock },
+		.sharers = { .selection = selection,
+			     .lock = &work.workers.lock },
 	};
 	int err = 0;
 

@@ -5,30 +5,30 @@
 #include "fs/optimize/globs.h"
 
 static int add_file(struct selection *selection, const struct meta_inode *inode,
-		    bool spare)
+		    bool leave_out)
 {
 	bool was_chosen = bitset_has(&selection->chosen, inode->ino);
 
-	if (bitset_has(&selection->spared, inode->ino) ||
-	    (was_chosen && !spare))
+	if (bitset_has(&selection->left_out, inode->ino) ||
+	    (was_chosen && !leave_out))
 		return 0;
-	if (spare) {
-		selection->spared_files++;
+	if (leave_out) {
+		selection->left_out_files++;
 		selection->chosen_files -= was_chosen;
 	} else {
 		selection->chosen_files++;
 		selection->chosen_pages += inode->pages;
 	}
-	return MIN(0,
-		   bitset_add(spare ? &selection->spared : &selection->chosen,
-			      inode->ino));
+	return MIN(0, bitset_add(leave_out ? &selection->left_out
+					   : &selection->chosen,
+				 inode->ino));
 }
 
 int selection_make(struct selection *selection,
 		   const struct selection_rules *rules)
 {
 	struct job *job = selection->job;
-	struct descent at = { .db = selection->db, .top = job->ino };
+	struct tree_cursor at = { .db = selection->db, .top = job->ino };
 	time_t newest = time(NULL) - rules->older_than_s;
 	size_t excluded_depth = SIZE_MAX;
 	struct globs globs = { 0 };
@@ -36,8 +36,11 @@ int selection_make(struct selection *selection,
 
 	for (size_t i = 0; !err && i < rules->exclude_count; i++)
 		err = globs_add(&globs, rules->excludes[i]);
-	/* Excluded directories too: what shares a page with them must know. */
-	while (!err && (err = descent_next(&at)) > 0) {
+	/*
+	 * Excluded directories are entered too, because a page that is shared
+	 * with one of their files must be left alone.
+	 */
+	while (!err && (err = tree_cursor_next(&at)) > 0) {
 		bool is_recent =
 			rules->older_than_s && at.inode.mtime.tv_sec >= newest;
 		int matches = 0;
@@ -51,7 +54,7 @@ int selection_make(struct selection *selection,
 			err = add_file(selection, &at.inode,
 				       is_recent || excluded_depth != SIZE_MAX);
 	}
-	descent_end(&at);
+	tree_cursor_end(&at);
 	globs_release(&globs);
 	return err;
 }
@@ -59,7 +62,7 @@ int selection_make(struct selection *selection,
 void selection_release(struct selection *selection)
 {
 	bitset_clear(&selection->chosen);
-	bitset_clear(&selection->spared);
+	bitset_clear(&selection->left_out);
 	linked_release(&selection->linked);
 }
 
@@ -73,7 +76,7 @@ void page_scan_begin(struct page_scan *scan, struct selection *selection)
 {
 	*scan = (struct page_scan){
 		.selection = selection,
-		.descent = { .db = selection->db, .top = selection->job->ino },
+		.cursor = { .db = selection->db, .top = selection->job->ino },
 		.map.db = selection->db,
 	};
 }
@@ -81,7 +84,7 @@ void page_scan_begin(struct page_scan *scan, struct selection *selection)
 static int enter_file(struct page_scan *scan, const struct meta_inode *inode)
 {
 	int is_new = bitset_has(&scan->selection->chosen, inode->ino) &&
-		     !bitset_has(&scan->selection->spared, inode->ino);
+		     !bitset_has(&scan->selection->left_out, inode->ino);
 
 	if (is_new && inode->nlink > 1)
 		is_new = bitset_add(&scan->linked_inos, inode->ino);
@@ -101,11 +104,11 @@ int page_scan_next(struct page_scan *scan, struct mapped_page *out)
 		if (found)
 			return found;
 		scan->end_page = 0;
-		found = descent_next(&scan->descent);
+		found = tree_cursor_next(&scan->cursor);
 		if (found <= 0)
 			return found == -ESTALE ? 0 : found;
 
-		int err = enter_file(scan, &scan->descent.inode);
+		int err = enter_file(scan, &scan->cursor.inode);
 		if (err)
 			return err;
 	}
@@ -119,6 +122,6 @@ void page_scan_put_back(struct page_scan *scan, const struct mapped_page *page)
 
 void page_scan_end(struct page_scan *scan)
 {
-	descent_end(&scan->descent);
+	tree_cursor_end(&scan->cursor);
 	bitset_clear(&scan->linked_inos);
 }

@@ -16,9 +16,9 @@ struct selection_rules {
 struct selection {
 	struct job *job;
 	struct meta_db *db;
-	struct bitset chosen; /* inodes */
-	struct bitset spared; /* under any name, which wins over another */
-	uint64_t chosen_files, spared_files;
+	struct bitset chosen;	/* inodes */
+	struct bitset left_out; /* left out under any one of their names */
+	uint64_t chosen_files, left_out_files;
 	uint64_t chosen_pages; /* at most */
 	struct linked_pages linked;
 };
@@ -33,7 +33,7 @@ int selection_skips(struct selection *selection,
 
 struct page_scan {
 	struct selection *selection;
-	struct descent descent;
+	struct tree_cursor cursor;
 	struct bitset linked_inos; /* already met */
 	struct page_map map;
 	struct page_slot next;
@@ -42,10 +42,10 @@ struct page_scan {
 
 void page_scan_begin(struct page_scan *scan, struct selection *selection);
 
-/* 1, or 0 at the end. -EINTR if the job is to stop. */
+/* Returns 1 for a page, 0 at the end, and -EINTR if the job is to stop. */
 int page_scan_next(struct page_scan *scan, struct mapped_page *out);
 
-/* Has the next call give `page`, the last one given, again. */
+/* Makes the next call return `page` again. It must be the last one returned. */
 void page_scan_put_back(struct page_scan *scan, const struct mapped_page *page);
 void page_scan_end(struct page_scan *scan);
 

@@ -4,7 +4,8 @@
 
 enum { EXTENTS_AT_ONCE = 32 };
 
-static int find_spared(struct selection *selection, uint64_t run, uint32_t *out)
+static int find_left_out(struct selection *selection, uint64_t run,
+			 uint32_t *out)
 {
 	struct meta_extent extents[EXTENTS_AT_ONCE], last = { .run = run };
 	int count;
@@ -13,7 +14,7 @@ static int find_spared(struct selection *selection, uint64_t run, uint32_t *out)
 	while ((count = meta_extent_list_of_run(selection->db, &last, extents,
 						EXTENTS_AT_ONCE)) > 0) {
 		for (int i = 0; i < count; i++)
-			if (bitset_has(&selection->spared, extents[i].ino))
+			if (bitset_has(&selection->left_out, extents[i].ino))
 				*out |= run_mask(extents[i].index,
 						 extents[i].count);
 		last = extents[count - 1];
@@ -21,19 +22,19 @@ static int find_spared(struct selection *selection, uint64_t run, uint32_t *out)
 	return count;
 }
 
-int sharers_any_spared(struct sharers *sharers, struct page_ref ref)
+int sharers_any_left_out(struct sharers *sharers, struct page_ref ref)
 {
-	if (!sharers->selection->spared_files)
+	if (!sharers->selection->left_out_files)
 		return 0;
 	if (sharers->last_run != ref.run) {
-		int err = find_spared(sharers->selection, ref.run,
-				      &sharers->last_spared);
+		int err = find_left_out(sharers->selection, ref.run,
+					&sharers->last_left_out);
 
 		if (err)
 			return err;
 		sharers->last_run = ref.run;
 	}
-	return sharers->last_spared >> ref.index & 1;
+	return sharers->last_left_out >> ref.index & 1;
 }
 
 /* `by_index` has the swap, or NULL, for each page of the extent's run. */

@@ -11,15 +11,18 @@ struct sharers {
 	struct selection *selection;
 	pthread_mutex_t *lock; /* for the selection and its connection */
 	uint64_t last_run;
-	uint32_t last_spared; /* a bit for each page of that run */
+	uint32_t last_left_out; /* a bit for each page of that run */
 };
 
-/* With the lock. 1 if a file that is to be left alone maps the page. */
-int sharers_any_spared(struct sharers *sharers, struct page_ref ref);
+/*
+ * Needs the lock. Returns 1 if a file that is to be left alone maps the page.
+ */
+int sharers_any_left_out(struct sharers *sharers, struct page_ref ref);
 
 /*
- * Without the lock. Makes every committed sharer follow `swaps`, which are
- * done, so that the old pages die. At most RUN_PAGES.
+ * Call this without the lock, for at most RUN_PAGES swaps that have been made.
+ * It makes the same swap in every other committed file that maps the old page,
+ * so that the old page dies.
  */
 int sharers_follow(struct sharers *sharers, const struct page_swap *swaps,
 		   size_t count);

@@ -7,26 +7,27 @@
 
 static void *take_batches(void *arg)
 {
-	struct crew *crew = arg;
-	void *batch = malloc(crew->batch_bytes);
+	struct workers *workers = arg;
+	void *batch = malloc(workers->batch_bytes);
 	int err = batch ? 0 : -ENOMEM;
 
-	pthread_mutex_lock(&crew->lock);
-	while (!err && !crew->err && (err = crew->gather(crew, batch)) > 0) {
-		pthread_mutex_unlock(&crew->lock);
-		err = crew->work(crew, batch);
-		pthread_mutex_lock(&crew->lock);
+	pthread_mutex_lock(&workers->lock);
+	while (!err && !workers->err &&
+	       (err = workers->gather(workers, batch)) > 0) {
+		pthread_mutex_unlock(&workers->lock);
+		err = workers->work(workers, batch);
+		pthread_mutex_lock(&workers->lock);
 	}
-	if (!crew->err)
-		crew->err = err;
-	pthread_mutex_unlock(&crew->lock);
+	if (!workers->err)
+		workers->err = err;
+	pthread_mutex_unlock(&workers->lock);
 	free(batch);
 	return NULL;
 }
 
-int crew_run(struct crew *crew)
+int workers_run(struct workers *workers)
 {
-	crew->err = 0;
-	thread_run_many(thread_cpu_count(), take_batches, crew);
-	return crew->err;
+	workers->err = 0;
+	thread_run_many(thread_cpu_count(), take_batches, workers);
+	return workers->err;
 }

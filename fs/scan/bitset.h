@@ -7,19 +7,20 @@
 
 #include "base/tree.h"
 
-/* Empty when zeroed. */
+/* A zeroed set is empty. */
 struct bitset {
 	struct tree chunks;
 	size_t bytes; /* of memory */
 };
 
-/* 1 if it is new, 0 if it was there, or -ENOMEM. */
+/* Returns 1 if the number is new, 0 if it was in the set, or -ENOMEM. */
 int bitset_add(struct bitset *set, uint64_t number);
 bool bitset_has(struct bitset *set, uint64_t number);
 
 /*
- * Word N is the members from 32 * N on, a bit for each. Advances `word` to the
- * first that is not empty and returns its bits, or 0 if there is none.
+ * Word N holds the members from 32 * N on, one bit for each. This advances
+ * `word` to the first word that is not empty and returns its bits. It returns 0
+ * if there is none.
  */
 uint32_t bitset_next_word(struct bitset *set, uint64_t *word);
 

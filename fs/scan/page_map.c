@@ -5,7 +5,10 @@ static uint64_t end_of(const struct meta_extent *extent)
 	return extent->page + extent->count;
 }
 
-/* No extent crosses into a segment, and all of one fit. */
+/*
+ * Loads the extents from the start of the slot's segment. No extent crosses a
+ * segment boundary, and the array can hold all those of one segment.
+ */
 static int load_extents(struct page_map *map, struct page_slot slot)
 {
 	uint64_t first_page = slot.page - slot.page % SEGMENT_PAGES;
@@ -22,7 +25,10 @@ static int load_extents(struct page_map *map, struct page_slot slot)
 	return MIN(count, 0);
 }
 
-/* Leaves `at` on the first extent that ends after `slot`; 0 if none does. */
+/*
+ * Moves `at` to the first extent that ends after `slot`. Returns 0 if there is
+ * none.
+ */
 static int seek_extent(struct page_map *map, struct page_slot slot)
 {
 	if (slot.ino != map->ino || slot.page < map->first_page ||
@@ -40,7 +46,7 @@ static int seek_extent(struct page_map *map, struct page_slot slot)
 	return map->at < map->count;
 }
 
-/* 0 for a run that is lost, or that has died since its extent was read. */
+/* Returns 0 for a run that is lost, or that died after its extent was read. */
 static int load_run(struct page_map *map, uint64_t id)
 {
 	if (id == RUN_LOST || id == map->run.id)

@@ -1,6 +1,6 @@
 /*
- * Which stored page each page of a file is, from the committed tables alone.
- * It keeps a few rows, so on a live volume an answer may be out of date.
+ * Maps the pages of files to stored pages, from the committed tables alone. It
+ * caches a few rows, so on a live volume an answer may be out of date.
  */
 #ifndef FS_SCAN_PAGE_MAP_H
 #define FS_SCAN_PAGE_MAP_H
@@ -19,7 +19,7 @@ struct mapped_page {
 /* Starts zeroed but for `db`. */
 struct page_map {
 	struct meta_db *db;
-	uint64_t ino, first_page, end_page; /* what `extents` tell of */
+	uint64_t ino, first_page, end_page; /* the range of `extents` */
 	int count, at;
 	struct meta_extent extents[SEGMENT_PAGES];
 	struct meta_run run;
@@ -32,7 +32,9 @@ struct page_map {
 int page_map_find(struct page_map *map, struct page_slot slot,
 		  uint64_t end_page, struct mapped_page *out);
 
-/* For a bitset, each of whose words is then a run. */
+/*
+ * Numbers a stored page for a bitset, so that each word of the set is one run.
+ */
 static inline uint64_t page_ref_number(struct page_ref ref)
 {
 	return ref.run * RUN_PAGES + ref.index;

@@ -17,7 +17,7 @@ enum { HINTS = 256 };
 struct place {
 	struct tree_node node;
 	uint64_t parent; /* 0 if no entry names it */
-	uint64_t climb;	 /* the last that came by, which shows a loop */
+	uint64_t climb;	 /* the last climb to pass here, to detect a loop */
 	char name[];
 };
 
@@ -25,7 +25,11 @@ struct search {
 	struct meta_db *db;
 	struct tree places;
 	uint64_t climbs;
-	/* Subdirectories are asked for in about the order of their cookies. */
+	/*
+	 * The cookie at which the last search of a directory ended.
+	 * Subdirectories are looked up in about the order of their cookies, so
+	 * the next search starts there.
+	 */
 	uint64_t hints[HINTS];
 	const uint64_t *inos;
 	size_t count;
@@ -34,7 +38,9 @@ struct search {
 	void *arg;
 };
 
-/* The next entry that can be read. Steps over damage in growing strides. */
+/*
+ * Finds the next entry that can be read. It skips damage in steps that double.
+ */
 static bool next_entry(struct meta_db *db, uint64_t parent, uint64_t cookie,
 		       struct meta_dirent *out)
 {
@@ -88,7 +94,7 @@ static bool find_directory(struct search *search, uint64_t ino,
 	return true;
 }
 
-/* NULL without memory. */
+/* Returns NULL without memory. */
 static struct place *get_place(struct search *search, uint64_t ino)
 {
 	struct tree_node *node = tree_find(&search->places, ino, 0);
@@ -109,13 +115,13 @@ static struct place *get_place(struct search *search, uint64_t ino)
 	return place;
 }
 
-struct stand_in {
+struct placeholder {
 	char text[32];
 };
 
-static struct stand_in stand_in(uint64_t ino)
+static struct placeholder placeholder(uint64_t ino)
 {
-	struct stand_in name;
+	struct placeholder name;
 
 	snprintf(name.text, sizeof(name.text), "<inode %" PRIu64 ">", ino);
 	return name;
@@ -158,7 +164,7 @@ static char *path_of(struct search *search, const struct meta_dirent *entry)
 		if (!place)
 			break;
 		if (!place->parent || place->climb == search->climbs) {
-			path = join(stand_in(ino).text, &names);
+			path = join(placeholder(ino).text, &names);
 			break;
 		}
 		place->climb = search->climbs;
@@ -219,7 +225,7 @@ int paths_find(struct meta_db *db, const uint64_t *inos, size_t count,
 			err = visit(arg, inos[i],
 				    inos[i] == ROOT_INO
 					    ? "/"
-					    : stand_in(inos[i]).text);
+					    : placeholder(inos[i]).text);
 	for (struct tree_node *node; (node = tree_any(&search.places));) {
 		tree_remove(&search.places, node);
 		free(CONTAINER_OF(node, struct place, node));

@@ -1,6 +1,6 @@
 /*
- * From inodes back to paths. A path starts with '/', the root of the volume,
- * and is bytes. One that cannot be followed to the root starts with
+ * Finds the paths of inodes. A path starts with '/', the root of the volume,
+ * and may hold any bytes. One that cannot be followed to the root starts with
  * "<inode N>" instead.
  */
 #ifndef FS_SCAN_PATHS_H
@@ -19,7 +19,7 @@ typedef int paths_visit(void *arg, uint64_t ino, const char *path);
 int paths_find(struct meta_db *db, const uint64_t *inos, size_t count,
 	       paths_visit *visit, void *arg);
 
-/* That order, for qsort(). */
+/* Compares inode numbers for qsort(), in the order that paths_find() needs. */
 int paths_compare_inos(const void *left, const void *right);
 
 #endif

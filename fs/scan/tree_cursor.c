@@ -10,78 +10,82 @@ struct level {
 	uint64_t ino, cookie;
 };
 
-static int enter_directory(struct descent *descent)
+static int enter_directory(struct tree_cursor *cursor)
 {
-	struct level level = { .ino = descent->inode.ino };
+	struct level level = { .ino = cursor->inode.ino };
 
-	if (descent->levels.count == DESCENT_DEPTH_MAX)
+	if (cursor->levels.count == TREE_CURSOR_DEPTH_MAX)
 		return 0;
-	return array_add(&descent->levels, &level, sizeof(level));
+	return array_add(&cursor->levels, &level, sizeof(level));
 }
 
-static int visit_top(struct descent *descent)
+static int visit_top(struct tree_cursor *cursor)
 {
-	int err = meta_inode_get(descent->db, descent->top, &descent->inode);
+	int err = meta_inode_get(cursor->db, cursor->top, &cursor->inode);
 
-	descent->has_begun = true;
+	cursor->has_begun = true;
 	if (err)
 		return err == -ENOENT ? -ESTALE : err;
 	return 1;
 }
 
-static int visit_entry(struct descent *descent, const struct meta_dirent *entry)
+static int visit_entry(struct tree_cursor *cursor,
+		       const struct meta_dirent *entry)
 {
-	struct meta_inode *inode = &descent->inode;
+	struct meta_inode *inode = &cursor->inode;
 
 	if (entry->type != DT_DIR && entry->type != DT_REG)
 		return 0;
 	meta_inode_release(inode);
 
-	int err = meta_inode_get(descent->db, entry->ino, inode);
+	int err = meta_inode_get(cursor->db, entry->ino, inode);
 	if (err)
 		return err == -ENOENT ? 0 : err;
-	/* A directory has one parent, so no damage can lead in a circle. */
+	/*
+	 * Enter a directory only from the parent that its inode names. Then
+	 * even a damaged tree cannot lead in a circle.
+	 */
 	if (S_ISDIR(inode->mode))
 		return inode->parent == entry->parent &&
-		       inode->ino != descent->top;
+		       inode->ino != cursor->top;
 	return S_ISREG(inode->mode);
 }
 
-int descent_next(struct descent *descent)
+int tree_cursor_next(struct tree_cursor *cursor)
 {
-	if (!descent->has_begun)
-		return visit_top(descent);
-	if (S_ISDIR(descent->inode.mode) && !descent->prune &&
-	    enter_directory(descent))
+	if (!cursor->has_begun)
+		return visit_top(cursor);
+	if (S_ISDIR(cursor->inode.mode) && !cursor->prune &&
+	    enter_directory(cursor))
 		return -ENOMEM;
-	descent->prune = false;
+	cursor->prune = false;
 
-	while (descent->levels.count) {
-		struct level *level = (struct level *)descent->levels.items +
-				      descent->levels.count - 1;
+	while (cursor->levels.count) {
+		struct level *level = (struct level *)cursor->levels.items +
+				      cursor->levels.count - 1;
 		struct meta_dirent entry;
-		int found = meta_dirent_list(descent->db, level->ino,
+		int found = meta_dirent_list(cursor->db, level->ino,
 					     level->cookie, &entry, 1);
 
 		if (!found)
-			descent->levels.count--;
+			cursor->levels.count--;
 		if (found > 0) {
 			level->cookie = entry.cookie;
-			memcpy(descent->name, entry.name,
+			memcpy(cursor->name, entry.name,
 			       strlen(entry.name) + 1);
-			descent->depth = descent->levels.count;
-			found = visit_entry(descent, &entry);
+			cursor->depth = cursor->levels.count;
+			found = visit_entry(cursor, &entry);
 		}
 		if (found)
 			return found;
 	}
-	descent->prune = true;
+	cursor->prune = true;
 	return 0;
 }
 
-void descent_end(struct descent *descent)
+void tree_cursor_end(struct tree_cursor *cursor)
 {
-	meta_inode_release(&descent->inode);
-	free(descent->levels.items);
-	*descent = (struct descent){ .db = descent->db, .top = descent->top };
+	meta_inode_release(&cursor->inode);
+	free(cursor->levels.items);
+	*cursor = (struct tree_cursor){ .db = cursor->db, .top = cursor->top };
 }

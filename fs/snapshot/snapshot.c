@@ -74,7 +74,11 @@ static int carry_pack(struct snapshot *snapshot, const struct meta_pack *pack)
 		snapshot->linked_bytes += pack->bytes;
 		return 0;
 	}
-	/* Another filesystem, one without links, or a pack with too many. */
+	/*
+	 * The pack is still open, or linking failed: DEST is on another
+	 * filesystem or on one without hard links, or the pack has too many
+	 * links.
+	 */
 	snapshot->copied_bytes += pack->bytes;
 	return copy_pack(snapshot, pack);
 }
@@ -188,7 +192,10 @@ static int make(struct snapshot *snapshot, const char *dest)
 		   : 0;
 }
 
-/* A daemon in another mount namespace would write to some other place. */
+/*
+ * Checks that `dest` means the same directory to the daemon as to the command.
+ * It may not if the two are in different mount namespaces.
+ */
 static int check_dest(struct job *job, const char *dest)
 {
 	const char *store = volume_store(job->volume)->path;
@@ -220,7 +227,10 @@ static int check_dest(struct job *job, const char *dest)
 
 static int prepare(struct job *job)
 {
-	/* The daemon writes DEST with its own rights, and lends none. */
+	/*
+	 * The daemon writes DEST with its own rights, and must not lend those
+	 * to another user.
+	 */
 	if (job->caller.uid && job->caller.uid != geteuid())
 		return why_set(&job->why, -EPERM,
 			       "permission denied: only root and the user who"
@@ -252,7 +262,10 @@ static int run(struct job *job)
 
 	if (!err)
 		err = check_dest(job, dest);
-	/* A pack that stays open is copied, so a failure here is no harm. */
+	/*
+	 * If sealing fails, the open packs are copied instead of linked, so the
+	 * failure is ignored.
+	 */
 	if (!err) {
 		volume_seal_packs(job->volume);
 		err = make(&snapshot, dest);

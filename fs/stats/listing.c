@@ -144,7 +144,7 @@ static int largest_first(const void *left, const void *right)
 	return strcmp(job_string(a, "path"), job_string(b, "path"));
 }
 
-/* Takes the rows. */
+/* Takes ownership of the rows. */
 static json_t *sort_rows(struct array *rows)
 {
 	json_t *sorted = json_array(), **items = rows->items;

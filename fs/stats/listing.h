@@ -25,7 +25,9 @@ struct listing {
 int listing_add(void *listing, size_t depth, const char *name,
 		const struct meta_counters *sums);
 
-/* Frees the listing, and gives its lines as a string. NULL without memory. */
+/*
+ * Frees the listing, and returns its lines as a string, or NULL without memory.
+ */
 json_t *listing_finish(struct listing *listing);
 
 #endif

@@ -3,7 +3,10 @@
 #include "fs/stats/listing.h"
 #include "fs/stats/usage.h"
 
-/* Of the daemon's memory. The first is enough for a terabyte that is shared. */
+/*
+ * These limit the daemon's memory. The first is enough for a terabyte of shared
+ * pages.
+ */
 #define REMEMBERED_BYTES_MAX (64 * MIB)
 #define ROWS_BYTES_MAX (16 * MIB)
 
@@ -12,7 +15,10 @@ static json_int_t number(uint64_t value)
 	return (json_int_t)MIN(value, (uint64_t)INT64_MAX);
 }
 
-/* Takes `more`. Frees `object` and returns NULL if either lacks memory. */
+/*
+ * Adds the members of `more` to `object`, and frees `more`. If either is NULL
+ * or memory runs out, it frees both and returns NULL.
+ */
 static json_t *merge(json_t *object, json_t *more)
 {
 	if (!json_object_update_new(object, more))
@@ -77,7 +83,10 @@ static json_t *describe_store(struct job *job,
 		copy_states[status->copy]);
 }
 
-/* Nothing if the table of packs is damaged: the other figures still matter. */
+/*
+ * If the table of packs is damaged this returns an empty object, so that the
+ * other figures are still shown.
+ */
 static json_t *describe_links(struct job *job)
 {
 	struct linked_space linked;
@@ -136,7 +145,10 @@ static int run(struct job *job)
 	    depth > USAGE_DEPTH_MAX)
 		return -EINVAL;
 
-	/* If this fails, the last commit and the state still matter. */
+	/*
+	 * A failure is ignored, because the figures of the last commit and the
+	 * state of the mount are still useful.
+	 */
 	if (job->mounted)
 		volume_sync(job->volume);
 

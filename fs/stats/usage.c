@@ -6,17 +6,18 @@
 
 #include "fs/scan/scan.h"
 
-/* What can be met more than once. */
+/* The things that a scan can see more than once. */
 enum recurring { LINKED_INODES, SHARED_PAGES, RECURRING_COUNT };
 
 /*
- * A directory that is being summed. What a tally has met, those above it have
- * met too, so it is noted only in the deepest and handed up when that closes.
+ * A directory that is being summed. Whatever one tally has seen, those above it
+ * have seen too. So it is recorded only in the deepest tally, and handed up
+ * when that one closes.
  */
 struct tally {
 	char name[NAME_BYTES_MAX + 1];
 	struct meta_counters sums;
-	struct bitset met[RECURRING_COUNT];
+	struct bitset seen[RECURRING_COUNT];
 };
 
 struct scanner {
@@ -27,34 +28,39 @@ struct scanner {
 	size_t open;
 };
 
-/* Notes `number`, and says how many tallies, from the top down, had met it. */
-static int meet(struct scanner *scanner, enum recurring kind, uint64_t number)
+/*
+ * Records `number`, and returns how many tallies, from the top down, had seen
+ * it.
+ */
+static int note_seen(struct scanner *scanner, enum recurring kind,
+		     uint64_t number)
 {
 	struct tally *tallies = scanner->tallies;
-	size_t met = scanner->open - 1, bytes = 0;
-	int is_new = bitset_add(&tallies[met].met[kind], number);
+	size_t seen = scanner->open - 1, bytes = 0;
+	int is_new = bitset_add(&tallies[seen].seen[kind], number);
 
 	if (is_new <= 0)
 		return is_new ? is_new : (int)scanner->open;
 	for (size_t i = 0; i < scanner->open; i++)
-		bytes += tallies[i].met[LINKED_INODES].bytes +
-			 tallies[i].met[SHARED_PAGES].bytes;
+		bytes += tallies[i].seen[LINKED_INODES].bytes +
+			 tallies[i].seen[SHARED_PAGES].bytes;
 	if (bytes > scanner->scan->remembered_bytes_max)
 		return why_set(&scanner->job->why, -E2BIG,
 			       "too many pages or files there are shared for a"
 			       " mount to count; choose a subdirectory, or"
 			       " unmount first");
-	while (met && !bitset_has(&tallies[met - 1].met[kind], number))
-		met--;
-	return (int)met;
+	while (seen && !bitset_has(&tallies[seen - 1].seen[kind], number))
+		seen--;
+	return (int)seen;
 }
 
 /* Returns how many of the open tallies, from the top down, had this file. */
 static int count_inode(struct scanner *scanner, const struct meta_inode *inode)
 {
 	struct meta_inode linked = *inode;
-	int first =
-		inode->nlink > 1 ? meet(scanner, LINKED_INODES, inode->ino) : 0;
+	int first = inode->nlink > 1
+			    ? note_seen(scanner, LINKED_INODES, inode->ino)
+			    : 0;
 
 	linked.nlink = 1; /* the target itself may have none */
 	for (int i = first; i >= 0 && i < (int)scanner->open; i++)
@@ -66,13 +72,13 @@ static int count_page(struct scanner *scanner, int first,
 		      const struct mapped_page *page)
 {
 	uint32_t bytes = page->info.encoded_bytes;
-	int met = page->shared ? meet(scanner, SHARED_PAGES,
-				      page_ref_number(page->ref))
-			       : 0;
+	int seen = page->shared ? note_seen(scanner, SHARED_PAGES,
+					    page_ref_number(page->ref))
+				: 0;
 
-	if (met < 0)
-		return met;
-	for (size_t i = MAX(first, met); i < scanner->open; i++) {
+	if (seen < 0)
+		return seen;
+	for (size_t i = MAX(first, seen); i < scanner->open; i++) {
 		uint64_t *sums = scanner->tallies[i].sums.of;
 
 		sums[COUNTER_SHARED_BYTES] += page->shared ? bytes : 0;
@@ -121,15 +127,15 @@ static int close_tallies(struct scanner *scanner, size_t open, int err)
 					  &tally->sums);
 		for (int kind = 0; kind < RECURRING_COUNT; kind++)
 			if (depth)
-				bitset_absorb(&tally[-1].met[kind],
-					      &tally->met[kind]);
+				bitset_absorb(&tally[-1].seen[kind],
+					      &tally->seen[kind]);
 			else
-				bitset_clear(&tally->met[kind]);
+				bitset_clear(&tally->seen[kind]);
 	}
 	return err;
 }
 
-static int count_entry(struct scanner *scanner, struct descent *at)
+static int count_entry(struct scanner *scanner, struct tree_cursor *at)
 {
 	struct job *job = scanner->job;
 	bool is_directory = S_ISDIR(at->inode.mode);
@@ -143,11 +149,11 @@ static int count_entry(struct scanner *scanner, struct descent *at)
 		at->prune = true;
 		return at->depth ? 0 : -EACCES;
 	}
-	if (is_directory && at->depth == DESCENT_DEPTH_MAX)
+	if (is_directory && at->depth == TREE_CURSOR_DEPTH_MAX)
 		return why_set(&job->why, -E2BIG,
 			       "directories there are nested %d deep, which is"
 			       " too deep to count",
-			       DESCENT_DEPTH_MAX);
+			       TREE_CURSOR_DEPTH_MAX);
 	if (!at->depth || (is_directory && at->depth <= scanner->scan->depth)) {
 		struct tally *tally = &scanner->tallies[scanner->open++];
 
@@ -168,13 +174,13 @@ int usage_scan(struct job *job, struct usage_scan *scan)
 	struct scanner scanner = { .job = job,
 				   .scan = scan,
 				   .map.db = view.db };
-	struct descent descent = { .db = view.db, .top = job->ino };
+	struct tree_cursor cursor = { .db = view.db, .top = job->ino };
 
 	job_begin_step(&job->progress, "counting", 0);
-	while (!err && (err = descent_next(&descent)) > 0)
+	while (!err && (err = tree_cursor_next(&cursor)) > 0)
 		err = job->progress.stop ? -EINTR
-					 : count_entry(&scanner, &descent);
-	descent_end(&descent);
+					 : count_entry(&scanner, &cursor);
+	tree_cursor_end(&cursor);
 	volume_view_close(job->volume, &view);
 	return close_tallies(&scanner, 0, err);
 }

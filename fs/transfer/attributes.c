@@ -16,7 +16,10 @@ struct pair {
 	struct node *to;
 };
 
-/* What a filesystem ignores without a word counts as refused. */
+/*
+ * Some filesystems report success and ignore a change. That counts as a
+ * refusal.
+ */
 static int refused_unless(int err, bool took)
 {
 	return err || took ? err : -EOPNOTSUPP;
@@ -40,7 +43,10 @@ static bool copy_owner(const struct pair *pair)
 	if (!err)
 		return true;
 	transfer_fail(pair->transfer, pair->path, "owner not kept", err);
-	/* A member of the group may still have that much. */
+	/*
+	 * A user who cannot change the owner may still be able to set the
+	 * group.
+	 */
 	to->ops->set(to, wanted, SET_GID);
 	return false;
 }
@@ -50,13 +56,16 @@ static bool is_acl(const char *name)
 	return !strncmp(name, ACL_PREFIX, strlen(ACL_PREFIX));
 }
 
-/* Not transfer_fail(): ext4 refuses a large xattr as if the disk were full. */
+/*
+ * ext4 refuses a large xattr with ENOSPC. So this does not use transfer_fail(),
+ * which would take that for a full disk.
+ */
 static void note_xattr(const struct pair *pair, const char *name, int err)
 {
 	if (err)
 		transfer_note(pair->transfer, pair->path, "%s %s not kept: %s",
 			      is_acl(name) ? "ACL" : "xattr", name,
-			      side_strerror(err));
+			      file_tree_strerror(err));
 }
 
 static int copy_xattr(const struct pair *pair, const char *name)
@@ -68,14 +77,21 @@ static int copy_xattr(const struct pair *pair, const char *name)
 
 	if (size < 0)
 		return size;
-	/* An earlier run's copy may be read-only by now. */
+	/*
+	 * Do not set a value that is there already, because a copy from an
+	 * earlier run may be read-only by now.
+	 */
 	if (to->ops->get_xattr(to, name, found, XATTR_SIZE_MAX) == size &&
 	    !memcmp(value, found, size))
 		return 0;
 	return to->ops->set_xattr(to, name, value, size);
 }
 
-/* Inherited ones would grant more. Others, such as a host's labels, stay. */
+/*
+ * Removes ACLs that the copy inherited and the source lacks, since they would
+ * grant more access. Other extra xattrs, such as the host's security labels,
+ * stay.
+ */
 static void drop_extra_acls(const struct pair *pair)
 {
 	char *names = pair->transfer->buffers[TO].xattr_names;
@@ -99,7 +115,10 @@ static void copy_xattrs(const struct pair *pair)
 		transfer_fail(pair->transfer, pair->path, "xattrs not kept",
 			      size);
 	drop_extra_acls(pair);
-	/* ACLs last: they set the mode, and the rest need leave to write. */
+	/*
+	 * Copy ACLs last. They change the mode, and setting the other xattrs
+	 * needs write permission.
+	 */
 	for (int acls = 0; acls < 2; acls++)
 		for (char *name = names; name - names < size;
 		     name += strlen(name) + 1)
@@ -113,7 +132,10 @@ static void copy_mode_and_times(const struct pair *pair, bool owner_kept)
 	struct node *to = pair->to;
 	unsigned mode = S_ISLNK(wanted.st_mode) ? 0 : SET_MODE;
 
-	/* They would grant our own rights, not the owner's. */
+	/*
+	 * If the owner was not kept, setuid and setgid would grant our own
+	 * rights instead of the owner's.
+	 */
 	if (!owner_kept && !S_ISDIR(wanted.st_mode))
 		wanted.st_mode &= ~(S_ISUID | S_ISGID);
 
@@ -133,7 +155,10 @@ void attributes_copy(struct transfer *transfer, const char *path,
 		     const struct node *from, struct node *to)
 {
 	const struct pair pair = { transfer, path, from, to };
-	/* First, since a new owner clears setuid and capabilities. */
+	/*
+	 * Copy the owner first, because changing it clears setuid and file
+	 * capabilities.
+	 */
 	bool owner_kept = copy_owner(&pair);
 
 	copy_xattrs(&pair);

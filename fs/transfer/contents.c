@@ -3,14 +3,14 @@
 
 #include "fs/transfer/state.h"
 
-void contents_load(struct transfer *transfer, enum direction side)
+void contents_load(struct transfer *transfer, enum direction which)
 {
-	struct buffers *buffers = &transfer->buffers[side];
+	struct buffers *buffers = &transfer->buffers[which];
 	size_t count = 0, pages = 0;
 
 	for (size_t i = 0; i < transfer->item_count; i++) {
 		const struct item *item = &transfer->items[i];
-		struct end *end = &transfer->items[i].ends[side];
+		struct endpoint *end = &transfer->items[i].ends[which];
 		size_t size = end->node.stat.st_size;
 		size_t more = howmany(size, PAGE_BYTES);
 
@@ -30,25 +30,26 @@ void contents_load(struct transfer *transfer, enum direction side)
 		pages += more;
 	}
 	memset(buffers->batch.damaged, 0, pages);
-	transfer->sides[side]->top.ops->read(transfer->sides[side],
-					     buffers->spans, count);
+	transfer->trees[which]->top.ops->read(transfer->trees[which],
+					      buffers->spans, count);
 }
 
 static size_t chunk_bytes(struct transfer *transfer)
 {
-	struct side *from = transfer->sides[FROM], *to = transfer->sides[TO];
+	struct file_tree *from = transfer->trees[FROM],
+			 *to = transfer->trees[TO];
 	size_t pages = MAX(from->top.ops->chunk_pages(from),
 			   to->top.ops->chunk_pages(to));
 
 	return MIN(pages, BATCH_PAGES) * PAGE_BYTES;
 }
 
-/* Up to `limit` bytes; none past the end of the file. */
-static struct span read_chunk(struct transfer *transfer, enum direction side,
-			      const struct end *end, uint64_t offset,
+/* Reads up to `limit` bytes, and none past the end of the file. */
+static struct span read_chunk(struct transfer *transfer, enum direction which,
+			      const struct endpoint *end, uint64_t offset,
 			      size_t limit)
 {
-	struct pages *chunk = &transfer->buffers[side].chunk;
+	struct pages *chunk = &transfer->buffers[which].chunk;
 	uint64_t file_bytes = end->node.stat.st_size;
 	struct span span = {
 		.node = &end->node,
@@ -67,7 +68,7 @@ static struct span read_chunk(struct transfer *transfer, enum direction side,
 		span.err = end->loaded->err;
 	} else if (span.size) {
 		memset(span.damaged, 0, howmany(span.size, PAGE_BYTES));
-		end->node.ops->read(end->node.side, &span, 1);
+		end->node.ops->read(end->node.tree, &span, 1);
 	}
 	return span;
 }
@@ -109,7 +110,7 @@ static int write_span(const struct node *draft, const struct span *span)
 bool contents_copy(struct transfer *transfer, struct item *item,
 		   struct node *draft)
 {
-	const struct end *from = &item->ends[FROM];
+	const struct endpoint *from = &item->ends[FROM];
 	const char *path = item->names->path;
 	uint64_t size = from->node.stat.st_size, offset = 0;
 	uint64_t done_before = transfer->progress->done_bytes;
@@ -143,24 +144,24 @@ static int compare_spans(const struct span *from, const struct span *to)
 	if (from->err || to->err || is_damaged(to))
 		return from->err ?: to->err ?: -EIO;
 	if (!memcmp(from->bytes, to->bytes, to->size))
-		return is_damaged(from) ? LIKENESS_PART : LIKENESS_SAME;
+		return is_damaged(from) ? MATCH_PART : MATCH_SAME;
 	for (size_t i = 0; i < to->size; i++)
 		if (to->bytes[i] && to->bytes[i] != from->bytes[i] &&
 		    !from->damaged[i / PAGE_BYTES])
-			return LIKENESS_OTHER;
-	return LIKENESS_PART;
+			return MATCH_OTHER;
+	return MATCH_PART;
 }
 
-static int compare_data(struct transfer *transfer, const struct end *from,
-			const struct end *to)
+static int compare_data(struct transfer *transfer, const struct endpoint *from,
+			const struct endpoint *to)
 {
 	uint64_t size = to->node.stat.st_size, offset = 0;
-	int worst = size == (uint64_t)from->node.stat.st_size ? LIKENESS_SAME
-							      : LIKENESS_PART;
+	int worst = size == (uint64_t)from->node.stat.st_size ? MATCH_SAME
+							      : MATCH_PART;
 
 	if (size > (uint64_t)from->node.stat.st_size)
-		return LIKENESS_OTHER;
-	while (worst != LIKENESS_OTHER) {
+		return MATCH_OTHER;
+	while (worst != MATCH_OTHER) {
 		uint64_t from_data = node_next_data(&from->node, offset);
 		uint64_t to_data = node_next_data(&to->node, offset);
 		size_t limit = chunk_bytes(transfer);
@@ -172,11 +173,11 @@ static int compare_data(struct transfer *transfer, const struct end *from,
 		struct span source =
 			read_chunk(transfer, FROM, from, offset, limit);
 		struct span copy = read_chunk(transfer, TO, to, offset, limit);
-		int likeness = compare_spans(&source, &copy);
+		int match = compare_spans(&source, &copy);
 
-		if (likeness < 0)
-			return likeness;
-		worst = MAX(worst, likeness);
+		if (match < 0)
+			return match;
+		worst = MAX(worst, match);
 		offset += copy.size;
 	}
 	return worst;
@@ -191,20 +192,19 @@ static int compare_targets(const struct node *from, const struct node *to)
 		err = to->ops->read_link(to, copy);
 	if (err)
 		return err;
-	return strcmp(source, copy) != 0 ? LIKENESS_OTHER : LIKENESS_SAME;
+	return strcmp(source, copy) != 0 ? MATCH_OTHER : MATCH_SAME;
 }
 
-int contents_compare(struct transfer *transfer, const struct end *from,
-		     const struct end *to)
+int contents_compare(struct transfer *transfer, const struct endpoint *from,
+		     const struct endpoint *to)
 {
 	const struct stat *source = &from->node.stat, *copy = &to->node.stat;
 
 	if ((source->st_mode ^ copy->st_mode) & S_IFMT)
-		return LIKENESS_OTHER;
+		return MATCH_OTHER;
 	if (S_ISREG(source->st_mode))
 		return compare_data(transfer, from, to);
 	if (S_ISLNK(source->st_mode))
 		return compare_targets(&from->node, &to->node);
-	return source->st_rdev == copy->st_rdev ? LIKENESS_SAME
-						: LIKENESS_OTHER;
+	return source->st_rdev == copy->st_rdev ? MATCH_SAME : MATCH_OTHER;
 }

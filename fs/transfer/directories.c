@@ -14,24 +14,27 @@ struct directory {
 	char path[];
 };
 
-static int open_or_make(struct side *side, const char *path, struct node *out)
+static int open_or_make(struct file_tree *tree, const char *path,
+			struct node *out)
 {
-	struct spot at;
-	int err = side_open(side, path, S_IFDIR, out);
+	struct location at;
+	int err = file_tree_open(tree, path, S_IFDIR, out);
 
+	/* These mean that a file, a symlink or a socket has the name. */
+	if (err == -ESTALE || err == -ELOOP || err == -ENXIO)
+		return -EEXIST;
 	if (err != -ENOENT)
-		return err == -ESTALE || err == -ELOOP || err == -ENXIO
-			       ? -EEXIST
-			       : err;
-	err = side_reach(side, path, &at);
+		return err;
+	err = file_tree_reach(tree, path, &at);
 	if (!err)
 		err = at.dir->ops->make_directory(at.dir, at.name);
-	return err ? err : side_open(side, path, S_IFDIR, out);
+	return err ? err : file_tree_open(tree, path, S_IFDIR, out);
 }
 
 /*
- * A move that was killed among its removals leaves one directory of the source
- * with the time of the last. The unfinished copy still has the true one.
+ * A move that was killed while it removed files leaves one source directory
+ * with the time of the last removal. The unfinished copy of that directory
+ * still has the true time.
  */
 static bool lost_its_time(const struct stat *from, const struct stat *to)
 {
@@ -60,10 +63,10 @@ static void prepare(struct transfer *transfer, struct node *from,
 static int make(struct transfer *transfer, const char *path, struct stat *out)
 {
 	struct node from = { 0 }, to = { 0 };
-	int err = side_open(transfer->sides[FROM], path, S_IFDIR, &from);
+	int err = file_tree_open(transfer->trees[FROM], path, S_IFDIR, &from);
 
 	if (!err)
-		err = open_or_make(transfer->sides[TO], path, &to);
+		err = open_or_make(transfer->trees[TO], path, &to);
 	if (!err && *path)
 		prepare(transfer, &from, &to);
 	*out = from.stat;
@@ -82,12 +85,12 @@ int directories_make(struct transfer *transfer, const char *path)
 static bool finish(struct transfer *transfer, const struct directory *directory)
 {
 	const char *path = directory->path;
-	uint64_t setbacks = transfer->setbacks;
+	uint64_t problem_count = transfer->problem_count;
 	struct node from = { 0 }, to = { 0 };
-	int err = side_open(transfer->sides[FROM], path, S_IFDIR, &from);
+	int err = file_tree_open(transfer->trees[FROM], path, S_IFDIR, &from);
 
 	if (!err)
-		err = side_open(transfer->sides[TO], path, S_IFDIR, &to);
+		err = file_tree_open(transfer->trees[TO], path, S_IFDIR, &to);
 	from.stat.st_atim = directory->atime;
 	from.stat.st_mtim = directory->mtime;
 	if (err)
@@ -96,7 +99,7 @@ static bool finish(struct transfer *transfer, const struct directory *directory)
 		attributes_copy(transfer, path, &from, &to);
 	node_close(&from);
 	node_close(&to);
-	return transfer->setbacks == setbacks;
+	return transfer->problem_count == problem_count;
 }
 
 static int remember(struct transfer *transfer, const char *path,
@@ -145,7 +148,8 @@ void directories_remove(struct transfer *transfer)
 		if (!at->finished || !at->path[0])
 			continue;
 
-		int err = side_remove(transfer->sides[FROM], at->path, S_IFDIR);
+		int err = file_tree_remove(transfer->trees[FROM], at->path,
+					   S_IFDIR);
 		if (err && err != -ENOTEMPTY && err != -EEXIST)
 			transfer_fail(transfer, at->path,
 				      "copied, but not removed", err);

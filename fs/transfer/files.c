@@ -4,20 +4,26 @@
 static int compare_with(struct transfer *transfer, const struct item *item,
 			const char *path, mode_t type)
 {
-	struct end found = { 0 };
-	int err = side_open(transfer->sides[TO], path, type, &found.node);
+	struct endpoint found = { 0 };
+	int err = file_tree_open(transfer->trees[TO], path, type, &found.node);
 
 	if (err)
 		return err;
-	/* After a failed write, the cache has bytes that the disk lacks. */
+	/*
+	 * After a failed write, the host's cache may hold bytes that the disk
+	 * lacks.
+	 */
 	found.node.ops->uncache(&found.node);
 
-	int likeness = contents_compare(transfer, &item->ends[FROM], &found);
+	int match = contents_compare(transfer, &item->ends[FROM], &found);
 	node_close(&found.node);
-	return likeness;
+	return match;
 }
 
-/* T3. Notes why a name is to be left alone. */
+/*
+ * Decides what to do about a name that the destination already has (T3). If the
+ * name is to be left alone, it notes why.
+ */
 static enum verdict judge_existing(struct transfer *transfer,
 				   const struct item *item, const char *path,
 				   const struct stat *found)
@@ -38,18 +44,21 @@ static enum verdict judge_existing(struct transfer *transfer,
 	if (is_outdated && both_regular)
 		return VERDICT_REPLACE;
 
-	int likeness = compare_with(transfer, item, path, found->st_mode);
-	if (likeness == LIKENESS_SAME)
+	int match = compare_with(transfer, item, path, found->st_mode);
+	if (match == MATCH_SAME)
 		return VERDICT_KEEP;
-	if (is_outdated || (!is_newer && likeness == LIKENESS_PART))
+	if (is_outdated || (!is_newer && match == MATCH_PART))
 		return VERDICT_REPLACE;
-	/* Such as a copy with a damaged page, which the source can mend. */
-	if (likeness < 0 && !transfer->asked_to_move && !is_newer)
+	/*
+	 * A copy that cannot be read, as when it has a damaged page, is
+	 * replaced from the source.
+	 */
+	if (match < 0 && !transfer->asked_to_move && !is_newer)
 		return VERDICT_REPLACE;
-	if (likeness < 0)
+	if (match < 0)
 		transfer_fail(transfer, path,
 			      "cannot compare it with the destination's",
-			      likeness);
+			      match);
 	else
 		transfer_note(transfer, path,
 			      "not copied: the destination has %s file of this"
@@ -58,7 +67,7 @@ static enum verdict judge_existing(struct transfer *transfer,
 	return VERDICT_LEAVE;
 }
 
-/* `err` and `found` are from side_stat() on the destination. */
+/* `err` and `found` are from file_tree_stat() on the destination. */
 static enum verdict judge(struct transfer *transfer, const struct item *item,
 			  const char *path, int err, const struct stat *found)
 {
@@ -74,8 +83,8 @@ static void open_item(struct transfer *transfer, struct item *item)
 {
 	const char *path = item->names->path;
 	struct node *source = &item->ends[FROM].node;
-	int err = side_open(transfer->sides[FROM], path, item->listed.st_mode,
-			    source);
+	int err = file_tree_open(transfer->trees[FROM], path,
+				 item->listed.st_mode, source);
 	struct stat found;
 
 	if (!err && (!stat_same_inode(&source->stat, &item->listed) ||
@@ -84,34 +93,42 @@ static void open_item(struct transfer *transfer, struct item *item)
 	if (err)
 		transfer_fail(transfer, path, "not copied", err);
 	else
-		item->verdict = judge(
-			transfer, item, path,
-			side_stat(transfer->sides[TO], path, &found), &found);
+		item->verdict =
+			judge(transfer, item, path,
+			      file_tree_stat(transfer->trees[TO], path, &found),
+			      &found);
 	if (item->verdict == VERDICT_LEAVE)
 		node_close(source);
 }
 
-/* False if the draft is not to get the name. */
+/* This is 0, unless that would not be older than the source. */
+static struct timespec time_of_damaged_copy(const struct stat *source)
+{
+	time_t mtime = source->st_mtime;
+
+	return (struct timespec){ .tv_sec = mtime > 0 ? 0 : mtime - 1 };
+}
+
+/* Fills the draft. Returns false if it must not get its name. */
 static bool fill_draft(struct transfer *transfer, struct item *item,
 		       struct node *draft)
 {
 	struct node source = item->ends[FROM].node;
-	uint64_t setbacks = transfer->setbacks;
+	uint64_t problem_count = transfer->problem_count;
 
 	if (S_ISREG(source.stat.st_mode) &&
 	    !contents_copy(transfer, item, draft))
 		return false;
-	item->damaged = transfer->setbacks != setbacks;
+	item->damaged = transfer->problem_count != problem_count;
 	/* What is there already may be the last good copy. */
 	if (item->damaged && item->verdict == VERDICT_REPLACE)
 		return false;
-	/* T1: no later run may take it for a whole copy. */
+	/*
+	 * Give a damaged copy an old time, so that no later run takes it for a
+	 * whole one (T1).
+	 */
 	if (item->damaged)
-		source.stat.st_mtim = (struct timespec){
-			.tv_sec = source.stat.st_mtime > 0
-					  ? 0
-					  : source.stat.st_mtime - 1
-		};
+		source.stat.st_mtim = time_of_damaged_copy(&source.stat);
 	attributes_copy(transfer, item->names->path, &source, draft);
 	return true;
 }
@@ -133,8 +150,8 @@ static void make_copy(struct transfer *transfer, struct item *item)
 {
 	const struct node *source = &item->ends[FROM].node;
 	struct node *draft = &item->ends[TO].node;
-	struct spot at;
-	int err = side_reach(transfer->sides[TO], item->names->path, &at);
+	struct location at;
+	int err = file_tree_reach(transfer->trees[TO], item->names->path, &at);
 
 	if (!err)
 		err = begin_draft(source, at.dir, draft);
@@ -165,14 +182,17 @@ static void keep_copy(struct transfer *transfer, struct item *item)
 {
 	const struct node *source = &item->ends[FROM].node;
 	struct node *copy = &item->ends[TO].node;
-	struct side *side = transfer->sides[TO];
+	struct file_tree *tree = transfer->trees[TO];
 	const char *path = item->names->path;
-	struct spot at;
-	/* The run that gave it its name may not have lived to flush that. */
-	int err = side->needs_flushes ? side_reach(side, path, &at) : 0;
+	struct location at;
+	/*
+	 * The run that named the copy may have been killed before it flushed
+	 * the directory, so have that flushed now.
+	 */
+	int err = tree->needs_flushes ? file_tree_reach(tree, path, &at) : 0;
 
 	if (!err)
-		err = side_open(side, path, source->stat.st_mode, copy);
+		err = file_tree_open(tree, path, source->stat.st_mode, copy);
 	if (err) {
 		transfer_fail(transfer, path, "not copied", err);
 		return;
@@ -186,8 +206,8 @@ static void link_copy(struct transfer *transfer, const struct item *item,
 {
 	const struct node *copy = &item->ends[TO].node;
 	struct stat found;
-	struct spot at;
-	int err = side_stat(transfer->sides[TO], path, &found);
+	struct location at;
+	int err = file_tree_stat(transfer->trees[TO], path, &found);
 
 	if (!err && stat_same_inode(&found, &copy->stat))
 		return;
@@ -198,7 +218,7 @@ static void link_copy(struct transfer *transfer, const struct item *item,
 	/* As in fill_draft(), a damaged copy replaces nothing. */
 	if (verdict != VERDICT_CREATE && item->damaged)
 		return;
-	err = side_reach(transfer->sides[TO], path, &at);
+	err = file_tree_reach(transfer->trees[TO], path, &at);
 	if (!err && verdict != VERDICT_CREATE)
 		err = at.dir->ops->remove(at.dir, at.name, S_IFREG);
 	if (!err)
@@ -207,7 +227,10 @@ static void link_copy(struct transfer *transfer, const struct item *item,
 		transfer_fail(transfer, path, "hard link not made", err);
 }
 
-/* A move looks later, and more closely. */
+/*
+ * Notes a source that changed while it was copied. A move makes a stricter
+ * check later instead.
+ */
 static void note_change(struct transfer *transfer, const struct item *item)
 {
 	struct node now = item->ends[FROM].node;
@@ -221,7 +244,7 @@ static void note_change(struct transfer *transfer, const struct item *item)
 static void flush_copy(struct transfer *transfer, const struct item *item)
 {
 	const struct node *copy = &item->ends[TO].node;
-	int err = copy->side->needs_flushes ? copy->ops->flush(copy) : 0;
+	int err = copy->tree->needs_flushes ? copy->ops->flush(copy) : 0;
 
 	if (err)
 		transfer_fail(transfer, item->names->path,
@@ -231,7 +254,7 @@ static void flush_copy(struct transfer *transfer, const struct item *item)
 static void copy_item(struct transfer *transfer, struct item *item)
 {
 	struct node *copy = &item->ends[TO].node;
-	uint64_t setbacks = transfer->setbacks;
+	uint64_t problem_count = transfer->problem_count;
 
 	if (item->verdict == VERDICT_KEEP)
 		keep_copy(transfer, item);
@@ -245,7 +268,7 @@ static void copy_item(struct transfer *transfer, struct item *item)
 		note_change(transfer, item);
 		flush_copy(transfer, item);
 	}
-	item->complete = transfer->setbacks == setbacks;
+	item->complete = transfer->problem_count == problem_count;
 	item->copy = copy->stat;
 	node_close(copy);
 }

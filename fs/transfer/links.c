@@ -75,8 +75,7 @@ int links_take(struct transfer *transfer, const char *path,
 	*out = NULL;
 	if (group && !group->names)
 		return 0;
-	if (status->st_nlink > 1 ? !group || group->links != status->st_nlink
-				 : group != NULL)
+	if (group ? group->links != status->st_nlink : status->st_nlink > 1)
 		return -ESTALE;
 	if (!group)
 		return (*out = new_name(path)) ? 0 : -ENOMEM;

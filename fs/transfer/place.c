@@ -15,13 +15,19 @@ static void follow_links(char *path)
 {
 	char real[PATH_MAX];
 
-	if (realpath(path, real))
-		memcpy(path, real[1] ? real : "", real[1] ? sizeof(real) : 1);
+	if (!realpath(path, real))
+		return;
+	if (!strcmp(real, "/"))
+		path[0] = '\0';
+	else
+		memcpy(path, real, sizeof(real));
 }
 
 static void drop_last_name(char *path)
 {
-	*(strrchr(path, '/') ?: path) = '\0';
+	char *slash = strrchr(path, '/');
+
+	path[slash ? slash - path : 0] = '\0';
 }
 
 /* As realpath(), but the names from some point on need not exist. */
@@ -50,7 +56,10 @@ static int resolve(const char *typed, char *path)
 	return 0;
 }
 
-/* How many bytes name its last directory, if that is in a mount; else 0. */
+/*
+ * Finds the deepest existing directory of the path. Returns the length of its
+ * path if it is in a pleatfs mount, and otherwise 0.
+ */
 static size_t find_mount(const char *real_path)
 {
 	char path[PATH_MAX];
@@ -90,7 +99,10 @@ int place_find(const char *typed, struct place *out)
 	return 0;
 }
 
-/* What a repair has set aside can have a label too, but has no packs. */
+/*
+ * A directory that a repair has set aside can have a label too, so check for
+ * packs as well.
+ */
 static bool is_whole_store(const char *path)
 {
 	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -4,8 +4,8 @@
 static int open_copy(struct transfer *transfer, struct item *item)
 {
 	struct node *copy = &item->ends[TO].node;
-	int err = side_open(transfer->sides[TO], item->names->path,
-			    item->copy.st_mode, copy);
+	int err = file_tree_open(transfer->trees[TO], item->names->path,
+				 item->copy.st_mode, copy);
 
 	if (!err)
 		err = copy->ops->flush(copy);
@@ -21,39 +21,41 @@ static void leave(struct item *item)
 	node_close(&item->ends[TO].node);
 }
 
-static bool names_file(struct side *side, const char *path,
+static bool names_file(struct file_tree *tree, const char *path,
 		       const struct stat *file)
 {
 	struct stat found;
 
-	return !side_stat(side, path, &found) &&
+	return !file_tree_stat(tree, path, &found) &&
 	       stat_same_inode(&found, file) && stat_same_version(&found, file);
 }
 
-static bool all_name_file(struct side *side, const struct name *names,
+static bool all_name_file(struct file_tree *tree, const struct name *names,
 			  const struct stat *file)
 {
-	while (names && names_file(side, names->path, file))
+	while (names && names_file(tree, names->path, file))
 		names = names->next;
 	return !names;
 }
 
 /*
- * Takes back a copy that this run made and that is stale or bad, which by T3
- * would stand in the way of the next run. Not so if the source is gone.
+ * Removes a copy that this run made and that is stale or bad, since by T3 it
+ * would block the next run. The copy stays if the source is gone.
  */
-static void withdraw(struct transfer *transfer, const struct item *item)
+static void remove_bad_copy(struct transfer *transfer, const struct item *item)
 {
 	struct stat source;
 
 	for (struct name *name = item->names; name; name = name->next)
 		if (item->verdict != VERDICT_KEEP &&
-		    !side_stat(transfer->sides[FROM], name->path, &source) &&
-		    names_file(transfer->sides[TO], name->path, &item->copy))
-			side_remove(transfer->sides[TO], name->path, S_IFREG);
+		    !file_tree_stat(transfer->trees[FROM], name->path,
+				    &source) &&
+		    names_file(transfer->trees[TO], name->path, &item->copy))
+			file_tree_remove(transfer->trees[TO], name->path,
+					 S_IFREG);
 }
 
-/* 0, or why the source must stay as it is. */
+/* Returns 0, or an errno that says why the source must not be removed. */
 static int check_source(struct transfer *transfer, const struct item *item)
 {
 	const struct node *source = &item->ends[FROM].node;
@@ -64,26 +66,30 @@ static int check_source(struct transfer *transfer, const struct item *item)
 		return err;
 	if (now.ops->refresh(&now) ||
 	    compare_times(now.stat.st_ctim, source->stat.st_ctim) ||
-	    !all_name_file(transfer->sides[FROM], item->names, &source->stat))
+	    !all_name_file(transfer->trees[FROM], item->names, &source->stat))
 		return -ESTALE;
 	return 0;
 }
 
-static const char *objection(struct transfer *transfer, const struct item *item)
+static const char *reason_to_keep_source(struct transfer *transfer,
+					 const struct item *item)
 {
-	int likeness =
+	int match =
 		contents_compare(transfer, &item->ends[FROM], &item->ends[TO]);
-	/* After the comparison, which can take long. */
+	/*
+	 * Check the source after the comparison, since that can take a long
+	 * time.
+	 */
 	int err = check_source(transfer, item);
 
 	if (err)
-		return side_strerror(err);
-	if (likeness < 0)
-		return side_strerror(likeness);
-	if (likeness != LIKENESS_SAME)
+		return file_tree_strerror(err);
+	if (match < 0)
+		return file_tree_strerror(match);
+	if (match != MATCH_SAME)
 		return "the copy did not read back the same";
 	if (!stat_same_inode(&item->ends[TO].node.stat, &item->copy) ||
-	    !all_name_file(transfer->sides[TO], item->names, &item->copy))
+	    !all_name_file(transfer->trees[TO], item->names, &item->copy))
 		return "the copy changed meanwhile";
 	return NULL;
 }
@@ -92,15 +98,15 @@ static void refuse(struct transfer *transfer, struct item *item,
 		   const char *reason)
 {
 	transfer_note(transfer, item->names->path, "not moved: %s", reason);
-	withdraw(transfer, item);
+	remove_bad_copy(transfer, item);
 	leave(item);
 }
 
 static void remove_source(struct transfer *transfer, const struct item *item)
 {
 	for (struct name *name = item->names; name; name = name->next) {
-		int err = side_remove(transfer->sides[FROM], name->path,
-				      item->listed.st_mode);
+		int err = file_tree_remove(transfer->trees[FROM], name->path,
+					   item->listed.st_mode);
 
 		if (err) {
 			transfer_fail(transfer, name->path,
@@ -123,7 +129,7 @@ static void prepare(struct transfer *transfer, struct item *item)
 		return;
 	}
 	if (err) {
-		refuse(transfer, item, side_strerror(err));
+		refuse(transfer, item, file_tree_strerror(err));
 		return;
 	}
 	err = open_copy(transfer, item);
@@ -136,7 +142,7 @@ static void prepare(struct transfer *transfer, struct item *item)
 
 static void finish(struct transfer *transfer, struct item *item)
 {
-	const char *reason = objection(transfer, item);
+	const char *reason = reason_to_keep_source(transfer, item);
 
 	if (!transfer_goes_on(transfer))
 		return;

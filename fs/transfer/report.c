@@ -7,7 +7,7 @@
 
 static void append(struct transfer *transfer, json_t *list, json_t *entry)
 {
-	transfer->setbacks++;
+	transfer->problem_count++;
 	if (json_array_append_new(list, entry))
 		transfer_abort(transfer, "cannot go on", -ENOMEM);
 }
@@ -28,13 +28,13 @@ void transfer_note(struct transfer *transfer, const char *path,
 
 static void note_full(struct transfer *transfer, const char *path, int err)
 {
-	if (!transfer->unfitting++)
+	if (!transfer->no_room_count++)
 		transfer->full_err = why_set(
 			&transfer->full_why, err,
 			"no room for %.800s (%s); free some space and run this"
 			" again",
 			*path ? path : "/", strerror(-err));
-	transfer->setbacks++;
+	transfer->problem_count++;
 	/* A move frees space as it goes, so it may do better later. */
 	if (!transfer->move && !transfer->err)
 		transfer->err = why_set(transfer->why, err, "%s",
@@ -47,11 +47,11 @@ void transfer_fail(struct transfer *transfer, const char *path,
 	if (io_is_full(err)) {
 		note_full(transfer, path, err);
 	} else if (err == -EROFS || err == -ENOMEM || err == -EINTR) {
-		transfer->setbacks++;
+		transfer->problem_count++;
 		transfer_abort(transfer, "cannot go on", err);
 	} else {
 		transfer_note(transfer, path, "%s: %s", what,
-			      side_strerror(err));
+			      file_tree_strerror(err));
 	}
 }
 
@@ -101,11 +101,11 @@ bool transfer_goes_on(struct transfer *transfer)
 	return !transfer->err;
 }
 
-void transfer_forget_setbacks(struct transfer *transfer)
+void transfer_forget_problems(struct transfer *transfer)
 {
 	json_array_clear(transfer->problems);
 	json_array_clear(transfer->damaged);
-	transfer->setbacks = transfer->unfitting = 0;
+	transfer->problem_count = transfer->no_room_count = 0;
 }
 
 json_t *transfer_result(const struct transfer *transfer)

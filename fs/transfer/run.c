@@ -16,19 +16,19 @@ struct pass {
 	uint64_t bytes, small_pages; /* in the batch so far */
 };
 
-bool transfer_sync(struct transfer *transfer, enum direction side)
+bool transfer_sync(struct transfer *transfer, enum direction which)
 {
 	if (transfer_goes_on(transfer))
 		transfer_abort(transfer,
-			       side == TO ? "cannot make the copies durable"
-					  : "cannot make the removals durable",
-			       side_sync(transfer->sides[side]));
+			       which == TO ? "cannot make the copies durable"
+					   : "cannot make the removals durable",
+			       file_tree_sync(transfer->trees[which]));
 	return transfer_goes_on(transfer);
 }
 
-static uint64_t make_room(struct side *side, uint64_t wanted_bytes)
+static uint64_t make_room(struct file_tree *tree, uint64_t wanted_bytes)
 {
-	return side->top.ops->make_room(side, wanted_bytes);
+	return tree->top.ops->make_room(tree, wanted_bytes);
 }
 
 /* A batch holds two descriptors for each file, and the store needs some. */
@@ -49,10 +49,10 @@ static void begin_batch(struct pass *pass)
 	if (!transfer->move || !transfer_goes_on(transfer))
 		return;
 	/* The two may share a disk. */
-	make_room(transfer->sides[FROM], 2 * MOVE_BATCH_BYTES);
+	make_room(transfer->trees[FROM], 2 * MOVE_BATCH_BYTES);
 
 	uint64_t free_bytes =
-		make_room(transfer->sides[TO], 2 * MOVE_BATCH_BYTES);
+		make_room(transfer->trees[TO], 2 * MOVE_BATCH_BYTES);
 	pass->bytes_max = MIN(free_bytes / 2, MOVE_BATCH_BYTES);
 }
 
@@ -111,7 +111,7 @@ static int survey(void *arg, const char *path, const struct stat *status)
 	return MIN(known, 0);
 }
 
-/* The second walk meets the same, and notes it. */
+/* Failures are ignored here, because the second walk meets and reports them. */
 static int survey_failed(void *arg, const char *path, int err)
 {
 	(void)arg;
@@ -142,7 +142,10 @@ static int copy_failed(void *arg, const char *path, int err)
 {
 	struct pass *pass = arg;
 
-	/* A name may have gone with another of the same file. */
+	/*
+	 * A move removes all the hard links of a file at once, so a name that
+	 * is gone is no failure.
+	 */
 	if (err != -ENOENT || !pass->transfer->move)
 		transfer_fail(pass->transfer, path, "cannot read it", err);
 	return pass->transfer->err;
@@ -156,7 +159,7 @@ static int note_leftover(void *arg, const char *path, const struct stat *status)
 	if (!*path)
 		return 0;
 	transfer_note(pass->transfer, path, "not moved: %s",
-		      side_strerror(-ESTALE));
+		      file_tree_strerror(-ESTALE));
 	return WALK_SKIP;
 }
 
@@ -167,7 +170,7 @@ static void walk_source(struct pass *pass, struct walker walker)
 	walker.arg = pass;
 	if (transfer_goes_on(transfer))
 		transfer_abort(transfer, "cannot go on",
-			       walk(transfer->sides[FROM], &walker));
+			       walk(transfer->trees[FROM], &walker));
 }
 
 static void end_move(struct pass *pass)
@@ -175,34 +178,44 @@ static void end_move(struct pass *pass)
 	struct transfer *transfer = pass->transfer;
 
 	directories_remove(transfer);
-	if (!transfer->setbacks)
+	if (!transfer->problem_count)
 		walk_source(pass, (struct walker){ note_leftover, copy_failed,
 						   NULL });
 	if (transfer_sync(transfer, FROM))
-		make_room(transfer->sides[FROM], UINT64_MAX);
+		make_room(transfer->trees[FROM], UINT64_MAX);
 }
 
-/* T5 */
-static bool hides_writers(const struct side *side)
+/*
+ * An overlay or a FUSE view can hide that a file below it is open for writing
+ * (T5).
+ */
+static bool hides_writers(const struct file_tree *tree)
 {
-	return side->host && side->host->is_view;
+	return tree->host && tree->host->is_view;
 }
 
-/* Its daemon may answer an fsync, and the reading back, from a cache. */
-static bool hides_durability(const struct side *side)
+/*
+ * The daemon of a FUSE view may answer an fsync, and our reading back, from its
+ * cache.
+ */
+static bool hides_durability(const struct file_tree *tree)
 {
-	return hides_writers(side) && side->host->is_fuse;
+	return hides_writers(tree) && tree->host->is_fuse;
 }
 
-/* An overlay with the mount below it has every file, and a copy of none. */
-static bool may_show(const struct side *side, const struct side *other)
+/*
+ * An overlay on top of the source would seem to have a copy of every file,
+ * while it only shows the source's own.
+ */
+static bool may_show(const struct file_tree *tree,
+		     const struct file_tree *other)
 {
-	return hides_writers(side) && other->host;
+	return hides_writers(tree) && other->host;
 }
 
 static void note_only_copying(struct transfer *transfer)
 {
-	const struct side *from = transfer->sides[FROM];
+	const struct file_tree *from = transfer->trees[FROM];
 
 	if (hides_writers(from))
 		transfer_note(transfer, "",
@@ -211,26 +224,26 @@ static void note_only_copying(struct transfer *transfer)
 			      " changed;"
 			      " check the copy before you remove it yourself",
 			      from->host->type);
-	else if (!hides_durability(transfer->sides[TO]))
+	else if (!hides_durability(transfer->trees[TO]))
 		transfer_note(transfer, "",
 			      "nothing was removed: the destination is on %s,"
 			      " which may be showing the mount's own files;"
 			      " unmount, and export from the store",
-			      transfer->sides[TO]->host->type);
+			      transfer->trees[TO]->host->type);
 	else
 		transfer_note(transfer, "",
 			      "nothing was removed: the destination"
 			      " is on %s, which can hide that a copy is not yet"
 			      " durable;"
 			      " check it before you remove the source yourself",
-			      transfer->sides[TO]->host->type);
+			      transfer->trees[TO]->host->type);
 }
 
 static void run_pass(struct transfer *transfer)
 {
 	struct pass pass = { transfer, .files_max = batch_files_max() };
 
-	transfer_forget_setbacks(transfer);
+	transfer_forget_problems(transfer);
 	job_begin_step(transfer->progress, "listing", 0);
 	walk_source(&pass, (struct walker){ survey, survey_failed, NULL });
 
@@ -260,10 +273,10 @@ static int find_any(void *arg, const char *name)
  */
 static void adopt_top(struct transfer *transfer)
 {
-	struct node from = transfer->sides[FROM]->top, to = { 0 };
+	struct node from = transfer->trees[FROM]->top, to = { 0 };
 
 	transfer->adopts_top =
-		!side_open(transfer->sides[TO], "", S_IFDIR, &to) &&
+		!file_tree_open(transfer->trees[TO], "", S_IFDIR, &to) &&
 		!to.ops->list(&to, find_any, NULL);
 	from.stat.st_mode |= S_IRWXU;
 	if (transfer->adopts_top)
@@ -280,24 +293,24 @@ static void run_passes(struct transfer *transfer)
 	do {
 		removed_before = transfer->removed_files;
 		run_pass(transfer);
-	} while (!transfer->err && transfer->unfitting &&
+	} while (!transfer->err && transfer->no_room_count &&
 		 transfer->removed_files > removed_before);
 	if (transfer->asked_to_move && !transfer->move)
 		note_only_copying(transfer);
-	if (!transfer->err && transfer->unfitting)
+	if (!transfer->err && transfer->no_room_count)
 		transfer->err = why_set(transfer->why, transfer->full_err, "%s",
 					transfer->full_why.text);
 }
 
-int transfer_run(const struct transfer_request *request, struct side *from,
-		 struct side *to, json_t **result_out, struct why *why)
+int transfer_run(const struct transfer_request *request, struct file_tree *from,
+		 struct file_tree *to, json_t **result_out, struct why *why)
 {
 	struct transfer *transfer = calloc(1, sizeof(*transfer));
 
 	if (!transfer)
 		return why_set(why, -ENOMEM, "out of memory");
-	transfer->sides[FROM] = from;
-	transfer->sides[TO] = to;
+	transfer->trees[FROM] = from;
+	transfer->trees[TO] = to;
 	transfer->asked_to_move = request->move;
 	transfer->move = request->move && !hides_writers(from) &&
 			 !hides_durability(to) && !may_show(to, from);

@@ -26,7 +26,7 @@ struct name {
 enum verdict { VERDICT_LEAVE, VERDICT_CREATE, VERDICT_REPLACE, VERDICT_KEEP };
 
 /* One of the two copies of a file. */
-struct end {
+struct endpoint {
 	struct node node;
 	const struct span *loaded; /* all of it, or NULL */
 };
@@ -35,7 +35,7 @@ struct end {
 struct item {
 	struct name *names;
 	struct stat listed;
-	struct end ends[2];
+	struct endpoint ends[2];
 	enum verdict verdict;
 	bool damaged;
 	bool complete; /* nothing of it is missing from the destination */
@@ -47,7 +47,7 @@ struct pages {
 	bool damaged[BATCH_PAGES];
 };
 
-/* For one side. */
+/* The buffers for the source, or for the destination. */
 struct buffers {
 	struct pages batch, chunk;
 	struct span spans[BATCH_FILES_MAX];
@@ -56,9 +56,9 @@ struct buffers {
 
 struct transfer {
 	struct buffers buffers[2];
-	struct side *sides[2];
+	struct file_tree *trees[2];
 	bool asked_to_move;
-	bool move; /* and by T5 it may */
+	bool move; /* asked to move, and T5 allows it */
 	struct job_progress *progress;
 
 	struct tree linked;
@@ -69,10 +69,14 @@ struct transfer {
 
 	uint64_t copied_files, copied_bytes, unchanged_files, removed_files;
 	json_t *problems, *damaged;
-	uint64_t setbacks;   /* those two, and the files that found no space */
-	uint64_t unfitting;  /* only the last */
-	int full_err;	     /* -ENOSPC or -EDQUOT */
-	struct why full_why; /* about the first of them */
+	/*
+	 * Counts the entries of those two lists, and the files that found no
+	 * room.
+	 */
+	uint64_t problem_count;
+	uint64_t no_room_count; /* files that found no room */
+	int full_err;		/* -ENOSPC or -EDQUOT */
+	struct why full_why;	/* about the first of them */
 
 	int err; /* ends the transfer */
 	struct why *why;
@@ -80,12 +84,15 @@ struct transfer {
 
 /* transfer_run.c */
 
-/* Borrows the sides, and syncs them unless it fails. */
-int transfer_run(const struct transfer_request *request, struct side *from,
-		 struct side *to, json_t **result_out, struct why *why);
+/* Borrows the trees, and syncs them unless it fails. */
+int transfer_run(const struct transfer_request *request, struct file_tree *from,
+		 struct file_tree *to, json_t **result_out, struct why *why);
 
-/* Makes one side durable. False if the transfer has ended, now or before. */
-bool transfer_sync(struct transfer *transfer, enum direction side);
+/*
+ * Makes one tree durable. Returns false if the transfer has ended, now or
+ * earlier.
+ */
+bool transfer_sync(struct transfer *transfer, enum direction which);
 
 /* transfer_report.c */
 
@@ -94,7 +101,10 @@ PRINTF_LIKE(3, 4)
 void transfer_note(struct transfer *transfer, const char *path,
 		   const char *format, ...);
 
-/* The same for `what`, such as "cannot read it", unless `err` ends it all. */
+/*
+ * Notes that `what`, such as "cannot read it", failed for one path. Some values
+ * of `err` end the whole transfer instead.
+ */
 void transfer_fail(struct transfer *transfer, const char *path,
 		   const char *what, int err);
 void transfer_note_damage(struct transfer *transfer, const char *path,
@@ -103,16 +113,19 @@ void transfer_note_damage(struct transfer *transfer, const char *path,
 /* Ends the transfer, unless it has ended already or `err` is 0. */
 void transfer_abort(struct transfer *transfer, const char *what, int err);
 
-/* False once it has ended, or has been asked to. */
+/* Returns false once the transfer has ended, or has been asked to stop. */
 bool transfer_goes_on(struct transfer *transfer);
 
-/* Before each pass, which meets again whatever the last one left. */
-void transfer_forget_setbacks(struct transfer *transfer);
+/* Call this before each pass, which meets the remaining problems again. */
+void transfer_forget_problems(struct transfer *transfer);
 json_t *transfer_result(const struct transfer *transfer);
 
 /* transfer_links.c */
 
-/* Gathers the names of files that have several. 1 for each but the first. */
+/*
+ * Gathers the names of files that have several. Returns 1 for each name but a
+ * file's first.
+ */
 int links_add(struct transfer *transfer, const char *path,
 	      const struct stat *status);
 
@@ -130,7 +143,10 @@ void names_free(struct name *names);
 /* Makes it if need be, private and with the source's times. */
 int directories_make(struct transfer *transfer, const char *path);
 
-/* The same, and remembers it. False, and a note, if it cannot be copied. */
+/*
+ * The same, and remembers the directory. If it cannot be copied, this notes why
+ * and returns false.
+ */
 bool directories_enter(struct transfer *transfer, const char *path);
 
 /* Gives each that was entered its attributes. */
@@ -142,28 +158,34 @@ void directories_clear(struct transfer *transfer);
 
 /* transfer_attributes.c */
 
-/* Owner, xattrs, mode and times. Notes whatever is not kept. */
+/* Copies the owner, xattrs, mode and times, and notes whatever is not kept. */
 void attributes_copy(struct transfer *transfer, const char *path,
 		     const struct node *from, struct node *to);
 
 /* transfer_contents.c */
 
-/* Reads the small files that are open on one side, all at once. */
-void contents_load(struct transfer *transfer, enum direction side);
+/* Reads the small files that are open in one tree, all at once. */
+void contents_load(struct transfer *transfer, enum direction which);
 
-/* Into a draft. False, and a note, if that is not worth keeping. */
+/*
+ * Copies the data into a draft. If the draft is not worth keeping, this notes
+ * why and returns false.
+ */
 bool contents_copy(struct transfer *transfer, struct item *item,
 		   struct node *draft);
 
-enum likeness {
-	LIKENESS_SAME,
-	LIKENESS_PART, /* cut short, or with zeros in places */
-	LIKENESS_OTHER,
+enum match {
+	MATCH_SAME,
+	MATCH_PART, /* cut short, or with zeros in places */
+	MATCH_OTHER,
 };
 
-/* How like its source a copy of any type is, or a negative errno. */
-int contents_compare(struct transfer *transfer, const struct end *from,
-		     const struct end *to);
+/*
+ * Compares a copy of any type with its source. Returns an enum match or a
+ * negative errno.
+ */
+int contents_compare(struct transfer *transfer, const struct endpoint *from,
+		     const struct endpoint *to);
 
 /* transfer_files.c */
 

@@ -13,7 +13,7 @@
 struct ends {
 	struct place place;    /* of the operand that names the store */
 	struct volume *volume; /* NULL if a mount stands for the store */
-	struct side *stored, *host;
+	struct file_tree *stored, *host;
 };
 
 /* The directory itself, or the one that it would be made in. */
@@ -28,7 +28,10 @@ static int open_nearest(const char *path)
 	return fd;
 }
 
-/* Or the same directory. By inodes, so that no spelling hides it. */
+/*
+ * Returns whether `inner` is `outer` or lies below it. It compares inodes, so
+ * the spelling of the paths does not matter.
+ */
 static bool is_inside(const char *inner, const char *outer)
 {
 	struct stat wanted, here, below = { 0 };
@@ -62,13 +65,14 @@ static int refuse_inside(const char *inner, const char *outer, struct why *why)
 static int cannot_open(const char *path, int err, struct why *why)
 {
 	return err ? why_set(why, err, "cannot open %s: %s", path,
-			     side_strerror(err))
+			     file_tree_strerror(err))
 		   : 0;
 }
 
 /*
- * SOURCE and DEST are plain directories. Among a store's own files, one would
- * be taken apart and the other would be left out of every copy of that store.
+ * Refuses a SOURCE or DEST that lies among a store's own files. Moving such a
+ * source would take the store apart, and such a destination would be left out
+ * of every copy of the store.
  */
 static int check_plain(const char *path, bool *is_store_out, struct why *why)
 {
@@ -94,29 +98,31 @@ static int open_host(const char *path, struct ends *ends, struct why *why)
 {
 	const struct store *store =
 		ends->volume ? volume_store(ends->volume) : NULL;
-	int err = side_open_host(path, store, &ends->host);
+	int err = file_tree_open_host(path, store, &ends->host);
 
-	return cannot_open(path, err ?: side_host_check_top(ends->host), why);
+	return cannot_open(path, err ?: file_tree_host_check_top(ends->host),
+			   why);
 }
 
 static int open_stored(struct ends *ends, const char *typed, bool make,
 		       struct why *why)
 {
 	const struct place *place = &ends->place;
-	int err = ends->volume
-			  ? side_open_volume(ends->volume, &ends->stored)
-			  : side_open_host(place->root, NULL, &ends->stored);
+	int err =
+		ends->volume
+			? file_tree_open_volume(ends->volume, &ends->stored)
+			: file_tree_open_host(place->root, NULL, &ends->stored);
 
 	if (!err)
-		err = side_narrow(ends->stored, place->inner, make);
+		err = file_tree_narrow(ends->stored, place->inner, make);
 	return cannot_open(typed, err, why);
 }
 
 /* Two commands with one source would use the same name for their drafts. */
-static int claim_destination(struct side *to, const char *typed,
+static int claim_destination(struct file_tree *to, const char *typed,
 			     const char *source, struct why *why)
 {
-	side_host_name_drafts(to, source);
+	file_tree_host_name_drafts(to, source);
 	if (flock(to->top.id, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
 		return why_set(why, -EBUSY, "%s is in use by another command",
 			       typed);
@@ -137,16 +143,16 @@ static int keep_apart(const struct ends *ends, const char *typed,
 		return 0;
 	snprintf(packs, sizeof(packs), "%s/" PACKS_DIR, store_path(ends));
 	if (!stat(packs, &status))
-		side_host_avoid(ends->host, &status);
-	side_host_avoid(ends->host, &ends->stored->top.stat);
-	side_host_avoid(ends->stored, &ends->host->top.stat);
-	return cannot_open(typed, side_host_check_top(ends->host), why);
+		file_tree_host_avoid(ends->host, &status);
+	file_tree_host_avoid(ends->host, &ends->stored->top.stat);
+	file_tree_host_avoid(ends->stored, &ends->host->top.stat);
+	return cannot_open(typed, file_tree_host_check_top(ends->host), why);
 }
 
 static int close_ends(int err, struct ends *ends, struct why *why)
 {
-	side_close(ends->host);
-	side_close(ends->stored);
+	file_tree_close(ends->host);
+	file_tree_close(ends->stored);
 
 	int close_err = ends->volume ? volume_close(ends->volume) : 0;
 	if (err || !close_err)
@@ -158,11 +164,11 @@ static int close_ends(int err, struct ends *ends, struct why *why)
 static int check_source(const struct transfer_request *request,
 			const struct place *to, struct why *why)
 {
-	struct side *source = NULL;
+	struct file_tree *source = NULL;
 	bool is_store = false;
-	int err = side_open_host(request->from, NULL, &source);
+	int err = file_tree_open_host(request->from, NULL, &source);
 
-	side_close(source);
+	file_tree_close(source);
 	if (err)
 		return cannot_open(request->from, err, why);
 	err = refuse_inside(to->root, request->from, why);
@@ -180,7 +186,10 @@ static int check_source(const struct transfer_request *request,
 	return err;
 }
 
-/* A move would carry off what the destination is made of. */
+/*
+ * Refuses a destination whose backing files are inside the source, because a
+ * move would remove them.
+ */
 static int refuse_kept_in(const char *to, const char *from, struct why *why)
 {
 	struct host_kind host;
@@ -196,7 +205,11 @@ static int refuse_kept_in(const char *to, const char *from, struct why *why)
 				       "%s is kept in %s, which is inside %s;"
 				       " choose a place outside it",
 				       to, host.backing, from);
-		/* Below a view lie plain files, but here is only ciphertext. */
+		/*
+		 * An overlay is backed by ordinary files, which may be moved.
+		 * Other stacked filesystems, such as encrypted ones, need their
+		 * backing files as they are.
+		 */
 		if (!host.is_view && !host.is_pleatfs &&
 		    is_inside(from, host.backing))
 			return why_set(why, -EINVAL,
@@ -208,7 +221,9 @@ static int refuse_kept_in(const char *to, const char *from, struct why *why)
 	return 0;
 }
 
-/* Before the store is made, so that a refusal leaves nothing behind. */
+/*
+ * This runs before the store is made, so that a refusal leaves nothing behind.
+ */
 static int check_store_host(const struct transfer_request *request,
 			    const struct place *to, struct why *why)
 {
@@ -297,9 +312,12 @@ static int check_destination(const char *path, struct ends *ends,
 		err = refuse_kept_in(path, ends->place.root, why);
 	if (!err)
 		err = check_plain(path, &is_store, why);
-	/* What is exported may be a store, which an earlier run half made. */
+	/*
+	 * The exported tree may itself be a store. DEST then looks like a store
+	 * if an earlier export was cut short, and that is allowed.
+	 */
 	if (err || !is_store ||
-	    !side_stat(ends->stored, "/" SUPERBLOCK_FILE, &status))
+	    !file_tree_stat(ends->stored, "/" SUPERBLOCK_FILE, &status))
 		return err;
 	return why_set(why, -EINVAL,
 		       "%s is itself a store; 'pleatfs import' copies files"
@@ -333,15 +351,18 @@ static int open_export(const struct transfer_request *request,
 	if (err)
 		return err;
 
-	char source[PATH_MAX];
-	return claim_destination(ends->host, request->to,
-				 ends->volume ? from->inner
-					      : realpath(from->root, source)
-							?: from->root,
-				 why);
+	char real[PATH_MAX];
+	const char *source = from->inner;
+
+	if (!ends->volume)
+		source = realpath(from->root, real) ?: from->root;
+	return claim_destination(ends->host, request->to, source, why);
 }
 
-/* Whoever has exported a whole store may be about to remove its directory. */
+/*
+ * Reports a separate store inside the exported one's directory, because the
+ * user may be about to remove that directory.
+ */
 static int note_stray(void *result, const char *path)
 {
 	char reason[PATH_MAX + 128];

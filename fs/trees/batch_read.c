@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Adds the pages that `extents` map in [from, to) of the span's file. */
-static void add_pages(struct span_reader *reader, struct span *span,
+static void add_pages(struct batch_reader *reader, struct span *span,
 		      const struct meta_extent *extents, int count,
 		      uint64_t from, uint64_t to)
 {
@@ -27,7 +27,7 @@ static void add_pages(struct span_reader *reader, struct span *span,
 	}
 }
 
-static void add_span(struct span_reader *reader, struct span *span)
+static void add_span(struct batch_reader *reader, struct span *span)
 {
 	uint64_t first = span->offset / PAGE_BYTES;
 	uint64_t end = first + howmany(span->size, PAGE_BYTES);
@@ -51,14 +51,14 @@ static void add_span(struct span_reader *reader, struct span *span)
 	}
 }
 
-static void deliver(struct span_reader *reader, size_t at, int err)
+static void deliver(struct batch_reader *reader, size_t at, int err)
 {
 	struct span *span = reader->places[at].span;
 	size_t index = reader->places[at].index, offset = index * PAGE_BYTES;
 
 	if (!err)
 		err = reader->results[at].err;
-	/* An extent maps it, so a page that has died is damage too. */
+	/* An extent maps this page, so it is damage too if the page is gone. */
 	if (err == -EIO || err == -ENOENT)
 		span->damaged[index] = true;
 	else if (err)
@@ -68,7 +68,7 @@ static void deliver(struct span_reader *reader, size_t at, int err)
 		       MIN(PAGE_BYTES, span->size - offset));
 }
 
-void spans_read(struct volume *volume, struct span_reader *reader,
+void batch_read(struct volume *volume, struct batch_reader *reader,
 		struct span *spans, size_t count)
 {
 	reader->count = 0;

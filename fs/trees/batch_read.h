@@ -8,7 +8,7 @@
 
 #include "fs/trees/trees.h"
 
-struct span_reader {
+struct batch_reader {
 	struct volume_view view; /* the caller opens and closes it */
 	size_t count;
 	struct page_ref refs[CODEC_BATCH_PAGES_MAX];
@@ -20,8 +20,8 @@ struct span_reader {
 	uint8_t plain[CODEC_BATCH_PAGES_MAX * PAGE_BYTES];
 };
 
-/* As `read` in struct side_ops. */
-void spans_read(struct volume *volume, struct span_reader *reader,
+/* As `read` in struct file_tree_ops. */
+void batch_read(struct volume *volume, struct batch_reader *reader,
 		struct span *spans, size_t count);
 
 #endif

@@ -1,4 +1,4 @@
-/* A tree of the host as one side of a copy. */
+/* The operations of a file tree on the host. */
 #include <assert.h>
 #include <dirent.h>
 #include <errno.h>
@@ -16,7 +16,7 @@
 #include "fs/trees/trees.h"
 
 struct host {
-	struct side side; /* first, since side_close() frees it */
+	struct file_tree tree; /* first, since file_tree_close() frees it */
 	struct host_kind kind;
 	struct stat avoided[2];
 	size_t avoided_count;
@@ -27,12 +27,12 @@ struct host {
 
 static const struct host *host_of(const struct node *node)
 {
-	return CONTAINER_OF(node->side, struct host, side);
+	return CONTAINER_OF(node->tree, struct host, tree);
 }
 
-static struct host *host_behind(struct side *side)
+static struct host *host_behind(struct file_tree *tree)
 {
-	return CONTAINER_OF(side, struct host, side);
+	return CONTAINER_OF(tree, struct host, tree);
 }
 
 static ssize_t result(ssize_t returned)
@@ -44,7 +44,10 @@ struct proc_path {
 	char text[32];
 };
 
-/* Most calls refuse an O_PATH descriptor, but take this, even for a symlink. */
+/*
+ * Most system calls refuse an O_PATH descriptor. They do accept its path under
+ * /proc/self/fd, which leads to the file itself even if that is a symlink.
+ */
 static struct proc_path proc_path(const struct node *node)
 {
 	struct proc_path path;
@@ -82,17 +85,27 @@ static bool is_mountpoint(const struct node *node)
 	       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-/* A lease for reading is refused while anyone can write to the file. */
+/*
+ * Linux refuses a read lease while any process has the file open for writing.
+ * So taking one and giving it back shows whether there is a writer.
+ */
 static int check_writers(int fd)
 {
-	/* A broken lease sends SIGIO, which kills. SIGURG is ignored. */
+	/*
+	 * If someone opens the file while we hold the lease, the kernel sends
+	 * SIGIO, which would kill us. Ask for SIGURG instead, which is ignored
+	 * by default.
+	 */
 	if (fcntl(fd, F_SETSIG, SIGURG) || fcntl(fd, F_SETLEASE, F_RDLCK))
 		return errno == EAGAIN ? -ETXTBSY : -ENOLCK;
 	fcntl(fd, F_SETLEASE, F_UNLCK);
 	return 0;
 }
 
-/* A lock does not pass through a view, in either direction. */
+/*
+ * A lock that is taken through an overlay or a FUSE view is not seen below it,
+ * nor the other way round. So this also looks for other signs of use.
+ */
 static bool store_is_in_use(const struct node *dir)
 {
 	if (lock_is_held(dir->id))
@@ -122,7 +135,10 @@ static int check_directory(const struct node *dir)
 	if (host->hidden_uuid &&
 	    !memcmp(label.identity.uuid, host->hidden_uuid, UUID_BYTES))
 		return -EDEADLK;
-	/* A copy would be torn, and a move would take packs from its daemon. */
+	/*
+	 * A copy of a store in use would be inconsistent, and a move would take
+	 * packs from its daemon.
+	 */
 	return store_is_in_use(dir) ? -EALREADY : 0;
 }
 
@@ -135,9 +151,12 @@ static int check_opened(struct node *node, mode_t type)
 	if ((node->stat.st_mode & S_IFMT) != type)
 		return -ESTALE;
 	if (!S_ISDIR(type) ||
-	    stat_same_inode(&node->stat, &node->side->top.stat))
+	    stat_same_inode(&node->stat, &node->tree->top.stat))
 		return 0;
-	return check_directory(node) ?: is_mountpoint(node) ? -EXDEV : 0;
+	err = check_directory(node);
+	if (err)
+		return err;
+	return is_mountpoint(node) ? -EXDEV : 0;
 }
 
 static int open_as(const struct node *dir, const char *name, mode_t type,
@@ -145,7 +164,7 @@ static int open_as(const struct node *dir, const char *name, mode_t type,
 {
 	struct node node = {
 		.ops = dir->ops,
-		.side = dir->side,
+		.tree = dir->tree,
 		.id = openat(dir->id, name, flags | O_NOFOLLOW | O_CLOEXEC,
 			     0600),
 		.unreadable = flags & O_PATH,
@@ -176,7 +195,8 @@ static int host_open(const struct node *dir, const char *name, mode_t type,
 	return err == -EACCES ? open_as(dir, name, type, O_PATH, out) : err;
 }
 
-static int host_list(const struct node *dir, side_name_visit *visit, void *arg)
+static int host_list(const struct node *dir, file_tree_name_visit *visit,
+		     void *arg)
 {
 	_Alignas(struct dirent64) char entries[32 * KIB];
 	ssize_t size;
@@ -208,17 +228,21 @@ static int read_span(const struct span *span)
 {
 	if (span->node->unreadable)
 		return -EACCES;
-	memset(span->bytes + span->size, 0, -span->size % PAGE_BYTES);
+	memset(span->bytes + span->size, 0,
+	       roundup(span->size, PAGE_BYTES) - span->size);
 
 	int err =
 		io_read(span->node->id, span->bytes, span->size, span->offset);
 	return err == -ENODATA ? -ESTALE : err;
 }
 
-static void host_read(struct side *side, struct span *spans, size_t count)
+static void host_read(struct file_tree *tree, struct span *spans, size_t count)
 {
-	(void)side;
-	/* The disk then has them all in its queue while we wait for one. */
+	(void)tree;
+	/*
+	 * Start all the reads first, so that the disk has them queued while we
+	 * wait for one.
+	 */
 	for (size_t i = 1; i < count; i++)
 		io_start_read(spans[i].node->id, spans[i].offset,
 			      spans[i].size);
@@ -239,7 +263,10 @@ static int host_read_link(const struct node *node, char *target)
 static ssize_t host_list_xattrs(const struct node *node, char *names,
 				size_t capacity)
 {
-	/* Most have none, and the kernel allocates as much as is offered. */
+	/*
+	 * Ask for the size first. Most files have no xattrs, and the kernel
+	 * allocates a buffer as large as the one that we offer.
+	 */
 	ssize_t size = CALL_ON(node, listxattr, NULL, 0);
 
 	if (size > 0)
@@ -321,7 +348,7 @@ static int host_begin_draft(const struct node *dir, const struct stat *like,
 {
 	int err = make_draft(dir, like, target, out);
 
-	/* A run that was killed left it. */
+	/* An earlier transfer that was killed has left its draft behind. */
 	if (err == -EEXIST && !unlinkat(dir->id, host_of(dir)->draft_name, 0))
 		err = make_draft(dir, like, target, out);
 	return err;
@@ -374,12 +401,15 @@ static void host_uncache(const struct node *node)
 	posix_fadvise(node->id, 0, 0, POSIX_FADV_DONTNEED);
 }
 
-static int host_sync(struct side *side)
+static int host_sync(struct file_tree *tree)
 {
-	/* Only the second reaches a FUSE daemon. */
-	int err = syncfs(side->top.id) ? -errno : host_flush(&side->top);
+	/*
+	 * The kernel does not pass syncfs() on to a FUSE daemon, so an fsync of
+	 * the top directory follows it.
+	 */
+	int err = syncfs(tree->top.id) ? -errno : host_flush(&tree->top);
 
-	return err ?: host_sync_backing(side->host);
+	return err ?: host_sync_backing(tree->host);
 }
 
 static int host_check_writers(const struct node *node)
@@ -387,22 +417,22 @@ static int host_check_writers(const struct node *node)
 	return S_ISREG(node->stat.st_mode) ? check_writers(node->id) : 0;
 }
 
-static uint64_t host_make_room(struct side *side, uint64_t wanted_bytes)
+static uint64_t host_make_room(struct file_tree *tree, uint64_t wanted_bytes)
 {
 	struct statvfs host;
 
 	(void)wanted_bytes;
-	return fstatvfs(side->top.id, &host) ? 0
+	return fstatvfs(tree->top.id, &host) ? 0
 					     : host.f_bavail * host.f_frsize;
 }
 
-static size_t host_chunk_pages(struct side *side)
+static size_t host_chunk_pages(struct file_tree *tree)
 {
-	(void)side;
+	(void)tree;
 	return WRITE_ATOMIC_BYTES / PAGE_BYTES;
 }
 
-static const struct side_ops host_ops = {
+static const struct file_tree_ops host_ops = {
 	.stat = host_stat,
 	.open = host_open,
 	.refresh = host_refresh,
@@ -429,22 +459,22 @@ static const struct side_ops host_ops = {
 	.chunk_pages = host_chunk_pages,
 };
 
-void side_host_avoid(struct side *side, const struct stat *dir)
+void file_tree_host_avoid(struct file_tree *tree, const struct stat *dir)
 {
-	struct host *host = host_behind(side);
+	struct host *host = host_behind(tree);
 
 	assert(host->avoided_count < ARRAY_COUNT(host->avoided));
 	host->avoided[host->avoided_count++] = *dir;
 }
 
-int side_host_check_top(struct side *side)
+int file_tree_host_check_top(struct file_tree *tree)
 {
-	return check_directory(&side->top);
+	return check_directory(&tree->top);
 }
 
-void side_host_name_drafts(struct side *side, const char *source)
+void file_tree_host_name_drafts(struct file_tree *tree, const char *source)
 {
-	struct host *host = host_behind(side);
+	struct host *host = host_behind(tree);
 
 	snprintf(host->draft_name, sizeof(host->draft_name),
 		 ".pleatfs-draft-%08x",
@@ -458,9 +488,9 @@ static int avoid_store(struct host *host, const struct store *store)
 
 	if (fstat(store->dir_fd, &status))
 		return -errno;
-	side_host_avoid(&host->side, &status);
+	file_tree_host_avoid(&host->tree, &status);
 	if (store->packs_fd >= 0 && !fstat(store->packs_fd, &status))
-		side_host_avoid(&host->side, &status);
+		file_tree_host_avoid(&host->tree, &status);
 	host_identify(store->dir_fd, &kind);
 	if (kind.is_view || host->kind.is_view)
 		host->hidden_uuid = store->label.identity.uuid;
@@ -468,32 +498,35 @@ static int avoid_store(struct host *host, const struct store *store)
 	return 0;
 }
 
-int side_open_host(const char *path, const struct store *store,
-		   struct side **out)
+int file_tree_open_host(const char *path, const struct store *store,
+			struct file_tree **out)
 {
 	struct host *host = calloc(1, sizeof(*host));
 
 	if (!host)
 		return -ENOMEM;
 
-	struct node *top = &host->side.top;
+	struct node *top = &host->tree.top;
 	*top = (struct node){
 		.ops = &host_ops,
-		.side = &host->side,
+		.tree = &host->tree,
 		.id = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
 	};
 	int err = top->id < 0 ? -errno : host_refresh(top);
 
 	if (!err)
 		host_identify(top->id, &host->kind);
-	host->side.host = &host->kind;
-	/* Any one fsync is a commit of everything for a mount of ours. */
-	host->side.needs_flushes = host->kind.is_fuse && !host->kind.is_pleatfs;
+	host->tree.host = &host->kind;
+	/*
+	 * Other FUSE filesystems need an fsync for each file. On a pleatfs
+	 * mount, one fsync commits everything.
+	 */
+	host->tree.needs_flushes = host->kind.is_fuse && !host->kind.is_pleatfs;
 	if (!err && store)
 		err = avoid_store(host, store);
 	if (err)
-		side_close(&host->side);
+		file_tree_close(&host->tree);
 	else
-		*out = &host->side;
+		*out = &host->tree;
 	return err;
 }

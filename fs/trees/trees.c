@@ -1,4 +1,6 @@
-/* Following paths, which is the same on both kinds of side. */
+/*
+ * Resolves paths, in the same way for a tree on the host and one in a volume.
+ */
 #include "fs/trees/trees.h"
 
 #include <errno.h>
@@ -32,25 +34,28 @@ uint64_t node_next_data(const struct node *node, uint64_t offset)
 	return MAX(found - found % PAGE_BYTES, (int64_t)offset);
 }
 
-static struct node *current_dir(struct side *side)
+static struct node *current_dir(struct file_tree *tree)
 {
-	if (side->dir.ops)
-		return &side->dir;
-	return side->landing_count
-		       ? &side->landings[side->landing_count - 1].dir
-		       : &side->top;
+	if (tree->dir.ops)
+		return &tree->dir;
+	return tree->waypoint_count
+		       ? &tree->waypoints[tree->waypoint_count - 1].dir
+		       : &tree->top;
 }
 
-/* Only its owner may set a directory's times; for others that is no failure. */
-static void finish_changes(struct side *side)
+/*
+ * Restores the times of the directory that was changed. Only its owner may set
+ * them, so a failure to do that is ignored.
+ */
+static void finish_changes(struct file_tree *tree)
 {
-	struct node *dir = current_dir(side);
+	struct node *dir = current_dir(tree);
 
-	if (side->dir_changed)
-		dir->ops->set(dir, &side->dir_before, SET_ATIME | SET_MTIME);
-	if (side->dir_changed && side->needs_flushes && !side->flush_err)
-		side->flush_err = dir->ops->flush(dir);
-	side->dir_changed = false;
+	if (tree->dir_changed)
+		dir->ops->set(dir, &tree->dir_before, SET_ATIME | SET_MTIME);
+	if (tree->dir_changed && tree->needs_flushes && !tree->flush_err)
+		tree->flush_err = dir->ops->flush(dir);
+	tree->dir_changed = false;
 }
 
 /* Whether the first `known` bytes of `here` name `path` or a parent of it. */
@@ -61,59 +66,63 @@ static bool leads_to(const char *here, size_t known, const char *path,
 	       (known == size || path[known] == '/');
 }
 
-/* Goes up to the last landing on the way to `path`. Gives its path's size. */
-static size_t climb(struct side *side, const char *path, size_t size)
+/*
+ * Goes up to the deepest waypoint that is on the way to `path`, and returns the
+ * length of that waypoint's path.
+ */
+static size_t climb(struct file_tree *tree, const char *path, size_t size)
 {
-	finish_changes(side);
-	node_close(&side->dir);
-	side->dir_levels = 0;
-	for (; side->landing_count; side->landing_count--) {
-		struct landing *last = &side->landings[side->landing_count - 1];
+	finish_changes(tree);
+	node_close(&tree->dir);
+	tree->dir_levels = 0;
+	for (; tree->waypoint_count; tree->waypoint_count--) {
+		struct waypoint *last =
+			&tree->waypoints[tree->waypoint_count - 1];
 
-		if (leads_to(side->dir_path, last->path_bytes, path, size))
+		if (leads_to(tree->dir_path, last->path_bytes, path, size))
 			return last->path_bytes;
 		node_close(&last->dir);
 	}
 	return 0;
 }
 
-static void return_to_top(struct side *side)
+static void return_to_top(struct file_tree *tree)
 {
-	climb(side, "", 0);
-	free(side->dir_path);
-	side->dir_path = NULL;
+	climb(tree, "", 0);
+	free(tree->dir_path);
+	tree->dir_path = NULL;
 }
 
-void side_close(struct side *side)
+void file_tree_close(struct file_tree *tree)
 {
-	if (!side)
+	if (!tree)
 		return;
-	return_to_top(side);
-	node_close(&side->top);
-	free(side);
+	return_to_top(tree);
+	node_close(&tree->top);
+	free(tree);
 }
 
-static void step_into(struct side *side, const struct node *child,
+static void step_into(struct file_tree *tree, const struct node *child,
 		      size_t path_bytes)
 {
-	node_close(&side->dir);
-	if (++side->dir_levels < LANDING_LEVELS ||
-	    side->landing_count == LANDINGS_MAX) {
-		side->dir = *child;
+	node_close(&tree->dir);
+	if (++tree->dir_levels < WAYPOINT_LEVELS ||
+	    tree->waypoint_count == WAYPOINTS_MAX) {
+		tree->dir = *child;
 		return;
 	}
-	side->landings[side->landing_count++] =
-		(struct landing){ *child, path_bytes };
-	side->dir_levels = 0;
+	tree->waypoints[tree->waypoint_count++] =
+		(struct waypoint){ *child, path_bytes };
+	tree->dir_levels = 0;
 }
 
 /* Follows `dir_path`, from the end of its first `known` bytes. */
-static int descend(struct side *side, size_t known)
+static int descend(struct file_tree *tree, size_t known)
 {
-	for (const char *names = side->dir_path + known; *names;) {
+	for (const char *names = tree->dir_path + known; *names;) {
 		char name[NAME_BYTES_MAX + 1];
 		size_t size = strcspn(++names, "/");
-		const struct node *dir = current_dir(side);
+		const struct node *dir = current_dir(tree);
 		struct node child;
 		int err = meta_name_check(names, size);
 
@@ -124,78 +133,80 @@ static int descend(struct side *side, size_t known)
 		if (err)
 			return err;
 		names += size;
-		step_into(side, &child, names - side->dir_path);
+		step_into(tree, &child, names - tree->dir_path);
 	}
 	return 0;
 }
 
 /* Goes to the directory that the first `size` bytes of `path` name. */
-static int enter(struct side *side, const char *path, size_t size)
+static int enter(struct file_tree *tree, const char *path, size_t size)
 {
-	const char *here = side->dir_path ?: "";
+	const char *here = tree->dir_path ?: "";
 	size_t known = strlen(here);
 
 	if (!leads_to(here, known, path, size))
-		known = climb(side, path, size);
+		known = climb(tree, path, size);
 	else if (known == size)
 		return 0;
 
-	finish_changes(side);
-	free(side->dir_path);
-	side->dir_path = strndup(path, size);
+	finish_changes(tree);
+	free(tree->dir_path);
+	tree->dir_path = strndup(path, size);
 
-	int err = side->dir_path ? descend(side, known) : -ENOMEM;
+	int err = tree->dir_path ? descend(tree, known) : -ENOMEM;
 	if (err)
-		return_to_top(side);
+		return_to_top(tree);
 	return err;
 }
 
-static int locate(struct side *side, const char *path, struct spot *out)
+static int locate(struct file_tree *tree, const char *path,
+		  struct location *out)
 {
 	const char *slash = strrchr(path, '/');
-	int err = enter(side, path, slash ? slash - path : 0);
+	int err = enter(tree, path, slash ? slash - path : 0);
 
 	if (!slash)
-		finish_changes(side);
-	*out = (struct spot){ current_dir(side), slash ? slash + 1 : "." };
+		finish_changes(tree);
+	*out = (struct location){ current_dir(tree), slash ? slash + 1 : "." };
 	return err;
 }
 
-int side_reach(struct side *side, const char *path, struct spot *out)
+int file_tree_reach(struct file_tree *tree, const char *path,
+		    struct location *out)
 {
-	int err = locate(side, path, out);
-	struct node *dir = current_dir(side);
+	int err = locate(tree, path, out);
+	struct node *dir = current_dir(tree);
 
-	if (err || side->dir_changed)
+	if (err || tree->dir_changed)
 		return err;
 	err = dir->ops->refresh(dir);
-	side->dir_before = dir->stat;
-	side->dir_changed = !err;
+	tree->dir_before = dir->stat;
+	tree->dir_changed = !err;
 	return err;
 }
 
-int side_stat(struct side *side, const char *path, struct stat *out)
+int file_tree_stat(struct file_tree *tree, const char *path, struct stat *out)
 {
-	struct spot at;
-	int err = locate(side, path, &at);
+	struct location at;
+	int err = locate(tree, path, &at);
 
 	return err ? err : at.dir->ops->stat(at.dir, at.name, out);
 }
 
-int side_open(struct side *side, const char *path, mode_t type,
-	      struct node *out)
+int file_tree_open(struct file_tree *tree, const char *path, mode_t type,
+		   struct node *out)
 {
-	struct spot at;
-	int err = locate(side, path, &at);
+	struct location at;
+	int err = locate(tree, path, &at);
 
 	return err ? err
 		   : at.dir->ops->open(at.dir, at.name, type & S_IFMT, out);
 }
 
-int side_remove(struct side *side, const char *path, mode_t type)
+int file_tree_remove(struct file_tree *tree, const char *path, mode_t type)
 {
-	struct spot at;
-	int err = side_reach(side, path, &at);
+	struct location at;
+	int err = file_tree_reach(tree, path, &at);
 
 	return err ? err : at.dir->ops->remove(at.dir, at.name, type);
 }
@@ -218,7 +229,10 @@ static int narrow_once(struct node *top, const char *name, bool make,
 	if (err)
 		return err;
 
-	/* Closing the top itself would close what the whole side holds. */
+	/*
+	 * Close a copy of the node. Closing the top node itself would also
+	 * release what the whole tree holds.
+	 */
 	struct node parent = *top;
 	*top = child;
 	node_close(&parent);
@@ -226,7 +240,7 @@ static int narrow_once(struct node *top, const char *name, bool make,
 				   : 0;
 }
 
-int side_narrow(struct side *side, const char *path, bool make)
+int file_tree_narrow(struct file_tree *tree, const char *path, bool make)
 {
 	int err = 0;
 
@@ -239,19 +253,22 @@ int side_narrow(struct side *side, const char *path, bool make)
 			break;
 		*(char *)mempcpy(name, path, size) = '\0';
 		path += size;
-		err = narrow_once(&side->top, name, make, *path);
+		err = narrow_once(&tree->top, name, make, *path);
 	}
 	return err;
 }
 
-int side_sync(struct side *side)
+int file_tree_sync(struct file_tree *tree)
 {
-	/* Whoever syncs is about to rely on names, so look them up afresh. */
-	return_to_top(side);
-	return side->flush_err ?: side->top.ops->sync(side);
+	/*
+	 * The caller is about to rely on names, so forget the open directories
+	 * and look them up again.
+	 */
+	return_to_top(tree);
+	return tree->flush_err ?: tree->top.ops->sync(tree);
 }
 
-const char *side_strerror(int err)
+const char *file_tree_strerror(int err)
 {
 	switch (err) {
 	case -ESTALE:

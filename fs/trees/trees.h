@@ -1,5 +1,6 @@
 /*
- * One side of a copy: a tree on the host or in a volume, behind one table.
+ * A tree of files on the host or in a volume, behind one table of operations. A
+ * transfer has one as its source and one as its destination.
  *
  * A path is "" for the top of the tree, and otherwise like "/a/b". It is
  * followed one name at a time, so it may be of any length.
@@ -9,7 +10,7 @@
  *   S2  A directory gets its times back before another one is entered, so a
  *       crash leaves at most one with the time of our own changes.
  *
- * Threads: one at a time for each side.
+ * Threads: one at a time for each tree.
  */
 #ifndef FS_TREES_TREES_H
 #define FS_TREES_TREES_H
@@ -19,8 +20,8 @@
 
 /* An open file of any type. It is closed when zeroed. */
 struct node {
-	const struct side_ops *ops;
-	struct side *side;
+	const struct file_tree_ops *ops;
+	struct file_tree *tree;
 	int64_t id;	  /* a descriptor or an inode number */
 	bool unreadable;  /* the descriptor only names the file */
 	struct stat stat; /* as of opening or the last refresh */
@@ -36,24 +37,29 @@ struct span {
 	int err;	/* -ESTALE if the file has shrunk */
 };
 
-typedef int side_name_visit(void *arg, const char *name);
+typedef int file_tree_name_visit(void *arg, const char *name);
 
-struct side_ops {
+struct file_tree_ops {
 	int (*stat)(const struct node *dir, const char *name, struct stat *out);
 	/*
-	 * -ESTALE if it is not of this type. A directory may give -EXDEV for a
-	 * mountpoint, -EDEADLK for the store, and -EALREADY for another in use.
+	 * Returns -ESTALE if the file is not of this type. For a directory it
+	 * may return -EXDEV for a mountpoint, -EDEADLK for the store itself,
+	 * and -EALREADY for another store that is in use.
 	 */
 	int (*open)(const struct node *dir, const char *name, mode_t type,
 		    struct node *out);
 	int (*refresh)(struct node *node);
 	void (*close)(struct node *node);
-	int (*list)(const struct node *dir, side_name_visit *visit, void *arg);
+	int (*list)(const struct node *dir, file_tree_name_visit *visit,
+		    void *arg);
 
 	/* As files_seek(). */
 	int64_t (*seek)(const struct node *node, uint64_t offset, int whence);
-	/* At most CODEC_BATCH_PAGES_MAX pages in all, which must be synced. */
-	void (*read)(struct side *side, struct span *spans, size_t count);
+	/*
+	 * Reads at most CODEC_BATCH_PAGES_MAX pages in all. The files must have
+	 * been synced.
+	 */
+	void (*read)(struct file_tree *tree, struct span *spans, size_t count);
 	int (*read_link)(const struct node *node, char *target);
 	ssize_t (*list_xattrs)(const struct node *node, char *names,
 			       size_t capacity);
@@ -69,57 +75,74 @@ struct side_ops {
 	int (*write)(const struct node *node, uint64_t offset,
 		     const void *bytes, size_t size);
 
-	/* What these two make is private. A side has one draft at a time. */
+	/*
+	 * These two make files that only the caller can reach. A draft is a new
+	 * file without its final name, and a tree has one draft at a time.
+	 */
 	int (*make_directory)(const struct node *dir, const char *name);
 	int (*begin_draft)(const struct node *dir, const struct stat *like,
 			   const char *target, struct node *out);
-	/* Gives it a name that is free. Failure or NULL deletes it. */
+	/*
+	 * Gives the draft a name, which must be free. If that fails, or `name`
+	 * is NULL, the draft is deleted.
+	 */
 	int (*end_draft)(const struct node *draft, const struct node *dir,
 			 const char *name);
 	int (*link)(const struct node *node, const struct node *dir,
 		    const char *name);
 	int (*remove)(const struct node *dir, const char *name, mode_t type);
 
-	int (*sync)(struct side *side);
+	int (*sync)(struct file_tree *tree);
 	/*
-	 * After a sync, or on a side that needs them: makes sure of one node.
+	 * Makes one node durable. Use it after a sync, or in a tree that has
+	 * `needs_flushes`.
 	 */
 	int (*flush)(const struct node *node);
-	/* Has what is durable of it read from the disk next time. */
+	/*
+	 * Drops the file from the host's cache, so that the next read comes
+	 * from the disk.
+	 */
 	void (*uncache)(const struct node *node);
 	/*
-	 * -ETXTBSY if a program can write to it; -ENOLCK if there is no
-	 * telling.
+	 * Returns -ETXTBSY if a program has the file open for writing, and
+	 * -ENOLCK if that cannot be found out.
 	 */
 	int (*check_writers)(const struct node *node);
 	/* Tries to have `wanted_bytes` free, and returns how many are. */
-	uint64_t (*make_room)(struct side *side, uint64_t wanted_bytes);
+	uint64_t (*make_room)(struct file_tree *tree, uint64_t wanted_bytes);
 	/* How much to read of one file at a time. */
-	size_t (*chunk_pages)(struct side *side);
+	size_t (*chunk_pages)(struct file_tree *tree);
 };
 
 /*
- * On the way to a deep directory, every so many are kept open. A walk that
- * comes back up goes down again from the nearest, and not from the top.
+ * On the way to a deep directory, every 64th directory is kept open as a
+ * waypoint. A walk that comes back up goes down again from the nearest
+ * waypoint, and not from the top.
  */
-enum { LANDING_LEVELS = 64, LANDINGS_MAX = 32 };
+enum { WAYPOINT_LEVELS = 64, WAYPOINTS_MAX = 32 };
 
-struct landing {
+struct waypoint {
 	struct node dir;
 	size_t path_bytes;
 };
 
-struct side {
+struct file_tree {
 	struct node top;
-	struct landing landings[LANDINGS_MAX];
-	size_t landing_count;
-	struct node dir;   /* where the last path led, unless to one of those */
-	size_t dir_levels; /* below the last landing, or else the top */
+	struct waypoint waypoints[WAYPOINTS_MAX];
+	size_t waypoint_count;
+	/*
+	 * The directory of the last path, unless that is a waypoint or the top.
+	 */
+	struct node dir;
+	size_t dir_levels; /* below the last waypoint, or the top */
 	char *dir_path;
 	bool dir_changed;
 	struct stat dir_before;
 	const struct host_kind *host; /* NULL for a volume */
-	/* A sync covers only what was flushed. Directories are, on leaving. */
+	/*
+	 * Set if a sync covers only the files that were flushed. A directory is
+	 * then flushed when it is left.
+	 */
 	bool needs_flushes;
 	int flush_err;
 };
@@ -128,51 +151,63 @@ struct side {
  * `store`, unless NULL, is borrowed, and is never entered.
  * The top of the tree may be reached through a symlink.
  */
-int side_open_host(const char *path, const struct store *store,
-		   struct side **out);
+int file_tree_open_host(const char *path, const struct store *store,
+			struct file_tree **out);
 
-/* These three are for a side from side_open_host(). */
-
-/* Where it has no store: one more directory that is never entered. */
-void side_host_avoid(struct side *side, const struct stat *dir);
-
-/* Fails as opening the top would, if it were a directory further down. */
-int side_host_check_top(struct side *side);
-
-/* Before any draft. The same `source` and store give the same name. */
-void side_host_name_drafts(struct side *side, const char *source);
-
-/* `volume` is borrowed. */
-int side_open_volume(struct volume *volume, struct side **out);
+/* These three are only for a tree from file_tree_open_host(). */
 
 /*
- * Before any other use: has the directory at `path` be the top. If `make`, it
- * and its parents may be missing.
+ * Adds a directory that is never entered. The tree must have been opened
+ * without a store.
  */
-int side_narrow(struct side *side, const char *path, bool make);
+void file_tree_host_avoid(struct file_tree *tree, const struct stat *dir);
+
+/* Fails as opening the top would, if it were a directory further down. */
+int file_tree_host_check_top(struct file_tree *tree);
+
+/*
+ * Chooses the name of drafts. Call it before the first one. The same `source`
+ * and store give the same name, so a later run can remove a draft that was
+ * left.
+ */
+void file_tree_host_name_drafts(struct file_tree *tree, const char *source);
+
+/* `volume` is borrowed. */
+int file_tree_open_volume(struct volume *volume, struct file_tree **out);
+
+/*
+ * Makes the directory at `path` the top of the tree. Call it before any other
+ * use. If `make` is set, the directory and its parents are made if they are
+ * missing.
+ */
+int file_tree_narrow(struct file_tree *tree, const char *path, bool make);
 
 /* Does not sync. Accepts NULL. */
-void side_close(struct side *side);
+void file_tree_close(struct file_tree *tree);
 
-/* Where a path is. Valid until the next call that takes a path. */
-struct spot {
+/*
+ * The directory and the last name of a path. They are valid until the next call
+ * that takes a path.
+ */
+struct location {
 	const struct node *dir;
 	const char *name;
 };
 
-/* For making or removing the entry. */
-int side_reach(struct side *side, const char *path, struct spot *out);
+/* Locates a path whose entry the caller is about to make or remove. */
+int file_tree_reach(struct file_tree *tree, const char *path,
+		    struct location *out);
 
-int side_stat(struct side *side, const char *path, struct stat *out);
-int side_open(struct side *side, const char *path, mode_t type,
-	      struct node *out);
-int side_remove(struct side *side, const char *path, mode_t type);
+int file_tree_stat(struct file_tree *tree, const char *path, struct stat *out);
+int file_tree_open(struct file_tree *tree, const char *path, mode_t type,
+		   struct node *out);
+int file_tree_remove(struct file_tree *tree, const char *path, mode_t type);
 
 /* Makes every change so far durable. */
-int side_sync(struct side *side);
+int file_tree_sync(struct file_tree *tree);
 
 /* strerror(), but with the meanings above. */
-const char *side_strerror(int err);
+const char *file_tree_strerror(int err);
 
 /* Accepts a closed node. */
 void node_close(struct node *node);
@@ -199,6 +234,6 @@ struct walker {
 };
 
 /* Visits all that a tree holds, depth first, in the order of the names. */
-int walk(struct side *side, const struct walker *walker);
+int walk(struct file_tree *tree, const struct walker *walker);
 
 #endif

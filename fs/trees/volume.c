@@ -1,4 +1,4 @@
-/* A volume as one side of a copy. */
+/* The operations of a file tree in a volume. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,28 +10,28 @@
 
 enum { LIST_ENTRIES = 64 };
 
-struct volume_side {
-	struct side side; /* first, since side_close() frees it */
+struct volume_tree {
+	struct file_tree tree; /* first, since file_tree_close() frees it */
 	struct volume *volume;
-	struct span_reader reader;
+	struct batch_reader reader;
 	uint64_t cached_pack; /* the first that the host may have cached */
 	bool settled;	      /* since the last sync */
 };
 
-static struct volume_side *outer(struct side *side)
+static struct volume_tree *outer(struct file_tree *tree)
 {
-	return CONTAINER_OF(side, struct volume_side, side);
+	return CONTAINER_OF(tree, struct volume_tree, tree);
 }
 
 static struct volume *volume_of(const struct node *node)
 {
-	return outer(node->side)->volume;
+	return outer(node->tree)->volume;
 }
 
 static struct node node_for(const struct node *dir, const struct stat *status)
 {
 	return (struct node){ .ops = dir->ops,
-			      .side = dir->side,
+			      .tree = dir->tree,
 			      .id = status->st_ino,
 			      .stat = *status };
 }
@@ -45,15 +45,18 @@ static int stored_stat(const struct node *dir, const char *name,
 	return err == -ESTALE ? -EIO : err;
 }
 
-/* A directory with a second name could make the tree endless. */
+/*
+ * Checks that `dir` is the directory's real parent. In a damaged store, a
+ * directory with a second name could make the tree endless.
+ */
 static int check_parent(const struct node *dir, uint64_t ino)
 {
 	struct stat parent;
 	int err = files_lookup(volume_of(dir), ino, "..", &parent);
 
-	return err || ino == ROOT_INO || parent.st_ino != dir->stat.st_ino
-		       ? -EUCLEAN
-		       : 0;
+	if (err || ino == ROOT_INO || parent.st_ino != dir->stat.st_ino)
+		return -EUCLEAN;
+	return 0;
 }
 
 static int stored_open(const struct node *dir, const char *name, mode_t type,
@@ -78,12 +81,12 @@ static int stored_refresh(struct node *node)
 
 static void stored_close(struct node *node)
 {
-	if (node == &node->side->top)
+	if (node == &node->tree->top)
 		volume_view_close(volume_of(node),
-				  &outer(node->side)->reader.view);
+				  &outer(node->tree)->reader.view);
 }
 
-static int stored_list(const struct node *dir, side_name_visit *visit,
+static int stored_list(const struct node *dir, file_tree_name_visit *visit,
 		       void *arg)
 {
 	struct meta_dirent entries[LIST_ENTRIES];
@@ -93,7 +96,10 @@ static int stored_list(const struct node *dir, side_name_visit *visit,
 		int count = files_list(volume_of(dir), dir->id, cookie, entries,
 				       capacity);
 
-		/* Damage then costs no entry that comes before it. */
+		/*
+		 * After a failure, list one entry at a time, so that the
+		 * entries before the damage are still found.
+		 */
 		if (count < 0 && capacity > 1)
 			capacity = 1;
 		else if (count <= 0)
@@ -113,9 +119,10 @@ static int64_t stored_seek(const struct node *node, uint64_t offset, int whence)
 	return files_seek(volume_of(node), node->id, offset, whence);
 }
 
-static void stored_read(struct side *side, struct span *spans, size_t count)
+static void stored_read(struct file_tree *tree, struct span *spans,
+			size_t count)
 {
-	spans_read(outer(side)->volume, &outer(side)->reader, spans, count);
+	batch_read(outer(tree)->volume, &outer(tree)->reader, spans, count);
 }
 
 static int stored_read_link(const struct node *node, char *target)
@@ -222,13 +229,13 @@ static int stored_remove(const struct node *dir, const char *name, mode_t type)
 			     : files_unlink(volume_of(dir), dir->id, name);
 }
 
-static int stored_sync(struct side *side)
+static int stored_sync(struct file_tree *tree)
 {
-	outer(side)->settled = false;
-	return volume_sync(outer(side)->volume);
+	outer(tree)->settled = false;
+	return volume_sync(outer(tree)->volume);
 }
 
-/* A sync has left nothing out. */
+/* A sync of a volume covers every file, so there is nothing to do. */
 static int stored_flush(const struct node *node)
 {
 	(void)node;
@@ -238,14 +245,14 @@ static int stored_flush(const struct node *node)
 /* Drops the packs written since the last time from the host's cache. */
 static void stored_uncache(const struct node *node)
 {
-	struct volume_side *side = outer(node->side);
-	int packs_fd = volume_store(side->volume)->packs_fd;
+	struct volume_tree *tree = outer(node->tree);
+	int packs_fd = volume_store(tree->volume)->packs_fd;
 	struct volume_status status;
 
-	if (side->settled)
+	if (tree->settled)
 		return;
-	volume_get_status(side->volume, &status);
-	for (uint64_t id = side->cached_pack;
+	volume_get_status(tree->volume, &status);
+	for (uint64_t id = tree->cached_pack;
 	     id < status.counters.of[COUNTER_NEXT_PACK]; id++) {
 		int fd = io_open(packs_fd, pack_name(id).text, O_RDONLY);
 
@@ -254,11 +261,11 @@ static void stored_uncache(const struct node *node)
 		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 		close(fd);
 	}
-	side->cached_pack = status.counters.of[COUNTER_OPEN_PACK];
-	side->settled = true;
+	tree->cached_pack = status.counters.of[COUNTER_OPEN_PACK];
+	tree->settled = true;
 }
 
-/* Nobody else has the store. */
+/* The store is locked, so no other program can be writing to its files. */
 static int stored_check_writers(const struct node *node)
 {
 	(void)node;
@@ -272,21 +279,21 @@ static uint64_t free_bytes(struct volume *volume)
 	return volume_statfs(volume, &host) ? 0 : host.f_bavail * host.f_frsize;
 }
 
-static uint64_t stored_make_room(struct side *side, uint64_t wanted_bytes)
+static uint64_t stored_make_room(struct file_tree *tree, uint64_t wanted_bytes)
 {
-	struct volume *volume = outer(side)->volume;
+	struct volume *volume = outer(tree)->volume;
 
 	while (free_bytes(volume) < wanted_bytes && volume_reclaim(volume) > 0)
 		continue;
 	return free_bytes(volume);
 }
 
-static size_t stored_chunk_pages(struct side *side)
+static size_t stored_chunk_pages(struct file_tree *tree)
 {
-	return volume_batch_pages(outer(side)->volume);
+	return volume_batch_pages(outer(tree)->volume);
 }
 
-static const struct side_ops stored_ops = {
+static const struct file_tree_ops stored_ops = {
 	.stat = stored_stat,
 	.open = stored_open,
 	.refresh = stored_refresh,
@@ -313,23 +320,23 @@ static const struct side_ops stored_ops = {
 	.chunk_pages = stored_chunk_pages,
 };
 
-int side_open_volume(struct volume *volume, struct side **out)
+int file_tree_open_volume(struct volume *volume, struct file_tree **out)
 {
-	struct volume_side *side = calloc(1, sizeof(*side));
+	struct volume_tree *tree = calloc(1, sizeof(*tree));
 
-	if (!side)
+	if (!tree)
 		return -ENOMEM;
-	side->volume = volume;
-	side->side.top = (struct node){ .ops = &stored_ops,
-					.side = &side->side,
+	tree->volume = volume;
+	tree->tree.top = (struct node){ .ops = &stored_ops,
+					.tree = &tree->tree,
 					.id = ROOT_INO };
 
-	int err = stored_refresh(&side->side.top);
+	int err = stored_refresh(&tree->tree.top);
 	if (!err)
-		err = volume_view_open(volume, false, &side->reader.view);
+		err = volume_view_open(volume, false, &tree->reader.view);
 	if (err)
-		free(side);
+		free(tree);
 	else
-		*out = &side->side;
+		*out = &tree->tree;
 	return err;
 }

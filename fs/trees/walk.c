@@ -21,11 +21,11 @@ static int by_name(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* A failure leaves the names that came before it. */
-static int list(struct side *side, const char *path, struct array *listing)
+/* After a failure, `listing` holds the names that were read before it. */
+static int list(struct file_tree *tree, const char *path, struct array *listing)
 {
 	struct node dir;
-	int err = side_open(side, path, S_IFDIR, &dir);
+	int err = file_tree_open(tree, path, S_IFDIR, &dir);
 
 	if (err)
 		return err;
@@ -36,14 +36,14 @@ static int list(struct side *side, const char *path, struct array *listing)
 	return err;
 }
 
-static int walk_from(struct side *side, const struct walker *walker,
+static int walk_from(struct file_tree *tree, const struct walker *walker,
 		     const char *path, unsigned depth);
 
-static int walk_inside(struct side *side, const struct walker *walker,
+static int walk_inside(struct file_tree *tree, const struct walker *walker,
 		       const char *path, unsigned depth)
 {
 	struct array listing = { 0 };
-	int err = depth < WALK_DEPTH_MAX ? list(side, path, &listing)
+	int err = depth < WALK_DEPTH_MAX ? list(tree, path, &listing)
 					 : -ENAMETOOLONG;
 	char **names = listing.items;
 
@@ -55,7 +55,7 @@ static int walk_inside(struct side *side, const struct walker *walker,
 		if (!err && asprintf(&child, "%s/%s", path, names[i]) < 0)
 			err = -ENOMEM;
 		if (!err) {
-			err = walk_from(side, walker, child, depth + 1);
+			err = walk_from(tree, walker, child, depth + 1);
 			free(child);
 		}
 		free(names[i]);
@@ -64,21 +64,21 @@ static int walk_inside(struct side *side, const struct walker *walker,
 	return err;
 }
 
-static int walk_from(struct side *side, const struct walker *walker,
+static int walk_from(struct file_tree *tree, const struct walker *walker,
 		     const char *path, unsigned depth)
 {
 	struct stat status;
-	int err = side_stat(side, path, &status);
+	int err = file_tree_stat(tree, path, &status);
 
 	if (err)
 		return walker->fail(walker->arg, path, err);
 	err = walker->visit(walker->arg, path, &status);
 	if (err || !S_ISDIR(status.st_mode))
 		return MIN(err, 0);
-	return walk_inside(side, walker, path, depth);
+	return walk_inside(tree, walker, path, depth);
 }
 
-int walk(struct side *side, const struct walker *walker)
+int walk(struct file_tree *tree, const struct walker *walker)
 {
-	return walk_from(side, walker, "", 0);
+	return walk_from(tree, walker, "", 0);
 }

@@ -125,7 +125,9 @@ int verify_structures(struct check *check, struct meta **meta_out)
 	const unsigned *counts = check->findings->counts;
 	int err = look_at_structures(check, meta_out);
 
-	if (err ? err != -EIO : !counts[PART_DATABASE] && !counts[PART_TABLES])
+	bool found_fault = counts[PART_DATABASE] || counts[PART_TABLES];
+	bool needs_second_look = err == -EIO || (!err && found_fault);
+	if (!needs_second_look)
 		return err;
 	meta_close(*meta_out);
 	findings_forget_problems(check->findings);

@@ -118,8 +118,10 @@ static int check_rows(const struct check *check, uint64_t counted_bytes)
 			return err;
 		bytes += pack.bytes;
 	}
-	if (found != -EIO && (found || bytes == counted_bytes))
+	if (found < 0 && found != -EIO)
 		return found;
+	if (!found && bytes == counted_bytes)
+		return 0;
 	return findings_add_problem(check->findings, PART_TABLES,
 				    "the packs' sizes do not add up");
 }

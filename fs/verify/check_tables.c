@@ -53,7 +53,7 @@ static int check_rules(const struct check *check)
 
 struct tally {
 	struct meta_counters sums;
-	struct offenders xattrs, masks, homeless;
+	struct offenders xattrs, masks, unplaced;
 };
 
 static int tally_inode(void *arg, struct meta_inode *inode)
@@ -78,7 +78,7 @@ static int tally_run(struct meta_db *db, const struct meta_run *run,
 	if (err && err != -ENOENT && err != -EIO)
 		return err;
 	if (err || (live & ~verify_pages_within(run, pack.bytes)))
-		count_offender(&tally->homeless, run->id);
+		count_offender(&tally->unplaced, run->id);
 	else if (!live || live != run->live || shared != run->shared)
 		count_offender(&tally->masks, run->id);
 	meta_run_count(run, 1, &tally->sums);
@@ -107,7 +107,7 @@ static int check_counters(const struct check *check, struct meta_counters *sums)
 	if (err)
 		return err;
 	memcpy(sums->of, stored.of, COUNTER_INODES * sizeof(*stored.of));
-	/* That one is for verify_packs(). */
+	/* verify_packs() checks this counter. */
 	sums->of[COUNTER_PACK_BYTES] = stored.of[COUNTER_PACK_BYTES];
 	sums->of[COUNTER_NEXT_PACK] =
 		MAX(stored.of[COUNTER_NEXT_PACK], stored.of[COUNTER_OPEN_PACK]);
@@ -136,7 +136,7 @@ int verify_tables(const struct check *check)
 			     "inode", &tally.xattrs);
 	if (!err)
 		err = report(check, "a page in use has no place in a pack",
-			     "run", &tally.homeless);
+			     "run", &tally.unplaced);
 	if (!err)
 		err = report(check, "a run is wrong about its pages' use",
 			     "run", &tally.masks);

@@ -29,8 +29,9 @@ int verify_superblock(const struct check *check, unsigned bad_slots);
 int verify_metadata(const struct check *check, bool copy_is_current);
 
 /*
- * Those two for a store that no volume has open. Sets `check->db`, and leaves
- * `*meta_out` NULL if the database is past opening.
+ * Checks the superblock and the metadata of a store that no volume has open.
+ * Sets `check->db`, and leaves `*meta_out` NULL if the database cannot be
+ * opened.
  */
 int verify_structures(struct check *check, struct meta **meta_out);
 
@@ -43,7 +44,7 @@ typedef int verify_pack_visit(void *arg, uint64_t id);
 int verify_each_pack_file(const struct store *store, verify_pack_visit *visit,
 			  void *arg);
 
-/* 0 for a pack that is missing. */
+/* Gives a size of 0 for a pack that is missing. */
 int verify_pack_size(const struct store *store, uint64_t id, uint64_t *out);
 
 /* The pages of `run` that lie in the first `bytes` of its pack. */
@@ -62,7 +63,10 @@ int verify_pages(const struct check *check, struct codec *codec,
 int verify_name_damage(const struct check *check, const struct array *bad,
 		       size_t limit);
 
-/* Those two, for a store that no volume has open. */
+/*
+ * Checks the pages and names the damaged files, for a store that no volume has
+ * open.
+ */
 int verify_contents(const struct check *check, struct codec *codec);
 
 #endif

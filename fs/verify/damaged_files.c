@@ -8,11 +8,13 @@
 
 enum {
 	/*
-	 * Against the limit, a range counts once more for so much of its path.
+	 * A range counts against the limit once more for each this many bytes
+	 * of its path.
 	 */
 	PATH_BYTES_PER_RANGE = 256,
 	/*
-	 * Pieces are joined only once sorted, so more are kept than are listed.
+	 * Pieces are joined into ranges only after sorting, so this many are
+	 * kept for each range that may be listed.
 	 */
 	PIECES_PER_RANGE = 16,
 };
@@ -69,7 +71,9 @@ static int compare_ranges(const void *left, const void *right)
 	return (a->start > b->start) - (a->start < b->start);
 }
 
-/* A deleted file has nothing left to lose. */
+/*
+ * Gives the size of a file, or 0 if it is deleted and so has nothing to lose.
+ */
 static int reachable_bytes(struct meta_db *db, uint64_t ino, uint64_t *out)
 {
 	struct meta_inode inode;

@@ -7,7 +7,7 @@
 
 #include "fs/job/job.h"
 
-/* Where a problem lies, which decides what mends it. */
+/* The part of the store that has a problem, which decides how to repair it. */
 enum part {
 	PART_SUPERBLOCK,
 	PART_DATABASE, /* its bytes */
@@ -30,7 +30,7 @@ struct findings {
 	bool dry_run;	     /* the changes are only what a repair would do */
 };
 
-/* Release them even after a failure. */
+/* Call findings_release() even if findings_init() fails. */
 int findings_init(struct findings *findings);
 void findings_release(struct findings *findings);
 
@@ -47,7 +47,7 @@ int findings_mark_repaired(struct findings *findings);
 int findings_add_change(struct findings *findings, const char *path,
 			const char *action);
 
-/* NULL without memory. */
+/* Returns NULL without memory. */
 json_t *findings_to_json(const struct findings *findings);
 
 #endif

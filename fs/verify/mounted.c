@@ -7,28 +7,31 @@
 /* The daemon's memory is bounded. Off the mount, every range is listed. */
 enum { LISTED_RANGES_MAX = 50000 };
 
-/* What only the holder of the writing connection can see at rest. */
-struct glance {
+/* State that can be read reliably only while no commit or checkpoint runs. */
+struct writer_state {
 	const struct store *store;
 	unsigned bad_slots;
 	bool copy_is_current;
 };
 
-static int take_glance(struct meta *meta, void *arg)
+static int read_writer_state(struct meta *meta, void *arg)
 {
-	struct glance *glance = arg;
+	struct writer_state *state = arg;
 
-	glance->bad_slots = store_find_bad_slots(glance->store);
-	glance->copy_is_current = meta_copy_is_current(meta);
+	state->bad_slots = store_find_bad_slots(state->store);
+	state->copy_is_current = meta_copy_is_current(meta);
 	return 0;
 }
 
-/* A latched volume lends no connection, but it is at rest for good. */
-static int glance_at(struct volume *volume, struct glance *out)
+/*
+ * A volume that has failed does not lend its writing connection. It never
+ * writes again, though, so its superblock can be read at any time.
+ */
+static int get_writer_state(struct volume *volume, struct writer_state *out)
 {
-	*out = (struct glance){ volume_store(volume), 0, true };
+	*out = (struct writer_state){ volume_store(volume), 0, true };
 
-	int err = volume_with_meta(volume, take_glance, out);
+	int err = volume_with_meta(volume, read_writer_state, out);
 	if (err != -EROFS)
 		return err;
 	out->bad_slots = store_find_bad_slots(out->store);
@@ -37,32 +40,35 @@ static int glance_at(struct volume *volume, struct glance *out)
 
 static int check_structures(struct job *job, struct check check)
 {
-	struct glance glance;
+	struct writer_state state;
 	struct volume_view view;
-	int err = glance_at(job->volume, &glance);
+	int err = get_writer_state(job->volume, &state);
 
 	if (!err)
-		err = verify_superblock(&check, glance.bad_slots);
+		err = verify_superblock(&check, state.bad_slots);
 	if (!err)
 		err = job_freeze(job, &view);
+	if (err == -EIO)
+		return findings_add_problem(
+			check.findings, PART_DATABASE,
+			"the database is damaged or missing");
 	if (err)
-		return err != -EIO
-			       ? err
-			       : findings_add_problem(
-					 check.findings, PART_DATABASE,
-					 "the database is damaged or missing");
+		return err;
 	check.db = view.db;
-	err = verify_metadata(&check, glance.copy_is_current);
+	err = verify_metadata(&check, state.copy_is_current);
 	volume_view_close(job->volume, &view);
 	return err;
 }
 
-static int mend(struct meta *meta, void *arg)
+static int fix_problems(struct meta *meta, void *arg)
 {
 	const struct check *check = arg;
 	struct store store = *check->store;
 
-	/* The checkpoint needs that mark, as every checkpoint does. */
+	/*
+	 * A checkpoint follows, and the superblock must name the last commit
+	 * before any checkpoint.
+	 */
 	store.label.commit = meta_counters(meta)->of[COUNTER_COMMIT];
 
 	int err = store_write_superblock(&store);
@@ -71,8 +77,11 @@ static int mend(struct meta *meta, void *arg)
 	return err;
 }
 
-/* The rest would change what the kernel and the volume have cached. */
-static bool can_mend(const struct check *check)
+/*
+ * Only the superblock and the copy can be repaired on a mount. Other repairs
+ * would change what the kernel and the volume have cached.
+ */
+static bool can_fix_while_mounted(const struct check *check)
 {
 	const unsigned *counts = check->findings->counts;
 
@@ -90,10 +99,10 @@ static int repair(struct job *job, struct check *check)
 	volume_get_status(job->volume, &status);
 
 	/* The copy may be large, so commits go on while it is set aside. */
-	int err = status.latched ? -EROFS : kept_add_faulted(&kept);
+	int err = status.latched ? -EROFS : kept_add_damaged(&kept);
 	kept_close(&kept);
 	if (!err)
-		err = volume_with_meta(job->volume, mend, check);
+		err = volume_with_meta(job->volume, fix_problems, check);
 	if (err == -EROFS)
 		return 0;
 	if (!err && check->findings->counts[PART_COPY])
@@ -130,7 +139,7 @@ static int check_volume(struct job *job, struct check *check,
 
 	int err = check_structures(job, *check);
 	if (!err && json_is_true(json_object_get(job->request, "repair")) &&
-	    can_mend(check))
+	    can_fix_while_mounted(check))
 		err = repair(job, check);
 	volume_count_errors(job->volume,
 			    json_array_size(check->findings->problems));
@@ -140,7 +149,7 @@ static int check_volume(struct job *job, struct check *check,
 	return check_contents(job->volume, *check, codec);
 }
 
-/* Leaves `*out` NULL if the mount's own will do. */
+/* Leaves `*out` NULL if the mount's own codec is to be used. */
 static int open_named_codec(struct job *job, struct codec **out)
 {
 	const char *accel = job_string(job->request, "accel");

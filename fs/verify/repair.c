@@ -77,7 +77,10 @@ static int keep_inputs(struct repair *repair)
 	return err;
 }
 
-/* R1: a database that is behind its copy does not open. */
+/*
+ * Installs the new copy, and then the new database. A crash between the two
+ * leaves a database that is behind its copy, which does not open (R1).
+ */
 static int swap_in(struct repair *repair, int new_fd)
 {
 	int store_fd = repair->store->dir_fd;
@@ -94,7 +97,7 @@ static int swap_in(struct repair *repair, int new_fd)
 	return err ? err : move(new_fd, store_fd, DATABASE_FILE);
 }
 
-/* For a dry run: the ranges that would give EIO afterwards. */
+/* For a dry run, finds the ranges that would give EIO after the repair. */
 static int check_outcome(struct repair *repair, int new_fd)
 {
 	const struct meta_options options =
@@ -112,7 +115,11 @@ static int check_outcome(struct repair *repair, int new_fd)
 	return err;
 }
 
-/* R5: the WAL's unread part could hold anything, so nothing can stand in. */
+/*
+ * Explains why the repair cannot go on, if it cannot. If the host failed to
+ * read part of the WAL it always refuses, because that part could hold any
+ * commit (R5).
+ */
 static int refuse(struct repair *repair, int err, const char *unreadable)
 {
 	bool gives_up = repair->check.findings->gives_up;
@@ -200,10 +207,12 @@ static int remake_copy(struct repair *repair, struct meta *meta)
 	meta_copy_distrust(meta);
 	if (!err)
 		err = meta_checkpoint(meta, CHECKPOINT_TIDY);
-	return err || meta_copy_is_current(meta) ? err : -ENOSPC;
+	if (err)
+		return err;
+	return meta_copy_is_current(meta) ? 0 : -ENOSPC;
 }
 
-/* What is left to do once the database is sound. */
+/* Does the rest of the repair, once the database is sound. */
 static int finish(struct repair *repair, bool has_bad_copy)
 {
 	struct store *store = repair->store;
@@ -235,7 +244,7 @@ static bool needs_database(const struct repair *repair)
 	       counts[PART_PACKS];
 }
 
-static int mend(struct repair *repair)
+static int fix_problems(struct repair *repair)
 {
 	bool has_bad_copy = repair->check.findings->counts[PART_COPY];
 	int err;
@@ -246,28 +255,31 @@ static int mend(struct repair *repair)
 	}
 	err = clear_scratch(repair->work_fd);
 	if (!err)
-		err = kept_add_faulted(&repair->kept);
+		err = kept_add_damaged(&repair->kept);
 	return err ? err : finish(repair, has_bad_copy);
 }
 
-static int mend_store(struct repair *repair)
+static int fix_store(struct repair *repair)
 {
 	repair->work_fd = repair->store->dir_fd;
 
-	int err = mend(repair);
+	int err = fix_problems(repair);
 	bool may_have_swapped = needs_database(repair) && repair->kept.fd >= 0;
 
 	if (!io_is_full(err) || may_have_swapped ||
 	    io_remove(repair->store->dir_fd, RESERVE_FILE))
 		return err;
-	err = mend(repair);
-	/* It takes back what is left, and the next mount sees to the rest. */
+	err = fix_problems(repair);
+	/*
+	 * The reserve was deleted to make room. Give it whatever space is left,
+	 * and the next mount fills it up.
+	 */
 	reserve_make(repair->store->dir_fd);
 	return err;
 }
 
 /* A dry run writes nothing to the store, which may be on read-only media. */
-static int rehearse(struct repair *repair)
+static int rebuild_for_dry_run(struct repair *repair)
 {
 	const char *parent = getenv("TMPDIR");
 	char *path;
@@ -342,9 +354,9 @@ int repair_store(const char *path, const struct repair_options *options,
 		err = verify_contents(&repair.check, options->codec);
 	meta_close(meta);
 	if (!err && !check.findings->dry_run)
-		err = mend_store(&repair);
+		err = fix_store(&repair);
 	else if (!err && needs_database(&repair))
-		err = rehearse(&repair);
+		err = rebuild_for_dry_run(&repair);
 	err = explain(&repair, err);
 	kept_close(&repair.kept);
 	store_close(repair.store);

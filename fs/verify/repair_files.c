@@ -14,8 +14,12 @@
 
 enum { BLOCK_BYTES = 4096, READ_TRIES = 3 };
 
-/* Returns 1 if it had to leave zeros. */
-static int read_stubbornly(int fd, uint8_t *bytes, size_t size, uint64_t offset)
+/*
+ * Retries unreadable blocks one at a time. Returns 1 if some had to be replaced
+ * with zeros.
+ */
+static int read_with_retries(int fd, uint8_t *bytes, size_t size,
+			     uint64_t offset)
 {
 	int err = io_read(fd, bytes, size, offset), has_zeros = 0;
 
@@ -44,7 +48,7 @@ static int copy_bytes(int from, int to)
 
 	for (uint64_t at = 0; !err && at < size; at += sizeof(bytes)) {
 		size_t step = MIN(size - at, sizeof(bytes));
-		int got = read_stubbornly(from, bytes, step, at);
+		int got = read_with_retries(from, bytes, step, at);
 
 		has_zeros |= got > 0;
 		err = got < 0 ? got : io_write(to, bytes, step, at);
@@ -135,7 +139,10 @@ static int keep(struct kept *kept, const char *name, bool may_link)
 		return err;
 	if (!may_link || linkat(store_fd, name, kept->fd, name, 0))
 		err = copy_file(store_fd, kept->fd, name, true);
-	/* A try that ran out of space later on has kept it already. */
+	/*
+	 * EEXIST means that an earlier attempt kept the file, and then ran out
+	 * of space.
+	 */
 	return err < 0 && err != -EEXIST ? err : io_sync(kept->fd);
 }
 
@@ -145,15 +152,18 @@ int kept_add(struct kept *kept, const char *name)
 	return keep(kept, name, strcmp(name, SUPERBLOCK_FILE) != 0);
 }
 
-/* No link here either: a writer cuts a copy back to its last seal. */
-int kept_add_faulted(struct kept *kept)
+/*
+ * The metadata copy is not linked either, because a writer truncates it to its
+ * last seal.
+ */
+int kept_add_damaged(struct kept *kept)
 {
 	const unsigned *counts = kept->check->findings->counts;
 	int err = counts[PART_COPY] ? keep(kept, COPY_FILE, false) : 0;
 
-	return err || !counts[PART_SUPERBLOCK]
-		       ? err
-		       : kept_add(kept, SUPERBLOCK_FILE);
+	if (!err && counts[PART_SUPERBLOCK])
+		err = kept_add(kept, SUPERBLOCK_FILE);
+	return err;
 }
 
 struct linking {

@@ -25,15 +25,23 @@ struct kept {
 /* Keeps, durably, one of the store's files that is about to be replaced. */
 int kept_add(struct kept *kept, const char *name);
 
-/* Keeps the superblock and the copy, if the findings fault them. */
-int kept_add_faulted(struct kept *kept);
+/*
+ * Keeps the superblock and the copy, if the findings say that they are damaged.
+ */
+int kept_add_damaged(struct kept *kept);
 
-/* Links every pack there too, lest reclaim take what a second try needs. */
+/*
+ * Links every pack into the directory too. Otherwise reclaim could delete packs
+ * that a second attempt at repair needs.
+ */
 int kept_link_packs(struct kept *kept);
 
 int kept_take_pack(struct kept *kept, uint64_t id);
 
-/* So that what was given up is on record, however the repair ends. */
+/*
+ * Saves the findings, so that what was given up is on record however the repair
+ * ends.
+ */
 int kept_write_report(struct kept *kept);
 
 void kept_close(struct kept *kept);

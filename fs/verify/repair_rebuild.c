@@ -1,4 +1,7 @@
-/* A new database: the rows that can be saved, and all else derived anew. */
+/*
+ * Builds a new database from the rows that can be saved, and derives everything
+ * else again.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,7 +11,10 @@
 #include "meta/merge.h"
 #include "meta/xattr_blob.h"
 
-/* More ids than lost commits can have handed out, lest one be used twice. */
+/*
+ * This is more ids than the lost commits can have used. They are skipped, so
+ * that no id is used twice.
+ */
 enum { ID_GAP = 1 << 24 };
 
 struct recount {
@@ -27,7 +33,10 @@ static int count_inode(void *arg, struct meta_inode *inode)
 	return array_add(&recount->inos, &inode->ino, sizeof(inode->ino));
 }
 
-/* An ACL among them may have kept people out, so the mode does now. */
+/*
+ * Removes malformed xattrs. An ACL among them may have denied access, so the
+ * mode loses its group and other bits.
+ */
 static int drop_xattrs(struct meta_db *db, const struct array *inos)
 {
 	int err = 0;
@@ -53,7 +62,10 @@ static int collect_extent(void *extents, const struct meta_extent *extent)
 	return array_add(extents, extent, sizeof(*extent));
 }
 
-/* R3: cuts an extent into pieces, which are `present` or else lost. */
+/*
+ * Cuts an extent into pieces, and marks those that are not `present` as lost.
+ * None becomes a hole (R3).
+ */
 static int split_extent(struct meta_db *db, struct meta_extent rest,
 			uint32_t present)
 {
@@ -150,7 +162,7 @@ static int recount_all(struct recount *recount)
 			   "marked as lost the pages that no pack holds");
 }
 
-static int pass_pack(void *arg, uint64_t id)
+static int skip_pack_id(void *arg, uint64_t id)
 {
 	uint64_t *next_pack = arg;
 
@@ -164,36 +176,38 @@ static int collect_ino(void *inos, uint64_t ino)
 }
 
 /* Adds to `taken` the inodes that got something of an earlier moment. */
-static int merge_witness(struct rebuild *rebuild, const struct source *source,
-			 size_t place, struct array *taken)
+static int merge_candidate(struct rebuild *rebuild, const struct source *source,
+			   size_t place, struct array *taken)
 {
-	const struct witness *witness = source->order[place];
-	struct meta_db *newer[WITNESSES_MAX];
+	const struct candidate *candidate = source->order[place];
+	struct meta_db *newer[CANDIDATES_MAX];
 	struct meta_merge merge = {
-		.from = meta_writer(witness->meta),
+		.from = meta_writer(candidate->meta),
 		.to = rebuild->check.db,
 		.newer = newer,
 		.newer_count = place,
 		.free_ino = rebuild->counters->of[COUNTER_NEXT_INO],
 	};
-	bool is_earlier =
-		!witness->commit || witness->commit != source->order[0]->commit;
+	bool is_earlier = !candidate->commit ||
+			  candidate->commit != source->order[0]->commit;
 
 	for (size_t i = 0; i < place; i++) {
-		const struct witness *other = source->order[i];
+		const struct candidate *other = source->order[i];
 
 		newer[i] = meta_writer(other->meta);
 		merge.distrusts_absence |=
 			other->may_be_mixed && other->remains.bad_pages;
 		merge.is_foreign |= other->remains.is_foreign !=
-				    witness->remains.is_foreign;
+				    candidate->remains.is_foreign;
 	}
 
 	int err = meta_merge(&merge);
 	for (int take = 0; !err && is_earlier && take < TAKE_COUNT; take++)
 		err = meta_merge_each(merge.to, take, collect_ino,
 				      &taken[take]);
-	/* It may have numbered a file that has no inode yet. */
+	/*
+	 * The merge may have given numbers to files that have no inode row yet.
+	 */
 	rebuild->counters->of[COUNTER_NEXT_INO] += taken[TAKE_CONTENTS].count;
 	return err ? err : meta_raise_next_ids(merge.to, rebuild->counters);
 }
@@ -211,7 +225,7 @@ static int make_tree(struct rebuild *rebuild, const struct source *source)
 	int err = 0;
 
 	for (size_t place = 1; !err && place < source->count; place++)
-		err = merge_witness(rebuild, source, place, taken);
+		err = merge_candidate(rebuild, source, place, taken);
 	if (!err)
 		err = repair_tree(rebuild);
 	for (int take = 0; take < TAKE_COUNT; take++) {
@@ -223,7 +237,7 @@ static int make_tree(struct rebuild *rebuild, const struct source *source)
 	return err;
 }
 
-static int pass_used_ids(struct rebuild *rebuild, const struct source *source)
+static int skip_used_ids(struct rebuild *rebuild, const struct source *source)
 {
 	const uint64_t *newest = meta_counters(source->order[0]->meta)->of;
 	uint64_t *counters = rebuild->counters->of;
@@ -256,7 +270,7 @@ static int fill(struct rebuild *rebuild, const struct source *source)
 	findings->rolled_back = source->rolled_back;
 	rebuild->lossy = !whole;
 	if (!err)
-		err = pass_used_ids(rebuild, source);
+		err = skip_used_ids(rebuild, source);
 	if (!err && !whole)
 		err = findings_add_change(findings, "/",
 					  "left out unreadable rows; what only"
@@ -266,7 +280,7 @@ static int fill(struct rebuild *rebuild, const struct source *source)
 	if (!err)
 		err = recount_all(&recount);
 	if (!err)
-		err = verify_each_pack_file(rebuild->check.store, pass_pack,
+		err = verify_each_pack_file(rebuild->check.store, skip_pack_id,
 					    &counters[COUNTER_NEXT_PACK]);
 	if (!err)
 		err = meta_raise_next_ids(db, rebuild->counters);
@@ -278,7 +292,10 @@ static int fill(struct rebuild *rebuild, const struct source *source)
 	return err;
 }
 
-/* With a root that stands in for the real one, if that is gone. */
+/*
+ * The new database gets a private root directory, which the real root replaces
+ * if that survived.
+ */
 int repair_create(const struct store *store, int dir_fd)
 {
 	const struct meta_options options =

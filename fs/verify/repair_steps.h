@@ -1,12 +1,15 @@
-/* The steps of fs/verify/repair.h. */
+/* The steps of a repair, for the files behind fs/verify/repair.h. */
 #ifndef FS_VERIFY_REPAIR_STEPS_H
 #define FS_VERIFY_REPAIR_STEPS_H
 
 #include "fs/verify/checks.h"
 #include "meta/remains.h"
 
-/* One moment of the metadata, or what is left of it, in a scratch directory. */
-struct witness {
+/*
+ * A candidate source for the new database. It is one version of the metadata,
+ * or what is left of that, in a scratch directory.
+ */
+struct candidate {
 	struct meta *meta; /* read-only; NULL if nothing is left */
 	int dir_fd;
 	struct remains remains;
@@ -17,21 +20,28 @@ struct witness {
 };
 
 /* The database, the copy at its last seal, and the copy before any damage. */
-enum { WITNESS_DATABASE, WITNESS_COPY, WITNESS_EARLY_COPY, WITNESSES_MAX };
+enum {
+	CANDIDATE_DATABASE,
+	CANDIDATE_COPY,
+	CANDIDATE_EARLY_COPY,
+	CANDIDATES_MAX
+};
 
 /* What the new database is made from. */
 struct source {
-	struct witness witnesses[WITNESSES_MAX];
-	struct witness *order[WITNESSES_MAX]; /* those left, the newest first */
+	struct candidate candidates[CANDIDATES_MAX];
+	struct candidate
+		*order[CANDIDATES_MAX]; /* those left, the newest first */
 	size_t count;
-	uint64_t last_commit;	/* that any file of the store has heard of */
+	uint64_t last_commit;	/* the highest in any file of the store */
 	bool rolled_back;	/* there may be commits after the newest */
 	const char *unreadable; /* a file that the host could not read whole */
 };
 
 /*
- * Gathers the witnesses in the empty directory `scratch_fd`. `new_fd` has an
- * empty database. -EUCLEAN if there is none. Close them even after a failure.
+ * Gathers the candidates in the empty directory `scratch_fd`. The directory
+ * `new_fd` holds an empty database. Returns -EUCLEAN if there is no candidate.
+ * Call repair_close_source() even after a failure.
  */
 int repair_find_source(const struct check *check, int scratch_fd, int new_fd,
 		       struct source *out);
@@ -41,8 +51,9 @@ void repair_close_source(struct source *source);
 int repair_create(const struct store *store, int dir_fd);
 
 /*
- * Fills that, at a commit after the last, and notes in the findings what it
- * had to give up. -EUCLEAN if no row could be saved.
+ * Fills the database that repair_create() made, at a commit after the last one,
+ * and notes in the findings what it had to give up. Returns -EUCLEAN if no row
+ * could be saved.
  */
 int repair_rebuild(const struct check *check, const struct source *source,
 		   int dir_fd);

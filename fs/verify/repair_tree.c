@@ -63,7 +63,10 @@ static int mark_lost(struct meta_db *db, uint64_t ino, uint64_t page,
 	return err;
 }
 
-/* R3: nothing tells a hole from a missing extent, so every gap is lost. */
+/*
+ * Marks every gap in the file as lost, because a hole cannot be told from a
+ * missing extent (R3).
+ */
 static int mark_gaps(struct rebuild *rebuild, const struct meta_inode *inode)
 {
 	struct meta_db *db = rebuild->check.db;
@@ -98,7 +101,8 @@ static int add_entry(struct rebuild *rebuild, struct meta_dirent *entry)
 
 /*
  * Sets the entry's name to the first of `stem`, `stem`.1, `stem`.2 and so on
- * that is free, or that names something of `welcome_type`; then its `ino`.
+ * that is free, or that names something of `welcome_type`. In the second case
+ * it sets the entry's `ino` too.
  */
 static int choose_name(struct meta_db *db, struct meta_dirent *entry,
 		       const char *stem, int welcome_type)
@@ -202,7 +206,7 @@ int repair_tree(struct rebuild *rebuild)
 
 	for (int id = 0; !err && id < RULE_COUNT; id++)
 		err = apply(rebuild, id, &inos[id]);
-	/* Only now is there a path to everything. */
+	/* Only now does every inode have a path by which to report it. */
 	for (int id = 0; id < RULE_COUNT; id++) {
 		const struct meta_rule *rule = &meta_rules[id];
 

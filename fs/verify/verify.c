@@ -18,7 +18,10 @@ int verify_contents(const struct check *check, struct codec *codec)
 	return err;
 }
 
-/* Leaves the pages for afterwards if a repair is to come. */
+/*
+ * Checks the store. If a repair is going to follow, the pages are checked after
+ * that instead.
+ */
 static int inspect(const char *path, struct check check, struct codec *codec,
 		   bool may_repair, struct why *why)
 {

@@ -23,7 +23,10 @@ struct verify_options {
 	bool skip_pages, allow_network;
 };
 
-/* Damage is a result, not a failure. The result is the caller's. */
+/*
+ * Damage is reported in the result, and is no failure. The caller frees the
+ * result.
+ */
 int verify_store(const char *path, const struct verify_options *options,
 		 struct job_progress *progress, json_t **result_out,
 		 struct why *why);

@@ -332,19 +332,19 @@ static void test_a_scan_remembers_a_link_once_and_within_a_limit(void **state)
 	assert_int_equal(scan.sums.of[COUNTER_FILES], 1);
 }
 
-static void test_a_descent_has_a_greatest_depth(void **state)
+static void test_a_tree_cursor_has_a_greatest_depth(void **state)
 {
 	struct bench *bench = *state;
-	struct descent descent = { .db = bench->view.db, .top = ROOT_INO };
+	struct tree_cursor cursor = { .db = bench->view.db, .top = ROOT_INO };
 	uint64_t dir = ROOT_INO;
 
-	for (int depth = 0; depth <= DESCENT_DEPTH_MAX; depth++)
+	for (int depth = 0; depth <= TREE_CURSOR_DEPTH_MAX; depth++)
 		dir = make(bench, dir, "d", S_IFDIR);
 	OK(volume_sync(bench->volume));
-	while (descent_next(&descent) > 0)
+	while (tree_cursor_next(&cursor) > 0)
 		continue;
-	assert_int_equal(descent.depth, DESCENT_DEPTH_MAX);
-	descent_end(&descent);
+	assert_int_equal(cursor.depth, TREE_CURSOR_DEPTH_MAX);
+	tree_cursor_end(&cursor);
 	bench->job.caller.trusted = true;
 	assert_int_equal(usage_scan(&bench->job, &(struct usage_scan){ 0 }),
 			 -E2BIG);
@@ -388,7 +388,7 @@ int main(void)
 		cmocka_unit_test(test_globs_agree_with_fnmatch),
 		VOLUME_TEST(
 			test_a_scan_remembers_a_link_once_and_within_a_limit),
-		VOLUME_TEST(test_a_descent_has_a_greatest_depth),
+		VOLUME_TEST(test_a_tree_cursor_has_a_greatest_depth),
 		VOLUME_TEST(test_frozen_views_cannot_starve_checkpoints),
 	};
 
