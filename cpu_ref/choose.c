@@ -1,5 +1,5 @@
 /*
- * Which codec a page gets. A glance at a few bytes says which codecs could win,
+ * Which codec a page gets. A hints at a few bytes says which codecs could win,
  * and those hold a contest. When rze or numeric wins clearly it takes the next
  * few pages unopposed, since LZ4 is the slowest to ask.
  * docs/codecs.md, "The choice", has the rules.
@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "cpu_ref/codecs.h"
+#include "cpu_ref/encodings.h"
 #include "cpu_ref/heuristics.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/page.h"
@@ -113,23 +113,23 @@ static void remember(struct page_history *history, const struct contest *c,
 
 static void choose_any(struct contest *c, struct page_history *history)
 {
-	struct glance glance = glance_at(c->plain, c->plain_bytes);
-	bool holder_fits = (history->codec == CODEC_RZE && glance.sparse) ||
+	struct hints hints = hints_of_page(c->plain, c->plain_bytes);
+	bool holder_fits = (history->codec == CODEC_RZE && hints.sparse) ||
 			   (history->codec == CODEC_NUMERIC &&
-			    (glance.smooth || glance.sparse));
+			    (hints.smooth || hints.sparse));
 
 	if (holder_fits && enter_holder(c, history))
 		return;
-	if (history->codec == CODEC_RAW && glance.noisy &&
-	    glance_finds_no_repeats(c->plain))
+	if (history->codec == CODEC_RAW && hints.noisy &&
+	    hints_find_no_repeats(c->plain))
 		return;
 
 	size_t lz4_size =
 		enter_until(c, CODEC_LZ4, 0,
 			    MIN(clear_margin(c->size) + 1, c->plain_bytes));
-	if (glance.smooth)
+	if (hints.smooth)
 		enter_numeric(c);
-	if (glance.sparse)
+	if (hints.sparse)
 		enter_rze(c);
 	remember(history, c, lz4_size);
 }

@@ -44,7 +44,7 @@ static unsigned sum(bytes16 counts)
  * In an array of any word size and phase, the words' top bytes fill at least
  * one column of eight, and change little down it if the sign is left out.
  */
-struct glance glance_at(const uint8_t *plain, size_t plain_bytes)
+struct hints hints_of_page(const uint8_t *plain, size_t plain_bytes)
 {
 	size_t stride = plain_bytes / (8 * SPOTS + 1) * 8;
 	bytes16 zeros = { 0 }, controls = { 0 }, high = { 0 },
@@ -61,7 +61,7 @@ struct glance glance_at(const uint8_t *plain, size_t plain_bytes)
 		small_steps -= (bytes16)(((step + 8) & 0x70) == 0);
 	}
 	if (sum(controls | high) == 0)
-		return (struct glance){ 0 }; /* ASCII */
+		return (struct hints){ 0 }; /* ASCII */
 
 	for (size_t i = 0; i < 8; i++) {
 		unsigned column = small_steps[i] + small_steps[i + 8];
@@ -69,20 +69,20 @@ struct glance glance_at(const uint8_t *plain, size_t plain_bytes)
 		best_column = MAX(best_column, column);
 	}
 
-	struct glance glance = { .sparse = sum(zeros) >= SPARSE_ZEROS,
+	struct hints hints = { .sparse = sum(zeros) >= SPARSE_ZEROS,
 				 .smooth = best_column >= SMOOTH_COLUMN_STEPS };
-	glance.noisy = plain_bytes == PAGE_BYTES && !glance.sparse &&
-		       !glance.smooth && sum(small_steps) <= NOISY_STEPS_MAX &&
+	hints.noisy = plain_bytes == PAGE_BYTES && !hints.sparse &&
+		       !hints.smooth && sum(small_steps) <= NOISY_STEPS_MAX &&
 		       sum(high) >= NOISY_HIGH_MIN &&
 		       sum(high) <= NOISY_HIGH_MAX;
-	return glance;
+	return hints;
 }
 
 /*
  * Both copies of a repeat hold the same anchors, so only the words at anchors
  * need comparing. A short pattern may hold none, and shows as a long gap.
  */
-bool glance_finds_no_repeats(const uint8_t *plain)
+bool hints_find_no_repeats(const uint8_t *plain)
 {
 	const uint8_t *end = plain + PAGE_BYTES - 3;
 	uint32_t seen[256] = { 0 };

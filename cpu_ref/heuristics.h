@@ -9,16 +9,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct glance {
+struct hints {
 	bool sparse; /* rze could win */
 	bool smooth; /* numeric could win */
 	bool noisy;  /* a full page that looks like random bytes */
 };
 
 /* Looks at 16 spots of a zero-padded page. */
-struct glance glance_at(const uint8_t *plain, size_t plain_bytes);
+struct hints hints_of_page(const uint8_t *plain, size_t plain_bytes);
 
 /* Searches a noisy page for long repeats, at any distance. */
-bool glance_finds_no_repeats(const uint8_t *plain);
+bool hints_find_no_repeats(const uint8_t *plain);
 
 #endif

@@ -3,7 +3,7 @@
 #include <lz4.h>
 
 #include "base/format.h"
-#include "cpu_ref/codecs.h"
+#include "cpu_ref/encodings.h"
 
 size_t lz4_encode(const uint8_t *plain, size_t plain_bytes, uint8_t *out,
 		  size_t limit)

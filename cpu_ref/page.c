@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/crc.h"
-#include "cpu_ref/codecs.h"
+#include "cpu_ref/encodings.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/rze.h"
 #include "cpu_ref/vector.h"

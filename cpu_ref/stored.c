@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cpu_ref/codecs.h"
+#include "cpu_ref/encodings.h"
 
 int zero_decode(const uint8_t *encoded, size_t encoded_bytes, uint8_t param,
 		uint8_t *plain, size_t plain_bytes)

@@ -7,7 +7,7 @@
 
 #include "base/thread.h"
 #include "fs/codec/device.h"
-#include "fs/codec/policy.h"
+#include "fs/codec/routing.h"
 
 enum { CPU_BATCH_PAGES = 128 };
 
@@ -18,8 +18,8 @@ struct codec {
 	bool serves_mount;
 	struct codec_tuning tuning;
 	struct device *device; /* NULL under ACCEL_CPU */
-	pthread_mutex_t policy_mutex;
-	struct policy policy;
+	pthread_mutex_t routing_mutex;
+	struct routing routing;
 	_Atomic uint64_t pages[GPU_DIRECTION_COUNT][ACCEL_COUNT];
 };
 
@@ -64,8 +64,8 @@ int codec_open_tuned(const struct codec_options *options,
 	codec->accel = options->accel;
 	codec->serves_mount = options->serves_mount;
 	codec->tuning = *tuning;
-	codec->policy.tuning = &codec->tuning;
-	pthread_mutex_init(&codec->policy_mutex, NULL);
+	codec->routing.tuning = &codec->tuning;
+	pthread_mutex_init(&codec->routing_mutex, NULL);
 	if (options->accel != ACCEL_CPU)
 		err = device_open(options, tuning, &codec->device, why);
 	if (err)
@@ -88,7 +88,7 @@ void codec_close(struct codec *codec)
 	if (!codec)
 		return;
 	device_close(codec->device);
-	pthread_mutex_destroy(&codec->policy_mutex);
+	pthread_mutex_destroy(&codec->routing_mutex);
 	free(codec);
 }
 
@@ -97,9 +97,9 @@ size_t codec_batch_pages(struct codec *codec)
 	bool full = codec->accel != ACCEL_CPU;
 
 	if (codec->accel == ACCEL_AUTO) {
-		pthread_mutex_lock(&codec->policy_mutex);
-		full = policy_wants_full_batches(&codec->policy);
-		pthread_mutex_unlock(&codec->policy_mutex);
+		pthread_mutex_lock(&codec->routing_mutex);
+		full = routing_wants_full_batches(&codec->routing);
+		pthread_mutex_unlock(&codec->routing_mutex);
 		full = full && device_is_ready(codec->device);
 	}
 	return full ? GPU_SLOT_PAGES : CPU_BATCH_PAGES;
@@ -128,13 +128,13 @@ static int run_on_device(struct codec *codec, struct batch *batch,
 static void run_where_it_wins(struct codec *codec, struct batch *batch,
 			      int64_t deadline_ns)
 {
-	struct policy *policy = &codec->policy;
+	struct routing *routing = &codec->routing;
 	int64_t start_ns = monotonic_ns();
 
-	pthread_mutex_lock(&codec->policy_mutex);
+	pthread_mutex_lock(&codec->routing_mutex);
 	int64_t patience_ns =
-		policy_choose(policy, batch->direction, batch->count, start_ns);
-	pthread_mutex_unlock(&codec->policy_mutex);
+		routing_choose(routing, batch->direction, batch->count, start_ns);
+	pthread_mutex_unlock(&codec->routing_mutex);
 
 	struct device_patience patience = {
 		.deadline_ns = MIN(deadline_ns, start_ns + patience_ns),
@@ -145,14 +145,14 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch,
 		run_on_cpu(codec, batch);
 	int64_t end_ns = monotonic_ns();
 
-	pthread_mutex_lock(&codec->policy_mutex);
+	pthread_mutex_lock(&codec->routing_mutex);
 	if (err)
-		policy_cpu_took(policy, batch->direction, batch->count,
+		routing_cpu_took(routing, batch->direction, batch->count,
 				end_ns - cpu_start_ns);
 	if (err != -EAGAIN)
-		policy_device_took(policy, batch->direction, batch->count,
+		routing_device_took(routing, batch->direction, batch->count,
 				   end_ns - start_ns);
-	pthread_mutex_unlock(&codec->policy_mutex);
+	pthread_mutex_unlock(&codec->routing_mutex);
 }
 
 /* The pages of `batch` from `first` on. Their output follows its own. */

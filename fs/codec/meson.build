@@ -7,7 +7,7 @@ codec_dep = declare_dependency(
     'batch.c',
     'codec.c',
     'device.c',
-    'policy.c',
+    'routing.c',
     'selftest.c',
     'survey.c',
     dependencies: codec_deps),

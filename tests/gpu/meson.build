@@ -4,7 +4,7 @@ gpu_fixture = static_library('gpu_fixture', 'fixture.c', sample_pages,
 foreach name, extra : {
   'cuda': {},
   'engine': {'sources': ['actor.c'], 'wraps': ['-Wl,--wrap=page_encode']},
-  'policy': {},
+  'routing': {},
 }
   test('gpu_' + name,
     executable('test_' + name, 'test_' + name + '.c', extra.get('sources', []),

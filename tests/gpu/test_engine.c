@@ -4,12 +4,12 @@
 #include <sys/wait.h>
 
 #include "base/thread.h"
-#include "fs/codec/policy.h"
+#include "fs/codec/routing.h"
 #include "gpu/protocol.h"
 #include "tests/gpu/actor.h"
 #include "tests/gpu/fixture.h"
 
-enum { PAGES = POLICY_PAGES_MIN };
+enum { PAGES = ROUTING_PAGES_MIN };
 
 static struct stage *stage;
 static struct work work;
@@ -372,7 +372,7 @@ static void more_callers_than_slots_share_one_failure(void **state)
 static void auto_starts_nothing_without_bulk_work(void **state)
 {
 	struct codec_tuning tuning = calm_tuning(ACCEL_AUTO);
-	struct work small = work_make(POLICY_PAGES_MIN - 1, 3);
+	struct work small = work_make(ROUTING_PAGES_MIN - 1, 3);
 
 	(void)state;
 	tuning.warm_up_pages = 10 * PAGES;

@@ -212,8 +212,8 @@ static void noise_does_not_hide_what_follows(void **state)
 		assert_int_equal(encode(page, PAGE_BYTES, CODECS_AUTO, &history)
 					 .info.codec,
 				 CODEC_RAW);
-		skipped += glance_at(page, PAGE_BYTES).noisy &&
-			   glance_finds_no_repeats(page);
+		skipped += hints_of_page(page, PAGE_BYTES).noisy &&
+			   hints_find_no_repeats(page);
 
 		/* Half the page becomes a repeat or text. */
 		size_t half = PAGE_BYTES / 2,

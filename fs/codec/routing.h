@@ -7,8 +7,8 @@
  * on direction and size, so each pair of them is judged apart. A loser rests,
  * twice as long each time, and then gets another trial.
  */
-#ifndef FS_CODEC_POLICY_H
-#define FS_CODEC_POLICY_H
+#ifndef FS_CODEC_ROUTING_H
+#define FS_CODEC_ROUTING_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,42 +17,42 @@
 #include "gpu/protocol.h"
 
 enum {
-	POLICY_PAGES_MIN = 64, /* a smaller batch is not bulk work */
-	POLICY_SIZES = 5,      /* the powers of two up to GPU_SLOT_PAGES */
+	ROUTING_PAGES_MIN = 64, /* a smaller batch is not bulk work */
+	ROUTING_SIZES = 5,      /* the powers of two up to GPU_SLOT_PAGES */
 };
 
-struct policy_verdict {
+struct routing_verdict {
 	double device_page_ns; /* 0 at the start of a trial */
 	uint64_t rest_pages;
 	unsigned losses;
 };
 
-struct policy_direction {
+struct routing_direction {
 	double cpu_page_ns;
 	unsigned batches_since_cpu;
-	struct policy_verdict sizes[POLICY_SIZES];
+	struct routing_verdict sizes[ROUTING_SIZES];
 };
 
 /* Starts zeroed, but for `tuning`. */
-struct policy {
+struct routing {
 	const struct codec_tuning *tuning;
 	uint64_t bulk_pages; /* since the last idle spell */
 	int64_t last_bulk_ns;
-	struct policy_direction directions[GPU_DIRECTION_COUNT];
+	struct routing_direction directions[GPU_DIRECTION_COUNT];
 };
 
 /* 0 for the CPU. Otherwise try the device, and give up after this long. */
-int64_t policy_choose(struct policy *policy, enum gpu_direction direction,
+int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
 		      size_t count, int64_t now_ns);
 
-void policy_cpu_took(struct policy *policy, enum gpu_direction direction,
+void routing_cpu_took(struct routing *routing, enum gpu_direction direction,
 		     size_t count, int64_t ns);
 
 /* If the CPU had to redo the batch, `ns` includes that. */
-void policy_device_took(struct policy *policy, enum gpu_direction direction,
+void routing_device_took(struct routing *routing, enum gpu_direction direction,
 			size_t count, int64_t ns);
 
 /* Whether a full slot of pages to encode would be offered to the device. */
-bool policy_wants_full_batches(const struct policy *policy);
+bool routing_wants_full_batches(const struct routing *routing);
 
 #endif

@@ -1,4 +1,4 @@
-#include "fs/codec/policy.h"
+#include "fs/codec/routing.h"
 
 #include <assert.h>
 
@@ -9,13 +9,13 @@ enum {
 	REST_DOUBLINGS_MAX = 8,
 };
 
-static_assert(POLICY_PAGES_MIN << (POLICY_SIZES - 1) == GPU_SLOT_PAGES,
+static_assert(ROUTING_PAGES_MIN << (ROUTING_SIZES - 1) == GPU_SLOT_PAGES,
 	      "a full slot is the largest size");
 
-static struct policy_verdict *verdict_for(struct policy_direction *way,
+static struct routing_verdict *verdict_for(struct routing_direction *way,
 					  size_t count)
 {
-	return &way->sizes[31 - __builtin_clz(count / POLICY_PAGES_MIN)];
+	return &way->sizes[31 - __builtin_clz(count / ROUTING_PAGES_MIN)];
 }
 
 static void average_in(double *mean, size_t count, int64_t ns)
@@ -25,25 +25,25 @@ static void average_in(double *mean, size_t count, int64_t ns)
 	*mean = *mean ? *mean + (sample - *mean) / 4 : sample;
 }
 
-static bool is_warm(struct policy *policy, size_t count, int64_t now_ns)
+static bool is_warm(struct routing *routing, size_t count, int64_t now_ns)
 {
-	if (now_ns - policy->last_bulk_ns > policy->tuning->idle_ns)
-		policy->bulk_pages = 0;
-	policy->last_bulk_ns = now_ns;
-	policy->bulk_pages += count;
-	return policy->bulk_pages > policy->tuning->warm_up_pages;
+	if (now_ns - routing->last_bulk_ns > routing->tuning->idle_ns)
+		routing->bulk_pages = 0;
+	routing->last_bulk_ns = now_ns;
+	routing->bulk_pages += count;
+	return routing->bulk_pages > routing->tuning->warm_up_pages;
 }
 
-int64_t policy_choose(struct policy *policy, enum gpu_direction direction,
+int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
 		      size_t count, int64_t now_ns)
 {
-	struct policy_direction *way = &policy->directions[direction];
+	struct routing_direction *way = &routing->directions[direction];
 
-	if (count < POLICY_PAGES_MIN || !is_warm(policy, count, now_ns))
+	if (count < ROUTING_PAGES_MIN || !is_warm(routing, count, now_ns))
 		return 0;
 
 	bool resting = verdict_for(way, count)->rest_pages > 0;
-	for (int size = 0; size < POLICY_SIZES; size++)
+	for (int size = 0; size < ROUTING_SIZES; size++)
 		way->sizes[size].rest_pages -=
 			MIN(way->sizes[size].rest_pages, count);
 	if (resting)
@@ -55,22 +55,22 @@ int64_t policy_choose(struct policy *policy, enum gpu_direction direction,
 	return (int64_t)(way->cpu_page_ns * (double)count);
 }
 
-void policy_cpu_took(struct policy *policy, enum gpu_direction direction,
+void routing_cpu_took(struct routing *routing, enum gpu_direction direction,
 		     size_t count, int64_t ns)
 {
-	struct policy_direction *way = &policy->directions[direction];
+	struct routing_direction *way = &routing->directions[direction];
 
-	if (count < POLICY_PAGES_MIN)
+	if (count < ROUTING_PAGES_MIN)
 		return;
 	average_in(&way->cpu_page_ns, count, ns);
 	way->batches_since_cpu = 0;
 }
 
-void policy_device_took(struct policy *policy, enum gpu_direction direction,
+void routing_device_took(struct routing *routing, enum gpu_direction direction,
 			size_t count, int64_t ns)
 {
-	struct policy_direction *way = &policy->directions[direction];
-	struct policy_verdict *verdict = verdict_for(way, count);
+	struct routing_direction *way = &routing->directions[direction];
+	struct routing_verdict *verdict = verdict_for(way, count);
 
 	/* Batches that were under way together lose only once. */
 	if (verdict->rest_pages)
@@ -85,9 +85,9 @@ void policy_device_took(struct policy *policy, enum gpu_direction direction,
 	verdict->losses = MIN(verdict->losses + 1, REST_DOUBLINGS_MAX);
 }
 
-bool policy_wants_full_batches(const struct policy *policy)
+bool routing_wants_full_batches(const struct routing *routing)
 {
-	return !policy->directions[GPU_ENCODE]
-			.sizes[POLICY_SIZES - 1]
+	return !routing->directions[GPU_ENCODE]
+			.sizes[ROUTING_SIZES - 1]
 			.rest_pages;
 }

@@ -1,5 +1,5 @@
 /* accel=auto's choices on model machines, with a clock that the test moves. */
-#include "fs/codec/policy.h"
+#include "fs/codec/routing.h"
 #include "tests/gpu/fixture.h"
 
 enum { GIB_PAGES = GIB / PAGE_BYTES };
@@ -12,7 +12,7 @@ static const struct machine fast = { 8000, 1000, 100000 };
 static const struct machine slow = { 8000, 20000, 100000 };
 
 static struct codec_tuning tuning;
-static struct policy policy;
+static struct routing routing;
 static int64_t now_ns;
 
 static int set_up(void **state)
@@ -20,7 +20,7 @@ static int set_up(void **state)
 	(void)state;
 	tuning = codec_default_tuning(
 		&(struct codec_options){ .accel = ACCEL_AUTO });
-	policy = (struct policy){ .tuning = &tuning };
+	routing = (struct routing){ .tuning = &tuning };
 	return 0;
 }
 
@@ -31,14 +31,14 @@ static bool step(const struct machine *machine, enum gpu_direction direction,
 	int64_t cpu_ns = machine->cpu_page_ns * (int64_t)count;
 	int64_t ns = machine->device_batch_ns +
 		     machine->device_page_ns * (int64_t)count;
-	int64_t patience_ns = policy_choose(&policy, direction, count, now_ns);
+	int64_t patience_ns = routing_choose(&routing, direction, count, now_ns);
 
 	if (ns > patience_ns) {
 		ns = patience_ns + cpu_ns;
-		policy_cpu_took(&policy, direction, count, cpu_ns);
+		routing_cpu_took(&routing, direction, count, cpu_ns);
 	}
 	if (patience_ns)
-		policy_device_took(&policy, direction, count, ns);
+		routing_device_took(&routing, direction, count, ns);
 	now_ns += ns;
 	return patience_ns;
 }
@@ -60,7 +60,7 @@ static void a_fast_device_gets_most_and_the_cpu_some(void **state)
 	assert_int_equal(share(&fast, GPU_ENCODE, 128, tuning.warm_up_pages),
 			 0);
 	assert_in_range(share(&fast, GPU_ENCODE, 1024, GIB_PAGES), 980, 990);
-	assert_true(policy_wants_full_batches(&policy));
+	assert_true(routing_wants_full_batches(&routing));
 }
 
 static void a_slow_device_costs_under_a_hundredth(void **state)
@@ -72,7 +72,7 @@ static void a_slow_device_costs_under_a_hundredth(void **state)
 	assert_in_range(share(&slow, GPU_ENCODE, 1024, 8 * GIB_PAGES), 1, 5);
 	assert_in_range(now_ns - start_ns, cpu_alone_ns,
 			cpu_alone_ns * 101 / 100);
-	assert_false(policy_wants_full_batches(&policy));
+	assert_false(routing_wants_full_batches(&routing));
 }
 
 static void the_same_device_loses_to_a_faster_cpu(void **state)
@@ -117,7 +117,7 @@ static void a_trickle_never_starts_the_device(void **state)
 {
 	(void)state;
 	assert_int_equal(
-		share(&fast, GPU_ENCODE, POLICY_PAGES_MIN - 1, GIB_PAGES), 0);
+		share(&fast, GPU_ENCODE, ROUTING_PAGES_MIN - 1, GIB_PAGES), 0);
 	for (int burst = 0; burst < 100; burst++) {
 		assert_int_equal(share(&fast, GPU_ENCODE, 128, 2048), 0);
 		now_ns += 2 * tuning.idle_ns;

@@ -1,6 +1,6 @@
 /* What the table in page.c needs of a codec, and the codecs with no header. */
-#ifndef CPU_REF_CODECS_H
-#define CPU_REF_CODECS_H
+#ifndef CPU_REF_ENCODINGS_H
+#define CPU_REF_ENCODINGS_H
 
 #include <stddef.h>
 #include <stdint.h>
