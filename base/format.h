@@ -56,6 +56,12 @@ enum codec_id {
 	CODEC_COUNT
 };
 
+enum run_kind {
+	RUN_PAGED = 0, /* each page is encoded alone */
+	RUN_SOLID = 1, /* all the pages are one zstd frame */
+	RUN_KIND_COUNT
+};
+
 /* One encoded page. */
 struct page_info {
 	uint32_t crc; /* CRC32C of the plain page, zero-padded to PAGE_BYTES */

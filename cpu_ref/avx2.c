@@ -89,7 +89,10 @@ AVX2 SPECIALISED uint8_t *pack_8(const uint8_t *bytes, unsigned marks,
 	return kept + _mm_popcnt_u64(marks);
 }
 
-/* Bit planes are mostly empty or full, so those get a short cut. */
+/*
+ * Stretches of a bit plane are mostly all zeros or have none, so both cases
+ * have a fast path.
+ */
 AVX2 static void pack(const uint8_t *bytes, size_t size, const uint8_t *bitmap,
 		      uint8_t *kept)
 {

@@ -8,7 +8,7 @@
 #include "cpu_ref/vector.h"
 #include "cpu_ref/words.h"
 
-/* Per function, so that the rest of the program runs on any x86-64. */
+/* AVX2 is enabled for single functions, so the rest runs on any x86-64. */
 #define AVX2 __attribute__((target("avx2,popcnt")))
 
 AVX2 SPECIALISED __m256i load_32(const uint8_t *at)

@@ -80,7 +80,10 @@ AVX2 SPECIALISED void zip(__m256i *v, size_t count)
 		v[i] = out[i];
 }
 
-/* Register k, holding byte k of some words, becomes the k-th part of them. */
+/*
+ * On entry register k holds byte k of each of some words. On return it holds
+ * the k-th part of those words, with their bytes together.
+ */
 AVX2 SPECIALISED void interleave(__m256i *v, size_t count)
 {
 	zip(v, count);

@@ -1,20 +1,17 @@
 /*
- * Which codec a page gets. A hints at a few bytes says which codecs could win,
- * and those hold a contest. When rze or numeric wins clearly it takes the next
- * few pages unopposed, since LZ4 is the slowest to ask.
- * docs/codecs.md, "The choice", has the rules.
+ * Chooses the codec for a page. Hints from a few bytes say which codecs could
+ * win, and a contest tries each of those. When rze or numeric wins clearly, it
+ * takes the next few pages with no contest, since trying LZ4 costs the most
+ * time. docs/codecs.md has the rules.
  */
 #include <string.h>
 
 #include "base/util.h"
-#include "cpu_ref/encodings.h"
 #include "cpu_ref/heuristics.h"
-#include "cpu_ref/numeric.h"
 #include "cpu_ref/page.h"
-#include "cpu_ref/rze.h"
-#include "cpu_ref/vector.h"
 
-enum { MAX_STREAK = 4 }; /* which earns 15 pages */
+/* After n clear wins in a row, a codec takes 2^n - 1 pages with no contest. */
+enum { MAX_STREAK = 4 };
 
 /* The best encoding so far. It starts as raw, with nothing in `out`. */
 struct contest {
@@ -26,23 +23,17 @@ struct contest {
 };
 
 /*
- * Makes this the best encoding if it is smaller. Returns its size, or at least
- * `limit`, at which the encoder may give up.
+ * Encodes the page one way, and keeps the result if it is the smallest so far.
+ * Returns its size, or at least `limit` if the encoder gave up there.
  */
-static size_t enter_until(struct contest *c, uint8_t codec, uint8_t param,
-			  size_t limit)
+static size_t try_within(struct contest *c, uint8_t codec, uint8_t param,
+			 size_t limit)
 {
 	uint8_t scratch[PAGE_BYTES];
 	uint8_t *out = c->codec == CODEC_RAW ? c->out : scratch;
-	size_t size;
+	size_t size = encodings[codec].encode_page(c->plain, c->plain_bytes,
+						   param, out, limit);
 
-	if (codec == CODEC_LZ4)
-		size = lz4_encode(c->plain, c->plain_bytes, out, limit);
-	else if (codec == CODEC_RZE)
-		size = rze_encode(vector_best(), c->plain, param, out, limit);
-	else
-		size = numeric_encode(vector_best(), c->plain, param, out,
-				      limit);
 	if (size >= c->size)
 		return size;
 
@@ -54,40 +45,37 @@ static size_t enter_until(struct contest *c, uint8_t codec, uint8_t param,
 	return size;
 }
 
-static void enter(struct contest *c, uint8_t codec, uint8_t param)
+static void try_param(struct contest *c, uint8_t codec, uint8_t param)
 {
 	if (codec != c->codec || param != c->param)
-		enter_until(c, codec, param, c->size);
+		try_within(c, codec, param, c->size);
 }
 
-static void enter_rze(struct contest *c)
+static void try_codec(struct contest *c, enum codec_id codec)
 {
-	enter(c, CODEC_RZE, rze_choose(vector_best(), c->plain, c->size));
+	int param = encodings[codec].choose_param(c->plain, c->plain_bytes,
+						  c->size);
+
+	if (param >= 0)
+		try_param(c, codec, (uint8_t)param);
 }
 
-static void enter_numeric(struct contest *c)
-{
-	struct numeric_guess guess = numeric_guess(c->plain, c->plain_bytes);
-
-	if (numeric_could_beat(guess, c->size))
-		enter(c, CODEC_NUMERIC, guess.param);
-}
-
-/* A rival of more than this size is clearly beaten. */
+/* A winner of `size` has clearly beaten any result that is larger than this. */
 static size_t clear_margin(size_t size)
 {
 	return size + size / 16;
 }
 
 /*
- * Enters the last winner, and says whether that settles it. A size far from its
- * last one means other data, and so a contest.
+ * Encodes with the last winner, and says whether no other codec need be tried.
+ * A size far from the one it won with means that the data has changed.
  */
-static bool enter_holder(struct contest *c, struct page_history *history)
+static bool last_winner_suffices(struct contest *c,
+				 struct page_history *history)
 {
 	size_t usual = history->encoded_bytes;
 
-	enter(c, history->codec, history->param);
+	try_param(c, history->codec, history->param);
 	if (history->trusted_pages == 0 || c->codec == CODEC_RAW ||
 	    c->size > usual + usual / 2 || c->size < usual / 2)
 		return false;
@@ -113,44 +101,41 @@ static void remember(struct page_history *history, const struct contest *c,
 
 static void choose_any(struct contest *c, struct page_history *history)
 {
-	struct hints hints = hints_of_page(c->plain, c->plain_bytes);
-	bool holder_fits = (history->codec == CODEC_RZE && hints.sparse) ||
-			   (history->codec == CODEC_NUMERIC &&
-			    (hints.smooth || hints.sparse));
+	unsigned hints = hints_of_page(c->plain, c->plain_bytes);
+	unsigned winner_hint = encodings[history->codec].tried_on;
 
-	if (holder_fits && enter_holder(c, history))
+	/* Zeros may hide a page's other hints, and every such codec drops them.
+	 */
+	if (winner_hint && hints & (winner_hint | HINT_SPARSE) &&
+	    last_winner_suffices(c, history))
 		return;
-	if (history->codec == CODEC_RAW && hints.noisy &&
+	if (history->codec == CODEC_RAW && hints & HINT_NOISY &&
 	    hints_find_no_repeats(c->plain))
 		return;
 
 	size_t lz4_size =
-		enter_until(c, CODEC_LZ4, 0,
-			    MIN(clear_margin(c->size) + 1, c->plain_bytes));
-	if (hints.smooth)
-		enter_numeric(c);
-	if (hints.sparse)
-		enter_rze(c);
+		try_within(c, CODEC_LZ4, 0,
+			   MIN(clear_margin(c->size) + 1, c->plain_bytes));
+	for (int codec = CODEC_COUNT - 1; codec > CODEC_LZ4; codec--)
+		if (hints & encodings[codec].tried_on)
+			try_codec(c, codec);
 	remember(history, c, lz4_size);
 }
 
 static void choose_param(struct contest *c, enum codec_id codec,
 			 struct page_history *history)
 {
-	if (codec == CODEC_LZ4) {
-		enter(c, CODEC_LZ4, 0);
+	if (!encodings[codec].choose_param) {
+		try_param(c, codec, 0);
 		return;
 	}
-	if (history->codec == codec && enter_holder(c, history))
+	if (history->codec == codec && last_winner_suffices(c, history))
 		return;
-	if (codec == CODEC_RZE)
-		enter_rze(c);
-	else
-		enter_numeric(c);
+	try_codec(c, codec);
 	remember(history, c, c->plain_bytes);
 }
 
-/* A page of zeros has won already. */
+/* A page of zeros starts with size 0, which nothing can beat. */
 static struct contest open_contest(const uint8_t *plain, size_t plain_bytes,
 				   uint8_t *out)
 {

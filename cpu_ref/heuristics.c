@@ -9,14 +9,20 @@
 enum {
 	SPOTS = 16, /* of 16 bytes each */
 
-	/* Counts among the 256 bytes seen, and what random bytes would give. */
+	/*
+	 * Thresholds for counts among the 256 bytes that are looked at. Beside
+	 * each is the count that random bytes would give.
+	 */
 	SPARSE_ZEROS = 8,     /* 1 */
 	NOISY_STEPS_MAX = 48, /* 32 */
 	NOISY_HIGH_MIN = 104, /* 128 */
 	NOISY_HIGH_MAX = 152,
 	SMOOTH_COLUMN_STEPS = 18, /* 4, of the column's 32 */
 
-	/* Any byte that is rare in text would do. Noise has one in 256. */
+	/*
+	 * The search for repeats looks only where this byte occurs. Any value
+	 * that is rare in text would do.
+	 */
 	ANCHOR = 0xa7,
 	LONGEST_GAP = 1536,
 };
@@ -41,10 +47,11 @@ static unsigned sum(bytes16 counts)
 }
 
 /*
- * In an array of any word size and phase, the words' top bytes fill at least
- * one column of eight, and change little down it if the sign is left out.
+ * Think of the page as rows of eight bytes. In an array of numbers, whatever
+ * their size and phase, at least one column holds their most significant bytes.
+ * Apart from the sign bit, that column changes little from row to row.
  */
-struct hints hints_of_page(const uint8_t *plain, size_t plain_bytes)
+unsigned hints_of_page(const uint8_t *plain, size_t plain_bytes)
 {
 	size_t stride = plain_bytes / (8 * SPOTS + 1) * 8;
 	bytes16 zeros = { 0 }, controls = { 0 }, high = { 0 },
@@ -61,7 +68,7 @@ struct hints hints_of_page(const uint8_t *plain, size_t plain_bytes)
 		small_steps -= (bytes16)(((step + 8) & 0x70) == 0);
 	}
 	if (sum(controls | high) == 0)
-		return (struct hints){ 0 }; /* ASCII */
+		return 0; /* The page is ASCII text. */
 
 	for (size_t i = 0; i < 8; i++) {
 		unsigned column = small_steps[i] + small_steps[i + 8];
@@ -69,18 +76,21 @@ struct hints hints_of_page(const uint8_t *plain, size_t plain_bytes)
 		best_column = MAX(best_column, column);
 	}
 
-	struct hints hints = { .sparse = sum(zeros) >= SPARSE_ZEROS,
-				 .smooth = best_column >= SMOOTH_COLUMN_STEPS };
-	hints.noisy = plain_bytes == PAGE_BYTES && !hints.sparse &&
-		       !hints.smooth && sum(small_steps) <= NOISY_STEPS_MAX &&
-		       sum(high) >= NOISY_HIGH_MIN &&
-		       sum(high) <= NOISY_HIGH_MAX;
+	unsigned hints = (sum(zeros) >= SPARSE_ZEROS ? HINT_SPARSE : 0) |
+			 (best_column >= SMOOTH_COLUMN_STEPS ? HINT_SMOOTH : 0);
+	bool looks_random = sum(small_steps) <= NOISY_STEPS_MAX &&
+			    sum(high) >= NOISY_HIGH_MIN &&
+			    sum(high) <= NOISY_HIGH_MAX;
+
+	if (!hints && plain_bytes == PAGE_BYTES && looks_random)
+		return HINT_NOISY;
 	return hints;
 }
 
 /*
- * Both copies of a repeat hold the same anchors, so only the words at anchors
- * need comparing. A short pattern may hold none, and shows as a long gap.
+ * Both copies of a repeat contain the same ANCHOR bytes, so it is enough to
+ * compare the words that start at one. A short repeating pattern may contain no
+ * such byte, so a long stretch without one counts as a repeat too.
  */
 bool hints_find_no_repeats(const uint8_t *plain)
 {

@@ -9,14 +9,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct hints {
-	bool sparse; /* rze could win */
-	bool smooth; /* numeric could win */
-	bool noisy;  /* a full page that looks like random bytes */
+enum page_hint {
+	HINT_SPARSE = 1, /* it has many zeros */
+	HINT_SMOOTH = 2, /* it looks like an array of numbers */
+	HINT_NOISY = 4,	 /* it is a full page that looks like random bytes */
 };
 
-/* Looks at 16 spots of a zero-padded page. */
-struct hints hints_of_page(const uint8_t *plain, size_t plain_bytes);
+/* Returns the hints that 256 bytes from across a zero-padded page give. */
+unsigned hints_of_page(const uint8_t *plain, size_t plain_bytes);
 
 /* Searches a noisy page for long repeats, at any distance. */
 bool hints_find_no_repeats(const uint8_t *plain);

@@ -25,7 +25,7 @@ enum {
 #define LZ4_REF_HASH_FACTOR 2654435761u
 
 /*
- * The serial twin of the warp encoder, which must match it byte for byte.
+ * The reference for the warp encoder, which must match it byte for byte.
  * Encodes 1 to PAGE_BYTES bytes into `out`, which holds PAGE_BYTES. Returns the
  * encoded size, or 0 if that would not be less than `plain_bytes`.
  */

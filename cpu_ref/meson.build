@@ -1,4 +1,4 @@
-# Public headers: page.h solid.h
+# Public headers: encodings.h page.h solid.h
 # Also for ptxgen: lz4_ref.h numeric.h rze.h
 # Also for fs/codec: lz4_ref.h
 cpu_ref_deps = [base_dep, dependency('liblz4'), dependency('libzstd')]
@@ -6,6 +6,7 @@ cpu_ref_sources = files(
   'avx2.c',
   'avx2_planes.c',
   'choose.c',
+  'encodings.c',
   'heuristics.c',
   'lz4.c',
   'lz4_ref.c',

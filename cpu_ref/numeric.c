@@ -1,10 +1,14 @@
-/* The numeric stream over any set of inner loops, and the choice of param. */
+/*
+ * Writes and reads the numeric stream with any set of inner loops, and guesses
+ * its param.
+ */
 #include "cpu_ref/numeric.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "cpu_ref/encodings.h"
 #include "cpu_ref/rze.h"
 #include "cpu_ref/vector.h"
 #include "cpu_ref/words.h"
@@ -92,7 +96,11 @@ SPECIALISED size_t sample_cost(const uint8_t *first, size_t stride,
 			previous = word;
 		}
 
-		/* A popcount, which baseline x86-64 lacks, summed by bytes. */
+		/*
+		 * Baseline x86-64 has no popcount instruction. This counts the
+		 * set bits of each byte, and the bytes are summed after the
+		 * loop.
+		 */
 		bits &= word_mask(width);
 		pair_counts = bits - (bits >> 1 & 0x5555555555555555u);
 		bits = (pair_counts & 0x3333333333333333u) +
@@ -103,7 +111,9 @@ SPECIALISED size_t sample_cost(const uint8_t *first, size_t stride,
 	return (counts * 0x0001000100010001u >> 48) * (8 / width);
 }
 
-/* The least of (cost << 8 | param) over the phases. */
+/*
+ * Returns the best phase as (cost << 8 | param), so that the least is the best.
+ */
 SPECIALISED size_t best_phase(const uint8_t *page, size_t stride, uint8_t param)
 {
 	size_t width = numeric_width(param), best = SIZE_MAX;
@@ -140,4 +150,27 @@ struct numeric_guess numeric_guess(const uint8_t *page, size_t plain_bytes)
 		.param = (uint8_t)best,
 		.plane_bytes = (best >> 8) * plain_bytes / NUMERIC_SAMPLE_BYTES,
 	};
+}
+
+int numeric_page_param(const uint8_t *plain, size_t plain_bytes,
+		       size_t size_to_beat)
+{
+	struct numeric_guess guess = numeric_guess(plain, plain_bytes);
+
+	return numeric_could_beat(guess, size_to_beat) ? guess.param : -1;
+}
+
+size_t numeric_page_encode(const uint8_t *plain, size_t plain_bytes,
+			   uint8_t param, uint8_t *out, size_t limit)
+{
+	(void)plain_bytes;
+	return numeric_encode(vector_best(), plain, param, out, limit);
+}
+
+int numeric_page_decode(const uint8_t *encoded, size_t encoded_bytes,
+			uint8_t param, uint8_t *plain, size_t plain_bytes)
+{
+	(void)plain_bytes;
+	return numeric_decode(vector_best(), encoded, encoded_bytes, param,
+			      plain);
 }

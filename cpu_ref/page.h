@@ -1,5 +1,5 @@
 /*
- * One page through the CPU's fast codecs. Nothing here allocates or locks.
+ * Encodes and decodes single pages on the CPU. Nothing here allocates or locks.
  *
  * A plain page is always a buffer of PAGE_BYTES, zero past `plain_bytes`.
  */
@@ -9,21 +9,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/format.h"
+#include "cpu_ref/encodings.h"
 
 /* Which codecs an encoder may choose from. Zero and raw are always allowed. */
 enum codec_set { CODECS_AUTO, CODECS_LZ4 };
 
-/* What won on a file's previous pages. Starts zeroed. */
+/*
+ * Which codec won on the previous pages of a file. A contest tries every
+ * promising codec on a page and keeps the smallest result. A history starts
+ * zeroed.
+ */
 struct page_history {
 	uint8_t codec, param;	/* the winner of the last contest */
 	uint16_t encoded_bytes; /* its size then */
 	uint8_t streak;		/* how many contests in a row it won clearly */
-	uint8_t trusted_pages;	/* how many more pages it may take unopposed */
+	uint8_t trusted_pages;	/* pages left before the next contest */
 };
-
-/* "zero", "raw", "lz4", "rze", "numeric" or "zstd". */
-const char *codec_name(enum codec_id codec);
 
 bool page_is_zero(const uint8_t *plain);
 
@@ -36,8 +37,8 @@ void page_encode(const uint8_t *plain, enum codec_set codecs,
 		 uint8_t *out);
 
 /*
- * As page_encode(), but with one codec (CODEC_LZ4, CODEC_RZE or CODEC_NUMERIC)
- * and a param of its choosing. A page may still come out zero or raw.
+ * As page_encode(), but with one codec that has a page encoder. It still
+ * chooses the param, and a page may still come out zero or raw.
  */
 void page_encode_as(const uint8_t *plain, enum codec_id codec,
 		    struct page_history *history, struct page_info *info,

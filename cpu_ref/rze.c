@@ -1,16 +1,21 @@
 /*
- * The rze stream over any set of inner loops. Those know only bytes: a bitmap
- * of wider words is narrowed from a bitmap of bytes, and widened back into one.
+ * Writes and reads the rze stream with any set of inner loops. The loops work
+ * only on bytes. So for wider words, the bitmap of non-zero bytes is narrowed
+ * to one bit a word, and widened again when bytes are moved.
  */
 #include "cpu_ref/rze.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "cpu_ref/encodings.h"
 #include "cpu_ref/vector.h"
 #include "cpu_ref/words.h"
 
-/* Each level is preceded by a zero: the byte that its first is compared to. */
+/*
+ * The bitmaps of each level. Zeros lie before each, because the loop that marks
+ * changes compares the first byte with the one before it.
+ */
 struct levels {
 	struct {
 		uint8_t zeros[8];
@@ -167,10 +172,11 @@ static bool expand(const struct vector_ops *ops, uint8_t *stream, size_t *end,
 			return false;
 		*end -= count;
 
-		uint8_t *kept = stream + *end, borrowed = kept[-1];
+		/* repeat() needs a zero before the kept bytes. */
+		uint8_t *kept = stream + *end, saved = kept[-1];
 		kept[-1] = 0;
 		ops->repeat(kept, marks, bitmap, 8 * bytes);
-		kept[-1] = borrowed;
+		kept[-1] = saved;
 	}
 	return true;
 }
@@ -189,7 +195,10 @@ int rze_decode(const struct vector_ops *ops, const uint8_t *stream,
 		return 0;
 	}
 
-	/* The loops overshoot, which the caller's buffer need not allow. */
+	/*
+	 * The loops read past both ends of the stream, so they get a padded
+	 * copy.
+	 */
 	memset(padded, 0, VECTOR_SLACK);
 	memcpy(copy, stream, stream_bytes);
 	memset(copy + stream_bytes, 0, VECTOR_SLACK);
@@ -201,4 +210,25 @@ int rze_decode(const struct vector_ops *ops, const uint8_t *stream,
 	widen_to_bytes(bitmap, param);
 	ops->unpack(copy, bitmap, page);
 	return 0;
+}
+
+int rze_page_param(const uint8_t *plain, size_t plain_bytes,
+		   size_t size_to_beat)
+{
+	(void)plain_bytes;
+	return rze_choose(vector_best(), plain, size_to_beat);
+}
+
+size_t rze_page_encode(const uint8_t *plain, size_t plain_bytes, uint8_t param,
+		       uint8_t *out, size_t limit)
+{
+	(void)plain_bytes;
+	return rze_encode(vector_best(), plain, param, out, limit);
+}
+
+int rze_page_decode(const uint8_t *encoded, size_t encoded_bytes, uint8_t param,
+		    uint8_t *plain, size_t plain_bytes)
+{
+	(void)plain_bytes;
+	return rze_decode(vector_best(), encoded, encoded_bytes, param, plain);
 }

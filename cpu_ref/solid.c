@@ -10,7 +10,7 @@
 
 enum { WEIGH_LEVEL = 1 };
 
-/* Each is made at its first use: most threads only ever decode. */
+/* A thread makes each context at its first use, since most only ever decode. */
 struct contexts {
 	ZSTD_CCtx *encoder;
 	ZSTD_DCtx *decoder;

@@ -4,8 +4,8 @@
 
 #include "cpu_ref/encodings.h"
 
-int zero_decode(const uint8_t *encoded, size_t encoded_bytes, uint8_t param,
-		uint8_t *plain, size_t plain_bytes)
+int zero_page_decode(const uint8_t *encoded, size_t encoded_bytes,
+		     uint8_t param, uint8_t *plain, size_t plain_bytes)
 {
 	(void)encoded;
 	if (param || encoded_bytes)
@@ -14,8 +14,8 @@ int zero_decode(const uint8_t *encoded, size_t encoded_bytes, uint8_t param,
 	return 0;
 }
 
-int raw_decode(const uint8_t *encoded, size_t encoded_bytes, uint8_t param,
-	       uint8_t *plain, size_t plain_bytes)
+int raw_page_decode(const uint8_t *encoded, size_t encoded_bytes, uint8_t param,
+		    uint8_t *plain, size_t plain_bytes)
 {
 	if (param || encoded_bytes != plain_bytes)
 		return -EIO;

@@ -31,13 +31,17 @@ typedef void vector_pack_fn(const uint8_t *bytes, size_t size,
 typedef void vector_unpack_fn(const uint8_t *kept, const uint8_t *bitmap,
 			      uint8_t *page);
 
-/* As unpack, but each gap repeats the byte before it, at first kept[-1]. */
+/*
+ * As unpack, but an unmarked byte repeats the one before it. kept[-1] is read
+ * as the byte before the first.
+ */
 typedef void vector_repeat_fn(const uint8_t *kept, const uint8_t *bitmap,
 			      uint8_t *bytes, size_t size);
 
 /*
- * A page of words to the bit planes of their residuals, returning the base, and
- * back. `param` is a valid one of numeric; its phase is ignored.
+ * The first turns a page of words into the bit planes of their residuals, and
+ * returns the base. The second undoes that. `param` must be valid for numeric,
+ * and its phase is ignored.
  */
 typedef uint64_t vector_to_planes_fn(const uint8_t *words, uint8_t param,
 				     uint8_t *planes);

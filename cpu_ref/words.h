@@ -1,4 +1,4 @@
-/* Unaligned words, for inner loops in which `width` is a constant. */
+/* Loads and stores of unaligned words, for loops where `width` is constant. */
 #ifndef CPU_REF_WORDS_H
 #define CPU_REF_WORDS_H
 
@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* For a function whose callers pass constants that must fold into it. */
+/* Forces inlining, so that constant arguments are folded into the body. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
 SPECIALISED uint64_t word_mask(size_t width)

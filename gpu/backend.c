@@ -26,7 +26,10 @@ size_t backend_buffer_bytes(enum kernel_buffer buffer, uint32_t pages)
 					: PAGE_BYTES);
 }
 
-/* The driver runs what it finds there, so nobody else may write to it. */
+/*
+ * The driver runs the compiled kernels that it finds in its cache, so nobody
+ * else may be able to write to that directory.
+ */
 static bool make_private_memory_directory(const char *path)
 {
 	struct statfs filesystem;

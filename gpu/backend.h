@@ -71,8 +71,9 @@ const struct backend *backend_find(enum gpu_api api);
 size_t backend_buffer_bytes(enum kernel_buffer buffer, uint32_t pages);
 
 /*
- * dlopen(), for a driver. Also moves the caches of compiled kernels out of the
- * home directory, which may be in our own mount. Changes the environment.
+ * Loads a driver with dlopen(). It also sets environment variables that move
+ * the caches of compiled kernels out of the home directory, which may be inside
+ * our own mount.
  */
 void *backend_load_library(const char *name);
 

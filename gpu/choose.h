@@ -6,7 +6,10 @@
 
 #include "gpu/backend.h"
 
-/* Whether its owner needs what is left: under 1 GiB, or under a tenth. */
+/*
+ * Whether so little memory is free that other programs may need it: under 1
+ * GiB, or under a tenth.
+ */
 bool choose_is_nearly_full(const struct gpu_info *info);
 
 /* The index that GPU_BEST stands for. */

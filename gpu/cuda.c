@@ -180,7 +180,10 @@ static void cuda_pin(struct backend_device *opaque, void *memory, size_t size)
 {
 	struct cuda_device *device = (struct cuda_device *)opaque;
 
-	/* Some sandboxes refuse. Copies still work, more slowly. */
+	/*
+	 * Some sandboxes refuse to pin memory. Copies still work then, but more
+	 * slowly.
+	 */
 	device->api.context_use(device->context);
 	device->api.pin(memory, size, 0);
 }
@@ -194,7 +197,10 @@ static void latch(struct cuda_stream *stream, cuda_result result,
 	}
 }
 
-/* A context is current for each thread, and a stream may change threads. */
+/*
+ * CUDA keeps a current context for each thread, and a stream may be used by one
+ * thread after another. So every call sets the context first.
+ */
 static struct cuda_stream *enter(struct backend_stream *opaque)
 {
 	struct cuda_stream *stream = (struct cuda_stream *)opaque;

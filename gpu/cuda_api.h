@@ -81,7 +81,10 @@ struct cuda_api {
 	CUDA_FUNCTIONS(CUDA_MEMBER)
 };
 
-/* Loads and initialises the driver, which then stays. Not before a fork. */
+/*
+ * Loads and initialises the driver, which is never unloaded. A process must not
+ * fork after this, since CUDA does not work in the child.
+ */
 int cuda_api_load(struct cuda_api *api, struct why *why);
 
 /* 0 for success. Otherwise -EIO, and "cannot <action>: <the error's name>". */

@@ -101,7 +101,10 @@ static void *greet(void *arg)
 	return NULL;
 }
 
-/* Leaves by _exit(): a driver's exit handlers may wait for a hung device. */
+/*
+ * It ends with _exit(), because a driver's exit handlers may wait for a hung
+ * device.
+ */
 static _Noreturn void run_helper(void)
 {
 	struct pollfd parent = { GPU_FD_CONTROL, POLLIN, 0 };

@@ -34,7 +34,10 @@ static size_t memory_bytes(const struct gpu_link *link)
 	return link->slot_count * sizeof(struct gpu_slot);
 }
 
-/* Sealed, since a helper that shrank it would kill us with SIGBUS. */
+/*
+ * The memory is sealed against shrinking. Otherwise a faulty helper could kill
+ * this process with SIGBUS.
+ */
 static int make_memory(struct gpu_link *link, int *theirs)
 {
 	int fd = memfd_create("pleatfs-staging",
@@ -48,7 +51,10 @@ static int make_memory(struct gpu_link *link, int *theirs)
 	return *theirs < 0 ? -errno : 0;
 }
 
-/* Their end is above FD_LIMIT, so that no dup2() overwrites another. */
+/*
+ * The helper's end gets a number of at least FD_LIMIT, so that moving one
+ * descriptor into place with dup2() cannot overwrite another.
+ */
 static int make_socket(int *ours, int *theirs)
 {
 	int pair[2];
@@ -65,7 +71,7 @@ static int make_socket(int *ours, int *theirs)
 static int plan_descriptors(posix_spawn_file_actions_t *plan, const int *theirs,
 			    int end)
 {
-	/* Drivers chatter, and a fault must cost one log line. */
+	/* Drivers print many messages, and a fault should log only one line. */
 	int kept = getenv("PLEATFS_GPU_DEBUG") ? STDERR_FILENO : -1;
 	int err = posix_spawn_file_actions_addchdir_np(plan, "/");
 
@@ -179,7 +185,7 @@ static int receive(int fd, struct gpu_reply *reply, size_t size,
 		return why_set(why, -EIO, "the helper process sent nonsense");
 	if (!reply->err)
 		return 0;
-	/* -ETIMEDOUT would promise another reply. */
+	/* To our callers, -ETIMEDOUT means that a reply may still come. */
 	return why_set(why, reply->err == -ETIMEDOUT ? -EIO : reply->err,
 		       "%.*s", (int)sizeof(reply->why.text), reply->why.text);
 }
@@ -251,7 +257,10 @@ void gpu_link_cut(struct gpu_link *link)
 			shutdown(link->fds[fd], SHUT_RDWR);
 }
 
-/* Gives up in the end: a process stuck in a driver ignores even SIGKILL. */
+/*
+ * Waits for the process, but not for ever: one that is stuck in a driver
+ * ignores even SIGKILL.
+ */
 static bool reap(pid_t pid)
 {
 	int64_t deadline_ns = monotonic_ns() + EXIT_PATIENCE_NS;

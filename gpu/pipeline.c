@@ -5,7 +5,10 @@
 void pipeline_stage(const struct pipeline *pipeline, enum kernel_stage stage,
 		    uint32_t codecs, uint32_t count, uint32_t flags)
 {
-	/* Only an encoder can do without LZ4's kernels. */
+	/*
+	 * LZ4's entries also pack the output, and decode zero and raw pages. So
+	 * only the encoding stage can leave them out.
+	 */
 	if (stage != KERNEL_STAGE_ENCODE)
 		codecs |= GPU_CODEC_BIT(CODEC_LZ4);
 	for (int id = 0; id < KERNEL_COUNT; id++)

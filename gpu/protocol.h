@@ -56,7 +56,9 @@ struct gpu_job {
 	uint32_t packed_bytes; /* of the input, when decoding */
 };
 
-/* One batch in shared memory. The answer replaces the question. */
+/*
+ * One batch in shared memory. The helper overwrites the input with its output.
+ */
 struct gpu_slot {
 	alignas(PAGE_BYTES) uint8_t bytes[GPU_SLOT_PAGES * PAGE_BYTES];
 	struct kernel_page pages[GPU_SLOT_PAGES];

@@ -343,7 +343,10 @@ static int webgpu_stream_open(struct backend_device *opaque, uint32_t pages,
 	return err;
 }
 
-/* The bytes are copied at once, and land before the next submission runs. */
+/*
+ * WebGPU copies the bytes at once, and they reach the buffer before the next
+ * submission runs.
+ */
 static void write_buffer(struct webgpu_stream *stream, int binding,
 			 const void *from, size_t size)
 {

@@ -58,14 +58,19 @@ static void find_adapters(struct webgpu_api *api)
 		.flags = WGPUInstanceFlag_DiscardHalLabels,
 	};
 
-	/* Else Mesa asks the display server which GPU to list first. */
+	/*
+	 * Without this, Mesa asks the display server which GPU to list first.
+	 */
 	setenv("NODEVICE_SELECT", "1", 0);
 	api->instance = api->CreateInstance(
 		&(WGPUInstanceDescriptor){ .nextInChain = &extras.chain });
 	if (!api->instance)
 		return;
 
-	/* The call takes no capacity: leave room for one plugged in since. */
+	/*
+	 * The second call has no argument for the array's size, so there must
+	 * be room for adapters that were plugged in after the first.
+	 */
 	size_t count =
 		api->InstanceEnumerateAdapters(api->instance, NULL, NULL);
 	api->adapters = calloc(count + GPU_LIST_MAX, sizeof(WGPUAdapter));

@@ -128,8 +128,6 @@ int meta_extent_delete(struct meta_db *db, uint64_t ino, uint64_t page);
 int meta_extent_usage(struct meta_db *db, uint64_t run, uint32_t *live_out,
 		      uint32_t *shared_out);
 
-enum run_kind { RUN_PAGED, RUN_SOLID };
-
 struct meta_run {
 	uint64_t id, pack;
 	uint32_t offset;

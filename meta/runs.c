@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "cpu_ref/encodings.h"
 #include "meta/db.h"
 
 struct __attribute__((packed)) stored_page {
@@ -21,9 +22,8 @@ static bool is_valid_page(const struct page_info *page, enum run_kind kind)
 {
 	if (page->codec == CODEC_ZERO)
 		return !page->plain_bytes && !page->encoded_bytes;
-	return page->codec < CODEC_COUNT &&
-	       (page->codec == CODEC_ZSTD) == (kind == RUN_SOLID) &&
-	       page->encoded_bytes && page->plain_bytes <= PAGE_BYTES &&
+	return encoding_find(kind, page->codec) && page->encoded_bytes &&
+	       page->plain_bytes <= PAGE_BYTES &&
 	       page->encoded_bytes <= page->plain_bytes;
 }
 
@@ -72,7 +72,7 @@ int db_run_read(sqlite3_stmt *stmt, struct meta_run *out)
 	out->effort = db_int(stmt, 4);
 	out->live = db_int(stmt, 5);
 	out->shared = db_int(stmt, 6);
-	if (!table || kind > RUN_SOLID || out->id >= META_ID_LIMIT ||
+	if (!table || kind >= RUN_KIND_COUNT || out->id >= META_ID_LIMIT ||
 	    meta_run_parse_table(out, table, table_bytes) ||
 	    offset > PACK_BYTES - meta_run_bytes(out, RUN_ALL))
 		return -EIO;

@@ -39,7 +39,7 @@ int bench_data_load(const char *path, size_t most, size_t fewest,
 
 void bench_data_free(struct bench_data *data);
 
-/* Enough pages that the device's cache holds little of them. */
+/* How many pages to time, so that few of them fit in the device's cache. */
 size_t bench_pages_for(const struct gpu_info *info);
 
 /* Records a pass, and says whether another is wanted. */
@@ -62,7 +62,10 @@ int bench_host(const struct bench_data *data,
 	       const struct codec_options *options, uint32_t codecs,
 	       unsigned threads, struct bench_result *out, struct why *why);
 
-/* The kernels alone, on pages already on the device, from this process. */
+/*
+ * Times the kernels alone, on pages that are already on the device. It loads
+ * the driver into this process.
+ */
 struct bench_device;
 
 int bench_device_open(const struct survey_entry *entry, size_t pages,

@@ -20,7 +20,10 @@ enum {
 
 #define ENOUGH_NS (300 * MS_NS)
 
-/* Sees all files as one row of pages, and takes evenly spaced stretches. */
+/*
+ * Treats the pages of all files as one sequence, and takes evenly spaced
+ * stretches of it.
+ */
 struct sampler {
 	struct bench_data *data; /* NULL while counting */
 	size_t wanted, stretch;
@@ -28,7 +31,7 @@ struct sampler {
 	size_t unreadable;
 };
 
-/* Where in the row the next page of the sample is. */
+/* Returns the position in that sequence of the sample's next page. */
 static uint64_t next_position(const struct sampler *sampler, size_t taken)
 {
 	size_t within = taken % sampler->stretch;
@@ -56,7 +59,10 @@ static void sample_file(struct sampler *sampler, const char *path,
 				      : pread(fd, plain, PAGE_BYTES,
 					      (off_t)at * PAGE_BYTES);
 		if (size <= 0) {
-			/* Later files move up to where this one failed. */
+			/*
+			 * The file counts as ending here, so the next one fills
+			 * the gap.
+			 */
 			sampler->unreadable++;
 			pages = at;
 			break;
@@ -111,7 +117,7 @@ static int allocate(struct bench_data *data, size_t count)
 	data->plain = aligned_alloc(PAGE_BYTES, 3 * count * PAGE_BYTES);
 	if (!data->pages || !data->plain)
 		return -ENOMEM;
-	/* Also keeps page faults out of the first pass. */
+	/* Touching the memory now keeps page faults out of the first pass. */
 	memset(data->plain, 0, 3 * count * PAGE_BYTES);
 	data->encoded = data->plain + count * PAGE_BYTES;
 	data->decoded = data->encoded + count * PAGE_BYTES;

@@ -93,10 +93,13 @@ static int time_stage(struct bench_device *bench, enum kernel_stage stage,
 	return err;
 }
 
-/* Compacts the output, and spoils the plain pages so decoding must work. */
-static int turn_around(struct bench_device *bench,
-		       const struct bench_data *data, uint32_t codecs,
-		       struct why *why)
+/*
+ * Prepares for decoding. It packs the encoded pages, and overwrites the plain
+ * ones so that a decoder that did nothing would fail the comparison.
+ */
+static int prepare_decoding(struct bench_device *bench,
+			    const struct bench_data *data, uint32_t codecs,
+			    struct why *why)
 {
 	const struct backend *backend = bench->pipeline.backend;
 	struct backend_stream *stream = bench->pipeline.stream;
@@ -128,7 +131,7 @@ int bench_kernels(struct bench_device *bench, const struct bench_data *all,
 
 	int err = time_stage(bench, KERNEL_STAGE_ENCODE, codecs, data.count,
 			     &encode, why);
-	err = err ?: turn_around(bench, &data, codecs, why);
+	err = err ?: prepare_decoding(bench, &data, codecs, why);
 	err = err
 		      ?: time_stage(bench, KERNEL_STAGE_DECODE, codecs,
 				    data.count, &decode, why);

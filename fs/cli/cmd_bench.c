@@ -11,16 +11,6 @@
 /* A CPU that plays a GPU is a thousand times slower than one. */
 enum { SOFTWARE_PAGES = 16 };
 
-static const struct {
-	const char *name;
-	uint32_t bits;
-} codecs[] = {
-	{ "lz4", GPU_CODEC_BIT(CODEC_LZ4) },
-	{ "rze", GPU_CODEC_BIT(CODEC_RZE) },
-	{ "numeric", GPU_CODEC_BIT(CODEC_NUMERIC) },
-	{ "auto", GPU_CODECS_ALL },
-};
-
 struct report {
 	const char *path;
 	json_t *rows; /* NULL for a table */
@@ -84,16 +74,33 @@ static void add_row(struct report *report, const struct row *row, int err)
 		print_row(row);
 }
 
+/*
+ * Steps through the sets of page codecs that are timed: each alone, and then
+ * all together. Starts with 0, and returns 0 at the end.
+ */
+static uint32_t next_codecs(uint32_t codecs, struct row *row)
+{
+	if (codecs == GPU_CODECS_ALL)
+		return 0;
+	for (int codec = 0; codec < CODEC_COUNT; codec++) {
+		row->codec = codec_name(codec);
+		if (encodings[codec].encode_page &&
+		    GPU_CODEC_BIT(codec) > codecs)
+			return GPU_CODEC_BIT(codec);
+	}
+	row->codec = "auto";
+	return GPU_CODECS_ALL;
+}
+
 static void time_host(struct report *report, const struct survey_entry *device,
 		      const struct bench_data *data, unsigned threads)
 {
 	struct row row = { .device = device, .threads = threads };
 
-	for (size_t i = 0; i < ARRAY_COUNT(codecs); i++) {
-		row.codec = codecs[i].name;
+	for (uint32_t codecs = 0; (codecs = next_codecs(codecs, &row));) {
 		add_row(report, &row,
-			bench_host(data, &device->options, codecs[i].bits,
-				   threads, &row.result, &row.why));
+			bench_host(data, &device->options, codecs, threads,
+				   &row.result, &row.why));
 	}
 }
 
@@ -125,10 +132,9 @@ static void time_kernels(struct report *report,
 		add_row(report, &row, err);
 		return;
 	}
-	for (size_t i = 0; i < ARRAY_COUNT(codecs); i++) {
-		row.codec = codecs[i].name;
+	for (uint32_t codecs = 0; (codecs = next_codecs(codecs, &row));) {
 		add_row(report, &row,
-			bench_kernels(bench, data, codecs[i].bits, &row.result,
+			bench_kernels(bench, data, codecs, &row.result,
 				      &row.why));
 	}
 	bench_device_close(bench);

@@ -7,8 +7,8 @@
 #include "base/crc.h"
 
 /*
- * The device checks its encoder with its own decoder. So that a fault common to
- * both shows, the CPU decodes one page in this many too.
+ * The device checks its encoder with its own decoder, which would miss a fault
+ * that the two share. So the CPU also decodes one page in this many.
  */
 enum { SPOT_CHECK_PAGES = 64 };
 
@@ -53,7 +53,11 @@ struct kernel_page batch_describe(const struct encode_page *page,
 {
 	struct kernel_page entry = { .plain_bytes = page->info.plain_bytes };
 
-	/* The other encoders improve on what LZ4's leaves. Stand in for it. */
+	/*
+	 * The LZ4 kernel runs first and sets each page's checksum and a first
+	 * encoding, which the other kernels try to beat. Without it, that is
+	 * done here.
+	 */
 	if (!(codecs & GPU_CODEC_BIT(CODEC_LZ4))) {
 		entry.crc = page->info.crc;
 		if (!page_is_zero(page->plain)) {
@@ -76,10 +80,18 @@ static void stage_encode(const struct batch *batch, struct gpu_slot *slot,
 	}
 }
 
-static bool kernels_can_judge(const struct page_info *info)
+static bool has_page_kernels(unsigned codec, unsigned wanted)
 {
-	return info->codec < CODEC_ZSTD && info->plain_bytes &&
-	       info->plain_bytes <= PAGE_BYTES &&
+	const struct encoding *encoding = encoding_find(RUN_PAGED, codec);
+
+	return encoding && encoding->kernels & wanted;
+}
+
+/* A page that they cannot decode is sent as a hole, and left to the CPU. */
+static bool kernels_can_decode(const struct page_info *info)
+{
+	return has_page_kernels(info->codec, KERNELS_DECODE) &&
+	       info->plain_bytes && info->plain_bytes <= PAGE_BYTES &&
 	       info->encoded_bytes <= info->plain_bytes;
 }
 
@@ -91,7 +103,7 @@ static void stage_decode(const struct batch *batch, struct gpu_slot *slot,
 
 	for (size_t i = 0; i < batch->count; i++) {
 		const struct decode_page *page = &batch->decode[i];
-		const struct page_info *info = kernels_can_judge(&page->info)
+		const struct page_info *info = kernels_can_decode(&page->info)
 						       ? &page->info
 						       : &placeholder;
 		uint32_t size = info->encoded_bytes;
@@ -125,7 +137,10 @@ struct gpu_job batch_stage(const struct batch *batch, struct gpu_slot *slot)
 	return job;
 }
 
-/* The fence stops the compiler from reading the shared entry again (L3). */
+/*
+ * The helper can change the shared entry at any moment (L3). The fence stops
+ * the compiler from reading it again after the copy has been checked.
+ */
 static struct kernel_page copy_entry(const struct gpu_slot *slot, size_t index)
 {
 	struct kernel_page entry = slot->pages[index];
@@ -145,7 +160,7 @@ static bool suits_page(const struct kernel_page *entry,
 		return entry->encoded_bytes == page->info.plain_bytes &&
 		       !entry->param;
 	default:
-		return entry->codec < CODEC_ZSTD &&
+		return has_page_kernels(entry->codec, KERNELS_ENCODE) &&
 		       codecs & GPU_CODEC_BIT(entry->codec) &&
 		       entry->param <= UINT8_MAX && entry->encoded_bytes &&
 		       entry->encoded_bytes < page->info.plain_bytes;
@@ -192,12 +207,14 @@ static const char *collect_decoded(struct batch *batch,
 				   const struct gpu_slot *slot, size_t index)
 {
 	struct decode_page *page = &batch->decode[index];
+	bool was_sent = kernels_can_decode(&page->info);
 
-	if (!kernels_can_judge(&page->info) ||
-	    copy_entry(slot, index).status != KERNEL_PAGE_OK) {
+	if (!was_sent || copy_entry(slot, index).status != KERNEL_PAGE_OK) {
 		batch->damaged++;
 		decode_on_cpu(page);
-		return page->err ? NULL : "was called damaged, and is sound";
+		return was_sent && !page->err
+			       ? "was called damaged, and is sound"
+			       : NULL;
 	}
 	memcpy(page->plain, slot->bytes + index * PAGE_BYTES, PAGE_BYTES);
 	page->err = 0;

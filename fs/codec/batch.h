@@ -1,6 +1,6 @@
 /*
- * One batch of pages, and the two ways to do it: on this thread, or through a
- * helper's slot. Nothing that comes from a slot is believed unchecked (C2).
+ * One batch of pages, and the two ways to run it: on this thread, or through a
+ * slot of the helper process. Whatever comes from a slot is checked (C2).
  */
 #ifndef FS_CODEC_BATCH_H
 #define FS_CODEC_BATCH_H
@@ -30,8 +30,8 @@ struct kernel_page batch_describe(const struct encode_page *page,
 struct gpu_job batch_stage(const struct batch *batch, struct gpu_slot *slot);
 
 /*
- * Takes the answer from `slot`. On -EBADMSG it was wrong, and has left the
- * batch's results undefined and its inputs intact.
+ * Checks the answer in `slot`, and copies it to the batch. -EBADMSG means that
+ * it was wrong. The results are then undefined, and the inputs are intact.
  */
 int batch_collect(struct batch *batch, const struct gpu_slot *slot,
 		  struct why *why);

@@ -11,7 +11,8 @@
 
 enum { CPU_BATCH_PAGES = 128 };
 
-static_assert((int)GPU_SLOT_PAGES <= CODEC_BATCH_PAGES_MAX, "as promised");
+static_assert((int)GPU_SLOT_PAGES <= CODEC_BATCH_PAGES_MAX,
+	      "a slot is a batch");
 
 struct codec {
 	enum accel_kind accel;
@@ -23,7 +24,10 @@ struct codec {
 	_Atomic uint64_t pages[GPU_DIRECTION_COUNT][ACCEL_COUNT];
 };
 
-/* Under ACCEL_AUTO some callers find no slot, and so work beside the GPU. */
+/*
+ * Under ACCEL_AUTO there are fewer slots than cores. The callers that find none
+ * use the CPU, so that both work at once.
+ */
 static unsigned slot_count(enum accel_kind accel)
 {
 	unsigned callers = MAX(thread_cpu_count(), 2);
@@ -132,8 +136,8 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch,
 	int64_t start_ns = monotonic_ns();
 
 	pthread_mutex_lock(&codec->routing_mutex);
-	int64_t patience_ns =
-		routing_choose(routing, batch->direction, batch->count, start_ns);
+	int64_t patience_ns = routing_choose(routing, batch->direction,
+					     batch->count, start_ns);
 	pthread_mutex_unlock(&codec->routing_mutex);
 
 	struct device_patience patience = {
@@ -148,14 +152,17 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch,
 	pthread_mutex_lock(&codec->routing_mutex);
 	if (err)
 		routing_cpu_took(routing, batch->direction, batch->count,
-				end_ns - cpu_start_ns);
+				 end_ns - cpu_start_ns);
 	if (err != -EAGAIN)
 		routing_device_took(routing, batch->direction, batch->count,
-				   end_ns - start_ns);
+				    end_ns - start_ns);
 	pthread_mutex_unlock(&codec->routing_mutex);
 }
 
-/* The pages of `batch` from `first` on. Their output follows its own. */
+/*
+ * Returns the part of `batch` from page `first` on. Its output goes after what
+ * the batch has produced so far.
+ */
 static struct batch rest_of(const struct batch *batch, size_t first)
 {
 	struct batch rest = *batch;
@@ -172,9 +179,10 @@ static struct batch rest_of(const struct batch *batch, size_t first)
 }
 
 /*
- * On a mount, a slow device gets the batch in short jobs. It then does its
- * share before the deadline, and the watchdog need not allow for a long job.
- * The CPU does the rest once a job has failed or is late.
+ * Runs a batch on the device that the user named. On a mount it is cut into
+ * jobs that the device can finish quickly. A slow device then still does some
+ * of the work before the deadline, and the watchdog can be short. Once a job
+ * fails or is late, the CPU does all the rest.
  */
 static void run_on_named(struct codec *codec, struct batch *batch,
 			 struct device_patience patience)
@@ -201,7 +209,10 @@ static void run(struct codec *codec, struct batch *batch,
 		codec->accel == ACCEL_CUDA || codec->accel == ACCEL_WEBGPU;
 	bool is_read =
 		urgency == CODEC_URGENT && batch->direction == GPU_DECODE;
-	/* A read never waits for a start: the helper may be what is reading. */
+	/*
+	 * A read never waits for the helper to start. The helper may be loading
+	 * its driver from this very mount, and would then wait for itself.
+	 */
 	struct device_patience patience = {
 		.deadline_ns =
 			codec->serves_mount ? deadline_ns : DEVICE_NO_DEADLINE,

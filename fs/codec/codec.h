@@ -1,14 +1,14 @@
 /*
- * Batches of pages, and the choice of a CPU or a device for each.
+ * Encodes and decodes batches of pages, each on the CPU or on a device.
  *
  * Invariants:
- *   C1  A batch always completes. What a device fails, botches or sits on is
- *       redone on the CPU.
+ *   C1  A batch always completes. If a device fails, gives a wrong result or
+ *       is late, the CPU does the work again.
  *   C2  Bytes from a device are checked before the call returns.
  *   C3  On a mount, no call waits for a device past the caller's deadline.
  *
  * Threads: any number may call at once. A call blocks, and CPU work runs on
- * the caller's thread, so the callers are the thread pool.
+ * the caller's thread. There is no pool of threads here.
  */
 #ifndef FS_CODEC_CODEC_H
 #define FS_CODEC_CODEC_H
@@ -29,7 +29,8 @@ struct codec_options {
 	unsigned device; /* N of cuda:N */
 	enum codec_set codecs;
 	/*
-	 * Off a mount nothing is promised by a time, so deadlines are ignored.
+	 * Only a mount promises to commit in time. Without this, deadlines are
+	 * ignored.
 	 */
 	bool serves_mount;
 };
@@ -93,12 +94,16 @@ size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
 		       struct encode_page *pages, size_t count,
 		       enum codec_urgency urgency, uint8_t *out);
 
-/* The kernel's usual read-ahead. A smaller read is not worth a round trip. */
+/*
+ * Linux usually reads ahead by this many pages. A smaller read is not worth a
+ * round trip to a device.
+ */
 enum { CODEC_LARGE_READ_PAGES = 32 };
 
 /*
- * Decodes and checks each page. A named device gets every CODEC_BULK batch, and
- * large urgent ones while it is running, has room and answers in time.
+ * Decodes and checks each page. A device that the user named gets every
+ * CODEC_BULK batch. It gets a large urgent one only if it is running and has a
+ * free slot, and the CPU takes over if it does not answer in time.
  */
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 		  enum codec_urgency urgency);

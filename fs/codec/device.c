@@ -27,12 +27,12 @@ struct slot {
 struct device {
 	struct codec_options options;
 	struct codec_tuning tuning;
-	pthread_t keeper;
+	pthread_t supervisor;
 
 	/* Guards all below. Never held while waiting for the helper. */
 	pthread_mutex_t mutex;
-	pthread_cond_t for_keeper, for_callers;
-	bool has_keeper, opening, closing;
+	pthread_cond_t for_supervisor, for_callers;
+	bool has_supervisor, opening, closing;
 	enum state state;
 	struct gpu_link *link; /* stays while READY or a slot is held */
 	enum accel_kind kind;
@@ -51,7 +51,7 @@ struct device {
 static void set_state(struct device *device, enum state state)
 {
 	device->state = state;
-	pthread_cond_signal(&device->for_keeper);
+	pthread_cond_signal(&device->for_supervisor);
 	pthread_cond_broadcast(&device->for_callers);
 }
 
@@ -73,7 +73,10 @@ static void back_off(struct device *device, int err, const struct why *why)
 		 why->text, (double)device->backoff_ns / SECOND_NS);
 }
 
-/* Only the first of the batches that a failure takes down is heard (D2). */
+/*
+ * One failure ends every batch that is under way, and only the first of them
+ * logs it (D2).
+ */
 static void fail(struct device *device, int err, const struct why *why)
 {
 	if (device->state != READY)
@@ -86,7 +89,10 @@ static void fail(struct device *device, int err, const struct why *why)
 	set_state(device, STOPPING);
 }
 
-/* Frees the abandoned slots whose replies have come, and watches the rest. */
+/*
+ * A slot is abandoned when its caller stops waiting. This frees those whose
+ * replies have come since, and fails the device if one is overdue.
+ */
 static void sweep_abandoned(struct device *device)
 {
 	for (unsigned i = 0; i < device->tuning.slots; i++) {
@@ -112,12 +118,12 @@ static bool any_slot_is_held(const struct device *device)
 	return false;
 }
 
-/* The keeper's functions are called with the mutex, and drop it to wait. */
+/* The supervisor's functions are called with the mutex, and drop it to wait. */
 
 static void end_helper(struct device *device)
 {
 	while (any_slot_is_held(device))
-		pthread_cond_wait(&device->for_keeper, &device->mutex);
+		pthread_cond_wait(&device->for_supervisor, &device->mutex);
 
 	struct gpu_link *link = device->link;
 	device->link = NULL;
@@ -188,7 +194,10 @@ static bool is_absence(int err)
 	return err == -ENODEV || err == -EBUSY;
 }
 
-/* Only absence moves on to WebGPU, so a broken card is reported as such. */
+/*
+ * WebGPU is tried only if there is no usable CUDA card. A card that is there
+ * and broken is reported.
+ */
 static int start_any(struct device *device)
 {
 	bool automatic = device->options.accel == ACCEL_AUTO;
@@ -239,7 +248,7 @@ static void watch(struct device *device)
 	int64_t idle_ns = device->last_use_ns + device->tuning.idle_ns;
 	int64_t watchdog_ns = first_abandoned_watchdog(device);
 	if (now_ns < idle_ns) {
-		thread_wait_until(&device->for_keeper, &device->mutex,
+		thread_wait_until(&device->for_supervisor, &device->mutex,
 				  MIN(idle_ns, watchdog_ns));
 		return;
 	}
@@ -248,7 +257,7 @@ static void watch(struct device *device)
 	set_state(device, STOPPING);
 }
 
-static void *keep(void *arg)
+static void *supervise(void *arg)
 {
 	struct device *device = arg;
 
@@ -256,7 +265,8 @@ static void *keep(void *arg)
 	while (!device->closing) {
 		switch (device->state) {
 		case STOPPED:
-			pthread_cond_wait(&device->for_keeper, &device->mutex);
+			pthread_cond_wait(&device->for_supervisor,
+					  &device->mutex);
 			break;
 		case STARTING:
 			start(device);
@@ -279,14 +289,14 @@ static void start_if_due(struct device *device)
 {
 	if (device->state != STOPPED || monotonic_ns() < device->retry_ns)
 		return;
-	if (!device->has_keeper) {
-		device->err =
-			thread_start(&device->keeper, "gpu", keep, device);
+	if (!device->has_supervisor) {
+		device->err = thread_start(&device->supervisor, "gpu",
+					   supervise, device);
 		if (device->err) {
 			why_set(&device->why, 0, "cannot start a thread");
 			return;
 		}
-		device->has_keeper = true;
+		device->has_supervisor = true;
 	}
 	device->start_asked_ns = monotonic_ns();
 	set_state(device, STARTING);
@@ -317,7 +327,7 @@ int device_open(const struct codec_options *options,
 				   .tuning = *tuning,
 				   .job_pages = JOB_PAGES_MIN,
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
-				   .for_keeper = PTHREAD_COND_INITIALIZER,
+				   .for_supervisor = PTHREAD_COND_INITIALIZER,
 				   .for_callers = PTHREAD_COND_INITIALIZER };
 
 	int err = options->accel == ACCEL_AUTO ? 0 : start_and_wait(device);
@@ -339,10 +349,10 @@ void device_close(struct device *device)
 	device->closing = true;
 	if (device->link)
 		gpu_link_cut(device->link);
-	pthread_cond_signal(&device->for_keeper);
+	pthread_cond_signal(&device->for_supervisor);
 	pthread_mutex_unlock(&device->mutex);
-	if (device->has_keeper)
-		pthread_join(device->keeper, NULL);
+	if (device->has_supervisor)
+		pthread_join(device->supervisor, NULL);
 	free(device);
 }
 
@@ -362,7 +372,10 @@ size_t device_job_pages(struct device *device)
 	return pages;
 }
 
-/* A job as small as the self-test shows a GPU's latency, and not its rate. */
+/*
+ * Only full-sized jobs are measured. The time of a small one is mostly the
+ * GPU's latency, and says little about its rate.
+ */
 static void learn_rate(struct device *device, size_t pages, int64_t took_ns)
 {
 	pthread_mutex_lock(&device->mutex);
@@ -371,7 +384,10 @@ static void learn_rate(struct device *device, size_t pages, int64_t took_ns)
 	pthread_mutex_unlock(&device->mutex);
 }
 
-/* The batch may share the device with those before it, and with later ones. */
+/*
+ * Returns when a batch counts as hung. That allows for the batches that are
+ * under way, and for one as large as this in every slot.
+ */
 static int64_t watchdog_for(const struct device *device, size_t count)
 {
 	size_t pages = count * device->tuning.slots;
@@ -411,7 +427,7 @@ static bool wait_for_device(struct device *device, int64_t deadline_ns)
 	if (device->state == STOPPED || now_ns < device->retry_ns ||
 	    now_ns >= deadline_ns)
 		return false;
-	/* No thread is woken by the late answer to an abandoned batch. */
+	/* The late answer to an abandoned batch wakes nobody, so this polls. */
 	if (first_abandoned_watchdog(device) != NEVER)
 		deadline_ns = MIN(deadline_ns, now_ns + ABANDONED_POLL_NS);
 	thread_wait_until(&device->for_callers, &device->mutex, deadline_ns);
@@ -446,7 +462,7 @@ static void release(struct device *device, struct slot *slot, bool abandoned,
 	if (err && !abandoned)
 		fail(device, err, why);
 	if (abandoned || device->state != READY)
-		pthread_cond_signal(&device->for_keeper);
+		pthread_cond_signal(&device->for_supervisor);
 	pthread_cond_broadcast(&device->for_callers);
 	pthread_mutex_unlock(&device->mutex);
 }

@@ -1,13 +1,14 @@
 /*
- * The life of one GPU: started when wanted, tested, watched, let go when idle,
- * and restarted with back-off after a failure. A keeper thread does whatever
- * can take long, so that callers wait only when they choose to.
+ * Manages the helper process for one GPU. It is started when wanted, tested,
+ * watched, stopped when idle, and restarted with back-off after a failure. A
+ * supervisor thread does whatever can take long, so that callers wait only when
+ * they choose to.
  *
  * Invariants:
  *   D1  Only a helper that passed the self-test gets batches.
  *   D2  Any failure ends the helper, and is logged once.
  *   D3  A slot is reused only after its reply has come.
- *   D4  With no helper running, the keeper sleeps with no timeout.
+ *   D4  With no helper running, the supervisor sleeps with no timeout.
  *
  * Threads: any number.
  */

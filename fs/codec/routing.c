@@ -3,7 +3,7 @@
 #include <assert.h>
 
 enum {
-	/* One batch in this many keeps the CPU's rate fresh. */
+	/* One batch in this many goes to the CPU, to measure its rate again. */
 	CPU_REFRESH_BATCHES = 64,
 	REST_PAGES = 64 * MIB / PAGE_BYTES,
 	REST_DOUBLINGS_MAX = 8,
@@ -13,7 +13,7 @@ static_assert(ROUTING_PAGES_MIN << (ROUTING_SIZES - 1) == GPU_SLOT_PAGES,
 	      "a full slot is the largest size");
 
 static struct routing_verdict *verdict_for(struct routing_direction *way,
-					  size_t count)
+					   size_t count)
 {
 	return &way->sizes[31 - __builtin_clz(count / ROUTING_PAGES_MIN)];
 }
@@ -35,7 +35,7 @@ static bool is_warm(struct routing *routing, size_t count, int64_t now_ns)
 }
 
 int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
-		      size_t count, int64_t now_ns)
+		       size_t count, int64_t now_ns)
 {
 	struct routing_direction *way = &routing->directions[direction];
 
@@ -56,7 +56,7 @@ int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
 }
 
 void routing_cpu_took(struct routing *routing, enum gpu_direction direction,
-		     size_t count, int64_t ns)
+		      size_t count, int64_t ns)
 {
 	struct routing_direction *way = &routing->directions[direction];
 
@@ -67,12 +67,12 @@ void routing_cpu_took(struct routing *routing, enum gpu_direction direction,
 }
 
 void routing_device_took(struct routing *routing, enum gpu_direction direction,
-			size_t count, int64_t ns)
+			 size_t count, int64_t ns)
 {
 	struct routing_direction *way = &routing->directions[direction];
 	struct routing_verdict *verdict = verdict_for(way, count);
 
-	/* Batches that were under way together lose only once. */
+	/* Batches that were under way at the same time count as one loss. */
 	if (verdict->rest_pages)
 		return;
 	average_in(&verdict->device_page_ns, count, ns);

@@ -1,11 +1,12 @@
 /*
- * Where accel=auto sends a bulk batch. It knows no rates but the ones it is
- * told, and has no clock and no lock of its own.
+ * Decides whether accel=auto sends a bulk batch to the device or to the CPU. It
+ * knows only the timings that it is told, and has no clock and no lock.
  *
  * A caller blocks while the device works, so the device wins only if the whole
  * round trip is shorter than the caller's own thread would need. That depends
- * on direction and size, so each pair of them is judged apart. A loser rests,
- * twice as long each time, and then gets another trial.
+ * on the direction and the size of a batch, so each combination is judged
+ * separately. Where the device loses, it gets no such batch for a while. That
+ * rest doubles with each loss, and ends in another trial.
  */
 #ifndef FS_CODEC_ROUTING_H
 #define FS_CODEC_ROUTING_H
@@ -18,7 +19,7 @@
 
 enum {
 	ROUTING_PAGES_MIN = 64, /* a smaller batch is not bulk work */
-	ROUTING_SIZES = 5,      /* the powers of two up to GPU_SLOT_PAGES */
+	ROUTING_SIZES = 5,	/* the powers of two up to GPU_SLOT_PAGES */
 };
 
 struct routing_verdict {
@@ -41,16 +42,16 @@ struct routing {
 	struct routing_direction directions[GPU_DIRECTION_COUNT];
 };
 
-/* 0 for the CPU. Otherwise try the device, and give up after this long. */
+/* Returns 0 for the CPU, or else how long to wait for the device. */
 int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
-		      size_t count, int64_t now_ns);
+		       size_t count, int64_t now_ns);
 
 void routing_cpu_took(struct routing *routing, enum gpu_direction direction,
-		     size_t count, int64_t ns);
+		      size_t count, int64_t ns);
 
 /* If the CPU had to redo the batch, `ns` includes that. */
 void routing_device_took(struct routing *routing, enum gpu_direction direction,
-			size_t count, int64_t ns);
+			 size_t count, int64_t ns);
 
 /* Whether a full slot of pages to encode would be offered to the device. */
 bool routing_wants_full_batches(const struct routing *routing);

@@ -10,7 +10,10 @@
 
 enum shape { WORDS, ZEROS, NOISE, RUNS, SPARSE, RAMP_2, RAMP_4, RAMP_8 };
 
-/* Not a multiple of KERNEL_BLOCK_WARPS, so that a block is partly filled. */
+/*
+ * Their number is no multiple of KERNEL_BLOCK_WARPS, so that the last block of
+ * threads is only partly filled.
+ */
 static const struct {
 	enum shape shape;
 	uint16_t bytes;
@@ -101,7 +104,8 @@ static int run(struct selftest *test, struct batch *batch)
 	return err ?: batch_collect(batch, slot, test->why);
 }
 
-static bool matches_twin(const struct encode_page *page, const uint8_t *encoded)
+static bool matches_reference(const struct encode_page *page,
+			      const uint8_t *encoded)
 {
 	uint8_t known[PAGE_BYTES];
 
@@ -129,7 +133,8 @@ static int check_encoders(struct selftest *test, uint32_t codecs)
 		const struct encode_page *page = &test->pages[i];
 
 		if (page_decode(&page->info, encoded, test->decoded[i]) ||
-		    (codecs != GPU_CODECS_ALL && !matches_twin(page, encoded)))
+		    (codecs != GPU_CODECS_ALL &&
+		     !matches_reference(page, encoded)))
 			err = why_set(test->why, -EBADMSG,
 				      "wrong result: page %zu differs from "
 				      "the CPU's",
@@ -139,7 +144,10 @@ static int check_encoders(struct selftest *test, uint32_t codecs)
 	return err;
 }
 
-/* batch_collect() judges: it has the CRCs, and retries what is refused. */
+/*
+ * batch_collect() does the checking. It compares each page's CRC, and decodes
+ * on the CPU any page that the device refuses.
+ */
 static int check_decoders(struct selftest *test)
 {
 	struct decode_page pages[COUNT];

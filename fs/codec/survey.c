@@ -6,7 +6,10 @@
 #include "fs/codec/tuning.h"
 #include "gpu/choose.h"
 
-/* With no slots, only lists. */
+/*
+ * Starts a helper and runs the self-test. With no slots, it only lists the
+ * devices.
+ */
 static int ask_helper(struct survey_entry *entry, int device, unsigned slots,
 		      struct gpu_greeting *greeting)
 {

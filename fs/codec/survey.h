@@ -5,7 +5,9 @@
 #include "fs/codec/codec.h"
 #include "gpu/info.h"
 
-/* A device, or with an empty info.name an API that lists none. */
+/*
+ * One device. If an API lists none, it has one entry with an empty info.name.
+ */
 struct survey_entry {
 	char accel[16];		      /* "cuda:0" */
 	struct codec_options options; /* the same, parsed */

@@ -9,8 +9,8 @@ struct codec_tuning {
 	unsigned slots;	     /* batches on the device at once */
 	int64_t start_ns;    /* to load the driver, compile and test */
 	int64_t watchdog_ns; /* for a batch, beyond what its size explains */
-	int64_t job_ns;	     /* a named device gets no more work at once */
-	int64_t read_ns;     /* that a read waits for a named device */
+	int64_t job_ns;	     /* the longest job for a named device */
+	int64_t read_ns;     /* how long a read waits for one */
 	int64_t idle_ns;     /* without work before the device is let go */
 	int64_t backoff_ns;  /* after a first failure; doubles with each */
 	int64_t backoff_max_ns;

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/crc.h"
-#include "cpu_ref/solid.h"
 #include "fs/store/solid_run.h"
 
 /*
@@ -75,7 +74,9 @@ void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 	out->starved = !out->file && is_starved(-errno);
 	out->info = run->pages[index];
 	out->offset = run->offset;
-	if (run->kind == RUN_SOLID) {
+	if (run->kind != RUN_PAGED) {
+		out->decode =
+			encoding_find(run->kind, out->info.codec)->decode_solid;
 		out->bytes = meta_run_bytes(run, RUN_ALL);
 		out->solid_at = solid_run_plain_at(run, index);
 		out->solid_bytes = solid_run_plain_at(run, run->count);
@@ -128,8 +129,8 @@ static int decode_frame(struct fetcher *fetcher, struct page_place *place)
 	if (!err)
 		err = read_place(place, encoded);
 	if (!err)
-		err = solid_decode(encoded, place->bytes, frame.plain,
-				   frame.plain_bytes);
+		err = place->decode(encoded, place->bytes, frame.plain,
+				    frame.plain_bytes);
 	free(encoded);
 
 	uint8_t *unwanted = frame.plain;

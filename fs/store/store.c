@@ -10,13 +10,11 @@
 
 #include "base/host.h"
 #include "base/io.h"
+#include "cpu_ref/encodings.h"
 #include "fs/store/lock.h"
 #include "fs/store/store_steps.h"
 
 enum { SLOTS = 2, SLOT_SPACING = 4096 };
-
-/* The incompatible features that this program understands. */
-#define KNOWN_FEATURES 0ULL
 
 int store_needs_repair(const char *path, const char *cause, struct why *why)
 {
@@ -134,7 +132,7 @@ static int refuse_unlabelled(const struct store *store, struct why *why)
 static bool is_newer(const struct store_identity *identity)
 {
 	return identity->version > FORMAT_VERSION ||
-	       (identity->incompatible & ~KNOWN_FEATURES);
+	       (identity->incompatible & ~encoding_features());
 }
 
 static int read_slots(struct store *store)

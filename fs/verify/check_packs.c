@@ -20,7 +20,7 @@ uint32_t verify_pages_within(const struct meta_run *run, uint64_t bytes)
 		if (end <= bytes && run->pages[i].codec != CODEC_ZERO)
 			pages |= 1U << i;
 	}
-	return run->kind == RUN_SOLID && end > bytes ? 0 : pages;
+	return run->kind != RUN_PAGED && end > bytes ? 0 : pages;
 }
 
 int verify_pack_size(const struct store *store, uint64_t id, uint64_t *out)

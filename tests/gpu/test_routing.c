@@ -31,7 +31,8 @@ static bool step(const struct machine *machine, enum gpu_direction direction,
 	int64_t cpu_ns = machine->cpu_page_ns * (int64_t)count;
 	int64_t ns = machine->device_batch_ns +
 		     machine->device_page_ns * (int64_t)count;
-	int64_t patience_ns = routing_choose(&routing, direction, count, now_ns);
+	int64_t patience_ns =
+		routing_choose(&routing, direction, count, now_ns);
 
 	if (ns > patience_ns) {
 		ns = patience_ns + cpu_ns;

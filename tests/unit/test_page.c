@@ -212,7 +212,7 @@ static void noise_does_not_hide_what_follows(void **state)
 		assert_int_equal(encode(page, PAGE_BYTES, CODECS_AUTO, &history)
 					 .info.codec,
 				 CODEC_RAW);
-		skipped += hints_of_page(page, PAGE_BYTES).noisy &&
+		skipped += hints_of_page(page, PAGE_BYTES) & HINT_NOISY &&
 			   hints_find_no_repeats(page);
 
 		/* Half the page becomes a repeat or text. */

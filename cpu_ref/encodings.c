@@ -1,0 +1,83 @@
+#include "cpu_ref/encodings.h"
+
+#include "base/util.h"
+#include "cpu_ref/heuristics.h"
+#include "cpu_ref/solid.h"
+
+const struct encoding encodings[] = {
+	{
+		.name = "zero",
+		.codec = CODEC_ZERO,
+		.kind = RUN_PAGED,
+		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
+		.decode_page = zero_page_decode,
+	},
+	{
+		.name = "raw",
+		.codec = CODEC_RAW,
+		.kind = RUN_PAGED,
+		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
+		.decode_page = raw_page_decode,
+	},
+	{
+		.name = "lz4",
+		.codec = CODEC_LZ4,
+		.kind = RUN_PAGED,
+		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
+		.encode_page = lz4_page_encode,
+		.decode_page = lz4_page_decode,
+	},
+	{
+		.name = "rze",
+		.codec = CODEC_RZE,
+		.kind = RUN_PAGED,
+		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
+		.tried_on = HINT_SPARSE,
+		.choose_param = rze_page_param,
+		.encode_page = rze_page_encode,
+		.decode_page = rze_page_decode,
+	},
+	{
+		.name = "numeric",
+		.codec = CODEC_NUMERIC,
+		.kind = RUN_PAGED,
+		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
+		.tried_on = HINT_SMOOTH,
+		.choose_param = numeric_page_param,
+		.encode_page = numeric_page_encode,
+		.decode_page = numeric_page_decode,
+	},
+	{
+		.name = "zstd",
+		.codec = CODEC_ZSTD,
+		.kind = RUN_SOLID,
+		.encode_solid = solid_encode,
+		.decode_solid = solid_decode,
+	},
+};
+
+const size_t encoding_count = ARRAY_COUNT(encodings);
+
+const struct encoding *encoding_find(unsigned kind, unsigned codec)
+{
+	for (size_t row = codec; row < encoding_count; row++)
+		if (encodings[row].codec == codec &&
+		    encodings[row].kind == kind)
+			return &encodings[row];
+	return NULL;
+}
+
+uint64_t encoding_features(void)
+{
+	uint64_t features = 0;
+
+	for (size_t row = 0; row < encoding_count; row++)
+		features |= encodings[row].feature;
+	return features;
+}
+
+const char *codec_name(enum codec_id codec)
+{
+	return (unsigned)codec < CODEC_COUNT ? encodings[codec].name
+					     : "unknown";
+}
