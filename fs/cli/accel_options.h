@@ -3,7 +3,7 @@
 
 #include "fs/codec/codec.h"
 
-/* Parses `[--json] [--accel DEVICE]`. 0, or cli_usage()'s status. */
+/* Parses `[--json] [--accel DEVICE]`. Returns 0, or EXIT_USAGE. */
 int accel_options(int argc, char **argv, struct codec_options *out,
 		  bool *json_out);
 

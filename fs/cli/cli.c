@@ -32,7 +32,10 @@ int cli_usage(const char *command, const char *format, ...)
 	return EXIT_USAGE;
 }
 
-/* Changes the name and not the value. False if it had no capital or '_'. */
+/*
+ * Lowers the case of an option's name and turns '_' into '-', leaving its value
+ * alone. Returns whether anything changed.
+ */
 static bool tidy_option_name(char *word)
 {
 	bool changed = false;
@@ -51,7 +54,11 @@ int cli_option(int argc, char **argv, const char *letters,
 {
 	int option = getopt_long(argc, argv, letters, options, NULL);
 
-	/* Only now is the word known to be an option, and not one's value. */
+	/*
+	 * Try an unknown long option again in its tidy spelling. This cannot be
+	 * done up front, because a word that looks like an option may be
+	 * another option's value.
+	 */
 	if (option == '?' && !optopt && tidy_option_name(argv[optind - 1])) {
 		optind--;
 		option = getopt_long(argc, argv, letters, options, NULL);
@@ -116,11 +123,14 @@ struct size_text cli_size(uint64_t bytes)
 		value /= 1024;
 		unit++;
 	}
+
+	/* Show three significant digits. */
+	int decimals = value < 10 ? 2 : value < 100 ? 1 : 0;
 	if (bytes < 1024)
 		snprintf(size.text, sizeof(size.text), "%" PRIu64 " B", bytes);
 	else
 		snprintf(size.text, sizeof(size.text), "%.*f %ciB",
-			 (value < 10) + (value < 100), value, units[unit]);
+			 decimals, value, units[unit]);
 	return size;
 }
 

@@ -12,7 +12,7 @@
 
 enum { EXIT_USAGE = 2 };
 
-/* As mount(8) and umount(8) have them. */
+/* The exit statuses that mount(8) and umount(8) expect of their helpers. */
 enum { HELPER_EXIT_USAGE = 1, HELPER_EXIT_FAILURE = 32 };
 
 struct command {
@@ -33,20 +33,29 @@ PRINTF_LIKE(1, 2) int cli_fail(const char *format, ...);
 PRINTF_LIKE(2, 3) int cli_usage(const char *command, const char *format, ...);
 
 /*
- * getopt_long() that reports a bad option itself and then returns '?'.
- * Long options may be in any letter case. `letters` starts with ':'.
- * main() has already answered `--help`.
+ * Like getopt_long(), but it reports a bad option itself and then returns '?'.
+ * Long options may be in any letter case. `letters` must start with ':'. main()
+ * has already handled `--help`.
  */
 int cli_option(int argc, char **argv, const char *letters,
 	       const struct option *options);
 
-/* For a command whose only option is `--json`. 0, or EXIT_USAGE. */
+/*
+ * Parses options for a command that takes only `--json`. Returns 0, or
+ * EXIT_USAGE.
+ */
 int cli_json_option(int argc, char **argv, bool *out);
 
-/* 0 if exactly `count` operands follow the options; otherwise cli_usage(). */
+/*
+ * Returns 0 if exactly `count` operands follow the options. Otherwise it prints
+ * a message and returns EXIT_USAGE.
+ */
 int cli_operands(int argc, char **argv, int count);
 
-/* Reads `optarg`, the value of `option`, or gives cli_usage(). */
+/*
+ * Parses `optarg`, the value of `option`, as a number in a range. Returns 0, or
+ * prints a message and returns EXIT_USAGE.
+ */
 int cli_number(const char *command, const char *option, int least, int most,
 	       int *out);
 
@@ -54,12 +63,12 @@ struct size_text {
 	char text[16];
 };
 
-/* "512 B", "1.50 MiB". */
+/* Formats a size, such as "512 B" or "1.50 MiB". */
 struct size_text cli_size(uint64_t bytes);
 
 enum { BAR_COLUMNS = 20 };
 
-/* `part` is from 0 to 1. */
+/* Prints a bar that is filled to `part`, from 0 to 1. */
 void cli_print_bar(FILE *out, double part);
 
 /* Prints `value` and a newline on stdout. */

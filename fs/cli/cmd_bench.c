@@ -8,7 +8,10 @@
 #include "fs/cli/commands.h"
 #include "gpu/protocol.h"
 
-/* A CPU that plays a GPU is a thousand times slower than one. */
+/*
+ * A software adapter is a thousand times slower than a GPU, so it gets only a
+ * few pages.
+ */
 enum { SOFTWARE_PAGES = 16 };
 
 struct report {
@@ -164,7 +167,10 @@ static void time_device(struct report *report,
 	bench_data_free(&few);
 }
 
-/* Every row is timed on the same pages, so the largest need decides. */
+/*
+ * Every row is timed on the same pages, so the device that needs the most
+ * decides how many.
+ */
 static size_t pages_needed(const struct survey *survey)
 {
 	size_t pages = 0;

@@ -8,7 +8,10 @@
 #include "fs/codec/survey.h"
 #include "fs/job/job.h"
 
-/* A driver's words are bytes like any others. Null for none. */
+/*
+ * Text from a driver may hold any bytes, so it is escaped. Empty text becomes
+ * null.
+ */
 static json_t *text_or_null(const char *bytes)
 {
 	char text[TEXT_ESCAPED_BYTES(sizeof(struct why))];

@@ -1,4 +1,4 @@
-/* The binary as fsck.pleatfs, which fsck(8) runs, at boot among other times. */
+/* fsck.pleatfs, the helper that fsck(8) runs, for example at boot. */
 #include "fs/cli/commands.h"
 #include "fs/cli/verify_run.h"
 

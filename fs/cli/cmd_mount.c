@@ -6,7 +6,9 @@
 #include "fs/cli/commands.h"
 #include "fs/fuse/daemon.h"
 
-/* A second pass, so that the order of -s and -o does not matter. */
+/*
+ * Parses the -o lists in a second pass, so that -s applies wherever it stands.
+ */
 static int parse_lists(int argc, char **argv, const char *letters,
 		       const struct option *longs,
 		       struct mount_options *options)
@@ -60,7 +62,10 @@ static int run_helper(int argc, char **argv)
 		fake |= option == 'f';
 		options.sloppy |= option == 's';
 	}
-	/* mount(8) names these two only when they are off. */
+	/*
+	 * mount(8) passes nosuid and nodev if they apply, and never their
+	 * opposites. So for root, suid and dev are the default.
+	 */
 	if (!geteuid())
 		options.flags = MOUNT_SUID | MOUNT_DEV;
 	if (parse_lists(argc, argv, letters, none, &options))

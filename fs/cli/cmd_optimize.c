@@ -64,7 +64,10 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 	return cli_operands(argc, argv, 1);
 }
 
-/* What follows the directory `top` in `path`, from its slash on; or NULL. */
+/*
+ * Returns the part of `path` below the directory `top`, with its leading slash.
+ * Returns NULL if `path` is not below `top`.
+ */
 static const char *below(const char *top, const char *path)
 {
 	size_t size = top ? strlen(top) : 0;
@@ -76,6 +79,7 @@ static const char *below(const char *top, const char *path)
 		       : NULL;
 }
 
+/* Adds a pattern without its repeated and trailing slashes. */
 static int add_pattern(json_t *patterns, const char *typed)
 {
 	char *pattern = strdup(typed), *end = pattern;
@@ -93,8 +97,8 @@ static int add_pattern(json_t *patterns, const char *typed)
 }
 
 /*
- * The shell completes a path from the working directory, not from TARGET, so a
- * pattern is sent under each reading that it has.
+ * A pattern is matched relative to TARGET, but the shell completes paths
+ * relative to the working directory. So every way to read the pattern is sent.
  */
 static int add_exclude(json_t *patterns, const char *typed, const char *target)
 {

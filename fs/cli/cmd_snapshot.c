@@ -14,7 +14,10 @@ struct dest {
 	struct stat parent;
 };
 
-/* The daemon has another working directory. */
+/*
+ * Makes the destination absolute, since the daemon has a different working
+ * directory. The last component need not exist.
+ */
 static int resolve(const char *typed, struct dest *out)
 {
 	char copy[sizeof(out->path)], parent[PATH_MAX];
@@ -33,7 +36,7 @@ static int resolve(const char *typed, struct dest *out)
 	return stat(dirname(copy), &out->parent) ? -errno : 0;
 }
 
-/* The daemon would wait for itself. */
+/* A snapshot into its own mount would deadlock the daemon. */
 static bool is_inside_mount(const struct target *target,
 			    const struct dest *dest)
 {

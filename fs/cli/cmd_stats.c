@@ -18,7 +18,7 @@ static struct size_text size_of(const json_t *stats, const char *key)
 	return cli_size(job_number(stats, key));
 }
 
-/* Holes take no room at all, and have no ratio. */
+/* A file of holes stores nothing, so its ratio is shown as "-". */
 static struct size_text ratio(json_int_t plain_bytes, json_int_t stored_bytes)
 {
 	struct size_text ratio = { "-" };
@@ -144,7 +144,7 @@ static void print_mount(json_t *stats)
 	print_devices("Decoded", json_object_get(stats, "decoded_by"));
 }
 
-/* The bar is its part of the target. */
+/* The bar shows the directory's share of the target's stored bytes. */
 static void print_directory(const json_t *row, json_int_t whole_bytes)
 {
 	json_int_t plain = job_number(row, "logical_bytes");

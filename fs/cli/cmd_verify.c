@@ -9,7 +9,8 @@ static int run(int argc, char **argv)
 		{ "json", no_argument, NULL, 'j' },
 		{ "accel", required_argument, NULL, 'a' },
 		/*
-		 * Scripts may have this abbreviation, which is now ambiguous.
+		 * "--a" was short for --accel before --allow-network made it
+		 * ambiguous. Scripts may still use it.
 		 */
 		{ "a", required_argument, NULL, 'a' },
 		{ "allow-network", no_argument, NULL, 'N' },

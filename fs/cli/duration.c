@@ -10,7 +10,10 @@
 
 enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, YEARS_MAX = 1000 };
 
-/* Any start of a name will do, and the first that fits wins: "m" is minutes. */
+/*
+ * Any prefix of a name is accepted, and the first match wins. So "m" means
+ * minutes.
+ */
 static const struct unit {
 	const char *name;
 	int seconds;
@@ -26,7 +29,10 @@ static const char *skip_spaces(const char *text)
 	return text + strspn(text, " \t");
 }
 
-/* Advances `*text` past it. 0 if there is none. */
+/*
+ * Reads a unit and advances `*text` past it. Returns the unit's length in
+ * seconds, or 0 if there is no valid unit.
+ */
 static int read_unit(const char **text)
 {
 	const char *word = skip_spaces(*text);
@@ -35,7 +41,10 @@ static int read_unit(const char **text)
 	while (isalpha((unsigned char)word[length]))
 		length++;
 	*text = skip_spaces(word + length);
-	/* To systemd this is months, and to others minutes. */
+	/*
+	 * "M" is refused, because it means months to systemd and minutes to
+	 * other programs.
+	 */
 	if (length == 1 && word[0] == 'M')
 		return 0;
 	for (size_t i = 0; length && i < ARRAY_COUNT(units); i++)
@@ -52,7 +61,10 @@ int duration_parse(const char *text, int64_t *seconds_out)
 		char *end = NULL;
 		double count = strtod(text, &end);
 
-		/* strtod() also takes signs, exponents, hex and "nan". */
+		/*
+		 * Refuse the signs, exponents, hex and "nan" that strtod()
+		 * takes.
+		 */
 		if (end == text || end != text + strspn(text, "0123456789."))
 			return -EINVAL;
 		text = end;

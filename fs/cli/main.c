@@ -134,7 +134,7 @@ static void print_overview(FILE *out)
 	      out);
 }
 
-/* Output that did not arrive is a failure, whatever the command thought. */
+/* A command fails if its output could not be written, whatever it returned. */
 static int check_output(int status, int failure_status)
 {
 	int err = fflush(stdout) ? errno : 0;
@@ -210,7 +210,7 @@ static int run_command_line(int argc, char **argv)
 	return run(command, argc, argv);
 }
 
-/* For any command that opens a store. */
+/* Raises the limit on open files and tunes malloc, for work on a store. */
 static void tune_process(void)
 {
 	struct rlimit files;
@@ -219,13 +219,19 @@ static void tune_process(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* Buffers of a batch come and go too often to be mapped each time. */
+	/*
+	 * Keep large buffers on the heap. They are allocated and freed for
+	 * every batch, and mapping them each time would be slow.
+	 */
 	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 	mallopt(M_ARENA_MAX, 4);
 }
 
-/* Else a file of the store could become stderr, and be logged to. */
+/*
+ * If a standard descriptor were closed, a file of the store could be opened in
+ * its place, and log messages would overwrite it.
+ */
 static void fill_standard_descriptors(void)
 {
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)

@@ -13,7 +13,8 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 		{ "remove-source-files", no_argument, NULL, 'r' },
 		{ "accel", required_argument, NULL, 'a' },
 		/*
-		 * Scripts may have this abbreviation, which is now ambiguous.
+		 * "--a" was short for --accel before --allow-network made it
+		 * ambiguous. Scripts may still use it.
 		 */
 		{ "a", required_argument, NULL, 'a' },
 		{ "allow-network", no_argument, NULL, 'n' },
@@ -42,7 +43,7 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 	return 0;
 }
 
-/* On stderr. Returns how many there are. */
+/* Prints the problems on stderr, and returns how many there are. */
 static size_t print_problems(const json_t *result)
 {
 	const json_t *problems = json_object_get(result, "problems");

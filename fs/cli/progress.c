@@ -14,7 +14,7 @@
 
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
 
-/* A signal handler has no other way to its context. */
+/* This is global because a signal handler takes no context argument. */
 static atomic_bool *_Atomic stop_flag;
 
 struct progress {
@@ -24,7 +24,10 @@ struct progress {
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
-	/* When this step was first seen, and how far it had come. */
+	/*
+	 * The current step, with the time and byte count when it was first
+	 * seen.
+	 */
 	const char *step;
 	int64_t since_ns;
 	uint64_t since_bytes;
@@ -90,8 +93,9 @@ static void draw(struct progress *progress)
 	fclose(line);
 
 	/*
-	 * A line that wrapped could not be wiped. The cursor is left at its
-	 * start, so that a message takes its place.
+	 * The text is cut to the terminal's width, since a wrapped line could
+	 * not be erased. The cursor returns to the start of the line, so that a
+	 * log message overwrites the bar.
 	 */
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
 	fprintf(stderr, "\r%.*s\033[K\r", (window.ws_col ?: 80) - 1, text);

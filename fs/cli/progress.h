@@ -1,7 +1,8 @@
 /*
- * Watches long work for a person. If stderr is a terminal it shows a bar with
- * the rate and the time left. The first SIGINT, SIGTERM or SIGHUP sets `stop`;
- * the same signal again ends the process. One at a time in a process.
+ * Shows the progress of long work. If stderr is a terminal, it draws a bar with
+ * the rate and the time left. The first SIGINT, SIGTERM or SIGHUP sets `stop`,
+ * and the same signal again ends the process. A process may have only one at a
+ * time.
  */
 #ifndef FS_CLI_PROGRESS_H
 #define FS_CLI_PROGRESS_H
@@ -10,7 +11,10 @@
 
 struct progress;
 
-/* `watched` must outlive it. NULL, which is no harm, if it cannot start. */
+/*
+ * `watched` must stay valid until progress_end(). Returns NULL if memory runs
+ * out, and the work can then go on without a bar.
+ */
 struct progress *progress_start(struct job_progress *watched);
 
 /* Wipes the bar and restores the signals. Accepts NULL. */

@@ -18,7 +18,10 @@ struct remote {
 	int64_t started_ns;
 	struct channel_poll poll;
 	struct job_progress progress;
-	/* The bar may be reading a step's name, so none is overwritten. */
+	/*
+	 * Each step's name gets its own slot, because the thread that draws the
+	 * bar may still be reading the previous one.
+	 */
 	char steps[STEPS_MAX][sizeof(((struct channel_poll *)0)->step)];
 };
 
@@ -36,7 +39,10 @@ int remote_hello(int fd, struct channel_hello *out)
 	return 0;
 }
 
-/* Short work is answered at once, and long work is not pestered. */
+/*
+ * The pause grows with the time that the job has taken, so a short job ends
+ * promptly and a long one is polled seldom.
+ */
 static void pause_a_little(const struct remote *remote)
 {
 	int64_t ns = (monotonic_ns() - remote->started_ns) / 16;
@@ -100,7 +106,10 @@ static int poll_job(struct remote *remote)
 	return remote->poll.text_bytes > CHANNEL_TEXT_BYTES ? -EPROTO : 0;
 }
 
-/* Feeds the parser from the last poll, and polls on when that is used up. */
+/*
+ * Gives the JSON parser the text of the last poll, and polls again when that is
+ * used up.
+ */
 static size_t read_answer(void *buffer, size_t capacity, void *arg)
 {
 	struct remote *remote = arg;

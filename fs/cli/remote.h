@@ -1,10 +1,13 @@
-/* A command's end of fs/job/channel.h. */
+/* The client side of the ioctl channel to a daemon. */
 #ifndef FS_CLI_REMOTE_H
 #define FS_CLI_REMOTE_H
 
 #include "fs/job/channel.h"
 
-/* -ENOTTY unless `fd`, a file or a directory, is inside a pleatfs mount. */
+/*
+ * Asks the daemon behind `fd`, a file or a directory, who it is. Returns
+ * -ENOTTY if `fd` is not inside a pleatfs mount.
+ */
 int remote_hello(int fd, struct channel_hello *out);
 
 /* Runs a job in the daemon behind `fd`, as target_run() describes. */

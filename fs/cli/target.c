@@ -15,10 +15,16 @@ struct greeting {
 	struct channel_hello hello;
 };
 
-/* -ENOTTY if `path` is not inside a mount of ours. */
+/*
+ * Opens `path` and greets its daemon. Returns -ENOTTY if it is not inside a
+ * pleatfs mount.
+ */
 static int greet(const char *path, mode_t type, struct greeting *out)
 {
-	/* The daemon decodes a small file that is opened for cached reads. */
+	/*
+	 * Without O_DIRECT, opening a small file would make the daemon decode
+	 * it, which changes the counts that `stats` reports.
+	 */
 	int direct = S_ISREG(type) ? O_DIRECT : 0;
 
 	out->fd = open(path,
@@ -40,7 +46,10 @@ struct wanted_mount {
 	struct greeting *found;
 };
 
-/* The table also lists dead mounts, covered ones, and binds of a subtree. */
+/*
+ * The mount table also lists dead mounts, covered mounts and bind mounts of a
+ * subtree. Only a daemon that answers for the root of this store counts.
+ */
 static int try_mount(void *arg, const struct mntent *mount)
 {
 	struct wanted_mount *wanted = arg;
@@ -108,8 +117,10 @@ int target_open(const char *path, struct target *out, struct why *why)
 	}
 	if (greeting.fd < 0)
 		greet_mount_of(path, &status, &greeting);
+	if (greeting.fd < 0 && err && err != -ENOTTY)
+		return cannot_open(path, err, why);
 	if (greeting.fd < 0)
-		return !err || err == -ENOTTY ? 0 : cannot_open(path, err, why);
+		return 0;
 	if (greeting.hello.version != CHANNEL_VERSION) {
 		close(greeting.fd);
 		return why_set(why, -EPROTONOSUPPORT,

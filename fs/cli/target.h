@@ -8,21 +8,26 @@ struct target {
 	const char *path; /* as typed; borrowed */
 	int fd; /* inside a mount; -1 for a store that is not mounted */
 	uint64_t ino;
-	struct codec_options codec; /* for the latter; starts as ACCEL_AUTO */
-	bool allow_network;	    /* for the latter too; starts as false */
+	/*
+	 * These two apply only to a store that is not mounted. target_open()
+	 * sets them to ACCEL_AUTO and false.
+	 */
+	struct codec_options codec;
+	bool allow_network;
 };
 
 /*
- * A store that is mounted here is reached through its mount. What is in no
- * mount is taken for a store, and only target_run() finds out if it is one.
+ * A store that is mounted is reached through its mount. Any path outside a
+ * mount is assumed to be a store, which target_run() then checks.
  */
 int target_open(const char *path, struct target *out, struct why *why);
 void target_close(struct target *target);
 
 /*
- * Runs a job in the daemon, or else opens the store and runs it here, showing
- * its progress. Takes `request`, and gives -ENOMEM if that is NULL. The result
- * is the caller's. After Ctrl-C it waits for the job to stop, and gives -EINTR.
+ * Runs a job and shows its progress: in the daemon if the target is mounted,
+ * and otherwise in this process. It frees `request`, and returns -ENOMEM if
+ * that is NULL. The caller frees the result. After Ctrl-C it waits for the job
+ * to stop, and returns -EINTR.
  */
 int target_run(const struct target *target, const struct job_kind *kind,
 	       json_t *request, json_t **result_out, struct why *why);

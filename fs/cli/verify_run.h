@@ -4,7 +4,7 @@
 
 #include "fs/verify/verify.h"
 
-/* As fsck(8) has them. */
+/* The exit statuses that fsck(8) defines. */
 enum {
 	FSCK_CLEAN = 0,
 	FSCK_REPAIRED = 1,

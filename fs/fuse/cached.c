@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-/* Past this many ranges, a file's new range takes in its other ones. */
+/*
+ * Once this many ranges are tracked, a file that needs another one is marked as
+ * cached from start to end. That bounds the memory used.
+ */
 enum { RANGES_MAX = 1 << 18 };
 
 static bool has_any(struct cached *cached, uint64_t ino)

@@ -22,7 +22,8 @@
 struct cached {
 	pthread_mutex_t lock;
 	struct ranges pages; /* by inode number */
-	bool is_everything;  /* since memory ran out */
+	/* Memory ran out, so every hole of every file counts as cached. */
+	bool is_everything;
 };
 
 #define CACHED_INIT                                                            \
@@ -30,13 +31,17 @@ struct cached {
 		.lock = PTHREAD_MUTEX_INITIALIZER                              \
 	}
 
-/* These bytes of a file are on their way into the cache, or came from it. */
+/*
+ * Records the pages of zeros among bytes that a READ or a WRITE carries through
+ * the page cache.
+ */
 void cached_note_bytes(struct cached *cached, uint64_t ino, uint64_t offset,
 		       const void *bytes, size_t size);
 
 /*
- * Before a truncation or a punch, and after one that has succeeded. The kernel
- * keeps the pages at the edges, which may become holes, and drops the others.
+ * Call the first before a truncation or a hole punch, and the second after it
+ * has succeeded. The kernel keeps the partial pages at the edges, which may
+ * become holes, and drops the pages between them.
  */
 void cached_note_zeroing(struct cached *cached, uint64_t ino,
 			 struct range bytes);
@@ -47,12 +52,16 @@ void cached_note_zeroed(struct cached *cached, uint64_t ino,
 bool cached_find_holes(struct cached *cached, uint64_t ino,
 		       struct range *pages);
 
+/* Records that a directory has a new parent. */
 void cached_note_move(struct cached *cached, uint64_t directory);
 
-/* Whether it has moved since the last call. */
+/* Returns whether the directory has moved since the last call. */
 bool cached_take_move(struct cached *cached, uint64_t directory);
 
-/* After a FORGET: the cache goes with the kernel's last hold on the inode. */
+/*
+ * Call after a FORGET. The kernel drops an inode's cached pages together with
+ * its last reference to the inode.
+ */
 void cached_forget(struct cached *cached, struct volume *volume, uint64_t ino);
 
 #endif

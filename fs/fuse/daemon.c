@@ -35,7 +35,8 @@ struct daemon {
 	dev_t device; /* of our mount */
 	int signal_fd;
 	int pin_fd;   /* keeps a detached mount alive; -1 if none */
-	int ready_fd; /* to the command that waits; -1 in the foreground */
+	/* A pipe to the waiting `pleatfs mount`, or -1 in the foreground. */
+	int ready_fd;
 };
 
 static void log_libfuse(enum fuse_log_level level, const char *format,
@@ -48,7 +49,10 @@ static void log_libfuse(enum fuse_log_level level, const char *format,
 	log_line((int)level, "%s", line.text);
 }
 
-/* Once blocked, even a signal that nohup(1) ignores would be delivered. */
+/*
+ * signalfd() delivers a blocked signal even if it is ignored, so a signal that
+ * nohup(1) has set to be ignored must stay out of the set.
+ */
 static void add_unless_ignored(sigset_t *set, int number)
 {
 	struct sigaction inherited;
@@ -58,12 +62,17 @@ static void add_unless_ignored(sigset_t *set, int number)
 		sigaddset(set, number);
 }
 
-/* Returns a descriptor for the signals that ask it to end. */
+/* Returns a descriptor that delivers the signals that stop the daemon. */
 static int prepare_process(void)
 {
 	sigset_t ending;
 
-	/* Short of memory, the kernel must not wait for us on our behalf. */
+	/*
+	 * When memory is short, the kernel makes an allocating thread wait for
+	 * dirty pages to be written. Those may be pages of this mount, which
+	 * only the daemon can write. This flag prevents that deadlock. It needs
+	 * root.
+	 */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
 	fuse_set_log_func(log_libfuse);
 
@@ -77,7 +86,10 @@ static int prepare_process(void)
 	return signalfd(-1, &ending, SFD_CLOEXEC);
 }
 
-/* Of whatever is mounted there now. Makes no request. */
+/*
+ * Returns the device number of the filesystem that is mounted there now,
+ * without sending it a request.
+ */
 static dev_t device_at(const struct mountpoint *point)
 {
 	struct statx status = { 0 };
@@ -87,9 +99,11 @@ static dev_t device_at(const struct mountpoint *point)
 }
 
 /*
- * A snapshot, or a copy that is put back, will give new files the numbers that
- * other files had. The one has another UUID and the other a newer database
- * file, so with this generation the old NFS handles are stale in both.
+ * An NFS file handle holds an inode number and a generation. A snapshot or a
+ * restored copy of a store will give new files the inode numbers that other
+ * files had in the original. A snapshot has a different UUID, and a restored
+ * copy has a newer database file, so a generation derived from both makes the
+ * old handles stale.
  */
 static uint32_t generation_of(const struct store *store)
 {
@@ -122,7 +136,7 @@ static int start_session(struct daemon *daemon,
 	if (!server->session)
 		return why_set(why, -ENOMEM, "cannot start a FUSE session");
 
-	/* libfuse and fusermount3 say why themselves. */
+	/* If this fails, libfuse or fusermount3 has printed the reason. */
 	if (fuse_session_mount(server->session, daemon->point.path))
 		return -EPERM;
 	err = handshake_prepare(server->session);
@@ -151,7 +165,10 @@ static void go_to_background(int ready_fd)
 	close(ready_fd);
 }
 
-/* Ours may have been moved, bound elsewhere, or replaced by another. */
+/*
+ * Our mount may have been moved or bound elsewhere, and another mount may have
+ * taken its place. So it is recognised by its device number.
+ */
 static int find_own_mount(void *arg, const struct mntent *mount)
 {
 	struct daemon *daemon = arg;
@@ -165,8 +182,10 @@ static int find_own_mount(void *arg, const struct mntent *mount)
 }
 
 /*
- * Files that are still open are served until they close. The pin makes no
- * request, and gives the last mapping's pages the time to arrive.
+ * Unmounts lazily, so files that are still open are served until they are
+ * closed. The kernel would end the session as soon as the last one closes, and
+ * drop the dirty pages of shared mappings. An O_PATH descriptor, which causes
+ * no request, keeps the mount alive until they have arrived.
  */
 static void detach(struct daemon *daemon)
 {
@@ -303,7 +322,10 @@ static int await_child(pid_t child, int ready_fd)
 	return -ECHILD;
 }
 
-/* Forks first: threads, SQLite and a GPU do not survive that. */
+/*
+ * Forks before anything is opened, because threads, SQLite connections and GPU
+ * contexts do not survive a fork.
+ */
 static int run_in_child(struct daemon *daemon, const char *store_path,
 			const struct mount_options *options)
 {
@@ -319,7 +341,10 @@ static int run_in_child(struct daemon *daemon, const char *store_path,
 		return await_child(child, ready[0]);
 	}
 
-	/* What the caller had open would otherwise stay open, and busy. */
+	/*
+	 * Close the inherited descriptors, or the daemon would keep the
+	 * caller's files and filesystems busy.
+	 */
 	daemon->ready_fd = STDERR_FILENO + 1;
 	if (ready[1] != daemon->ready_fd)
 		dup3(ready[1], daemon->ready_fd, O_CLOEXEC);

@@ -5,8 +5,9 @@
 #include "fs/fuse/mount_options.h"
 
 /*
- * Logs any failure as one line. In the foreground it returns when the mount has
- * ended; otherwise as soon as it serves. Call before starting any thread.
+ * Mounts a store, and logs any failure as one line. In the foreground it
+ * returns when the mount has ended, and otherwise as soon as the mount serves
+ * requests. Call it before starting any thread.
  */
 int daemon_mount(const char *store_path, const char *mountpoint,
 		 const struct mount_options *options, bool foreground);

@@ -34,6 +34,7 @@ static void count(struct handles *handles, const struct handle *handle,
 struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 {
 	struct handle *handle = calloc(1, sizeof(*handle));
+	bool is_write_only = (flags & O_ACCMODE) == O_WRONLY;
 
 	if (!handle)
 		return NULL;
@@ -50,9 +51,10 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 		count(handles, handle, 1);
 		handle->is_first = *known != (uint32_t)ino;
 		/*
-		 * Of what is only written, the kernel keeps just whole pages.
+		 * The kernel does not cache a partly written page, so the next
+		 * reader of this file should fill the cache again.
 		 */
-		*known = (flags & O_ACCMODE) == O_WRONLY ? 0 : ino;
+		*known = is_write_only ? 0 : ino;
 		tree_add(&handles->handles, &handle->node, (uintptr_t)handle,
 			 0);
 	}

@@ -1,9 +1,11 @@
 /*
  * Open files. Every handle goes through the kernel's page cache, so that the
- * kernel orders all the ways to reach a page.
+ * kernel orders reads, writes and mappings of the same page.
  *
- * A file's only handle may fill that cache unasked. Whatever could change the
- * file needs a handle, so making new ones wait keeps those pages right.
+ * While a file has only one handle, the daemon may push the file's pages into
+ * that cache before the kernel asks for them. This is called a fill. Every
+ * change to a file needs a handle, and new handles wait for the fill to end, so
+ * the pushed pages cannot be stale.
  *
  * Threads: any.
  */
@@ -26,8 +28,14 @@ struct open_file {
 	struct tree_node node;
 	struct handle_counts counts;
 	bool is_being_filled;
-	struct ranges promised; /* pages that had credit at a write-back */
-	/* The write-backs of mapped pages that failed, and why the last did. */
+	/*
+	 * Pages that still had space reserved by fallocate(2) when the kernel
+	 * first wrote them back.
+	 */
+	struct ranges promised;
+	/*
+	 * How many write-backs of mapped pages have failed, and the last error.
+	 */
 	_Atomic uint64_t losses;
 	atomic_int loss_err;
 };
@@ -36,8 +44,13 @@ struct handle {
 	struct tree_node node;
 	struct open_file *file;
 	bool is_writable, is_mappable, is_sync;
-	bool is_first;		/* of its file in a while */
-	uint64_t losses_before; /* of its file, when it was opened */
+	/*
+	 * The file has not been opened lately, so the kernel probably has none
+	 * of its pages.
+	 */
+	bool is_first;
+	/* The file's `losses` when this handle was opened. */
+	uint64_t losses_before;
 	_Atomic uint64_t next_page, prefetched_page; /* of a sequential read */
 };
 
@@ -47,9 +60,13 @@ struct handles {
 	pthread_mutex_t lock;
 	pthread_cond_t filled;
 	struct tree files, handles;
-	struct ranges lost; /* the numbers of the inodes that have had losses */
-	atomic_uint mappable; /* of all files */
-	/* Those whose pages the kernel probably has: a guess will do. */
+	/* The numbers of the inodes that have lost a write-back. */
+	struct ranges lost;
+	atomic_uint mappable; /* the total over all files */
+	/*
+	 * A hash table of recently opened inodes, whose pages the kernel
+	 * probably still has. A wrong guess only costs time.
+	 */
 	uint32_t cached_inos[HANDLES_REMEMBERED];
 };
 
@@ -59,7 +76,7 @@ struct handles {
 		.filled = PTHREAD_COND_INITIALIZER                             \
 	}
 
-/* `flags` are open(2)'s. NULL without memory. */
+/* `flags` are those of open(2). Returns NULL if memory runs out. */
 struct handle *handle_open(struct handles *handles, uint64_t ino, int flags);
 void handle_close(struct handles *handles, struct handle *handle);
 
@@ -70,14 +87,20 @@ void handles_note_promised(struct handles *handles, struct open_file *file,
 bool handles_was_promised(struct handles *handles, struct open_file *file,
 			  uint64_t page);
 
-/* Whether this is the first loss of the file since it was mounted. */
+/*
+ * Records a lost write-back. Returns whether it is the file's first during this
+ * mount.
+ */
 bool handles_note_loss(struct handles *handles, uint64_t ino);
 
-/* If it returns true, handle_end_fill() must follow. */
+/*
+ * Starts a fill if this is the file's only handle. If it returns true,
+ * handle_end_fill() must follow.
+ */
 bool handle_begin_fill(struct handles *handles, struct handle *handle);
 void handle_end_fill(struct handles *handles, struct handle *handle);
 
-/* The kernel need not release what is open when the mount ends. */
+/* The kernel may end a mount without sending RELEASE for every handle. */
 void handles_close_all(struct handles *handles);
 
 #endif

@@ -7,21 +7,30 @@
 
 enum {
 	BACKGROUND_REQUESTS = 64,
-	/* Linux 6.12. Before it, stray memory may show: CVE-2024-44947. */
+	/*
+	 * This protocol version came with Linux 6.12. Earlier kernels may leave
+	 * uninitialised memory after the end of a partial page that the daemon
+	 * stores (CVE-2024-44947).
+	 */
 	PADDING_PROTOCOL = 41,
 };
 
 /*
- * libfuse before 3.17 cannot ask for these, so they are added to its reply.
- * The first spares each write a GETXATTR and each chown a GETATTR, and makes
- * clearing setuid our duty. A kernel ignores a flag that it does not know.
+ * libfuse before 3.17 cannot request these flags, so they are added to its
+ * reply to INIT. HANDLE_KILLPRIV_V2 saves a GETXATTR for each write and a
+ * GETATTR for each chown; in return the daemon must clear setuid and setgid
+ * itself. PARALLEL_DIROPS allows concurrent lookups in one directory. A kernel
+ * ignores flags that it does not know.
  */
 #define ADDED_FLAGS (FUSE_HANDLE_KILLPRIV_V2 | FUSE_PARALLEL_DIROPS)
 
 /*
- * Left out on purpose: the writeback cache; ATOMIC_O_TRUNC, so that every
- * truncation is a SETATTR; AUTO_INVAL_DATA; READDIRPLUS_AUTO; splice; and
- * locks, which the kernel then keeps by itself.
+ * Some capabilities are left out on purpose. The writeback cache would delay
+ * ENOSPC and hide file sizes from the daemon. Without ATOMIC_O_TRUNC, every
+ * truncation is a SETATTR. AUTO_INVAL_DATA is useless, since files change only
+ * through the kernel. Without READDIRPLUS_AUTO, the daemon decides which
+ * entries carry attributes. Splice saves no copy of decoded data. The kernel
+ * handles file locks by itself.
  */
 void handshake_answer(void *arg, struct fuse_conn_info *connection)
 {

@@ -4,10 +4,10 @@
 
 #include "fs/fuse/libfuse.h"
 
-/* For a mounted session that has taken no request yet. */
+/* Call after the session is mounted and before it takes a request. */
 int handshake_prepare(struct fuse_session *session);
 
-/* The handler of INIT, for a server. */
+/* Handles INIT. `server` is a struct server. */
 void handshake_answer(void *server, struct fuse_conn_info *connection);
 
 #endif

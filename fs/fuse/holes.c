@@ -64,6 +64,9 @@ double holes_adjust_status(struct server *server, struct stat *status)
 	if (may_be_mapped(server, status->st_ino) &&
 	    cached_find_holes(&server->cached, status->st_ino, &pages))
 		status->st_blocks = PAGE_BYTES / S_BLKSIZE;
-	/* A shared mapping changes the answer without a request. */
+	/*
+	 * A store to a shared mapping can change the block count without a
+	 * request, so the kernel must not cache it.
+	 */
 	return 0;
 }

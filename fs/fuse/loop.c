@@ -23,7 +23,8 @@ struct worker {
 
 struct loop {
 	struct fuse_session *session;
-	atomic_uint listeners; /* and those who are called to be */
+	/* Threads that are listening, or have been woken to listen. */
+	atomic_uint listeners;
 	_Atomic uint64_t requests;
 	atomic_bool watchdog_sleeps;
 	_Atomic pid_t last_pid;
@@ -58,7 +59,10 @@ static int start_worker(struct loop *loop)
 	return 0;
 }
 
-/* Needs the lock. */
+/*
+ * Wakes or starts a thread to listen, unless one is listening already. The
+ * caller holds the lock.
+ */
 static int call_listener(struct loop *loop)
 {
 	if (loop->ended || loop->listeners)
@@ -140,7 +144,10 @@ static void note_request(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 }
 
-/* Returns once this thread is a listener, or false at the end. */
+/*
+ * Returns true once this thread is the listener, or false when the session has
+ * ended.
+ */
 static bool await_turn(struct loop *loop)
 {
 	unsigned none = 0;

@@ -1,9 +1,10 @@
 /*
  * The threads that take requests from the kernel.
  *
- * Waking a thread costs more than most requests do. So one thread listens,
- * polling briefly before it sleeps, and handles what it hears. Another takes
- * its place only if the handler asks for that, or turns out to be slow.
+ * Waking a thread costs more than most requests do. So one thread, the
+ * listener, reads a request and handles it itself, and polls briefly before it
+ * sleeps. Another thread becomes the listener only if a handler asks for that,
+ * or if a watchdog finds that a handler is slow.
  */
 #ifndef FS_FUSE_LOOP_H
 #define FS_FUSE_LOOP_H
@@ -14,16 +15,22 @@
 
 struct loop;
 
-/* For a mounted session. `*out` is set before any handler runs. */
+/* Starts serving a mounted session. `*out` is set before any handler runs. */
 int loop_start(struct fuse_session *session, struct loop **out);
 
-/* For a handler that will take long: has another thread listen meanwhile. */
+/* A handler that will be slow calls this, so that another thread listens. */
 void loop_step_aside(struct loop *loop);
 
-/* The same for one that may, if several processes have been asking lately. */
+/*
+ * The same for a handler that may be slow, but only if requests have lately
+ * come from more than one process.
+ */
 void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request);
 
-/* Once the kernel has ended the session: waits for the threads, and frees. */
+/*
+ * Call after the kernel has ended the session. Waits for the threads, and frees
+ * the loop.
+ */
 void loop_finish(struct loop *loop);
 
 #endif

@@ -24,7 +24,10 @@ static const struct flag {
 	{ "nonempty", "", MOUNT_NONEMPTY, false },
 };
 
-/* Those that are mount(8)'s own, or that ask for what is always so. */
+/*
+ * These options are meant for mount(8) itself, or ask for what pleatfs always
+ * does.
+ */
 static bool is_ignored(const char *name)
 {
 	static const char *const names[] = {

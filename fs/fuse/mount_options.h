@@ -1,4 +1,4 @@
-/* What `-o` says about a mount. */
+/* The mount options, as given with `-o`. */
 #ifndef FS_FUSE_MOUNT_OPTIONS_H
 #define FS_FUSE_MOUNT_OPTIONS_H
 
@@ -20,7 +20,7 @@ enum mount_flag {
 struct mount_options {
 	unsigned flags;
 	struct codec_options codec;
-	bool sloppy; /* passes over unknown options */
+	bool sloppy; /* ignore unknown options */
 };
 
 #define MOUNT_OPTIONS_DEFAULT                                                  \
@@ -28,11 +28,17 @@ struct mount_options {
 		.codec.accel = ACCEL_AUTO                                      \
 	}
 
-/* Adds a list with commas, in any letter case. In a clash, the last wins. */
+/*
+ * Applies a comma-separated list of options, in any letter case. If two options
+ * conflict, the later one wins.
+ */
 int mount_options_parse(const char *list, struct mount_options *options,
 			struct why *why);
 
-/* The list for libfuse, to be freed. NULL without memory. */
+/*
+ * Returns the option list for libfuse, which the caller frees, or NULL if
+ * memory runs out.
+ */
 char *mount_options_for_kernel(const struct mount_options *options,
 			       const char *store_path);
 

@@ -1,4 +1,4 @@
-/* What is checked before a mount. */
+/* The checks that run before a mount. */
 #include "fs/fuse/mountpoint.h"
 
 #include <dirent.h>
@@ -38,7 +38,7 @@ bool mountpoint_is_dead(const char *path)
 	return statvfs(path, &status) && errno == ENOTCONN;
 }
 
-struct wish {
+struct plan {
 	const char *store, *point;
 	bool read_only;
 	struct why *why;
@@ -46,21 +46,21 @@ struct wish {
 
 static int check_mount(void *arg, const struct mntent *mount)
 {
-	const struct wish *wish = arg;
+	const struct plan *plan = arg;
 	bool is_writer = !hasmntopt(mount, MNTOPT_RO);
+	bool is_same_store = !strcmp(mount->mnt_fsname, plan->store);
+	bool is_same_point = !strcmp(mount->mnt_dir, plan->point);
+	bool can_share = plan->read_only && !is_writer && !is_same_point;
 	struct lock_holder holder = { "read-only" };
 
-	if (strcmp(mount->mnt_fsname, wish->store) != 0 ||
-	    (wish->read_only && !is_writer &&
-	     strcmp(mount->mnt_dir, wish->point) != 0) ||
-	    mountpoint_is_dead(mount->mnt_dir))
+	if (!is_same_store || can_share || mountpoint_is_dead(mount->mnt_dir))
 		return 0;
 	if (is_writer)
-		lock_read_holder(wish->store, &holder);
-	return why_set(wish->why, -EBUSY,
+		lock_read_holder(plan->store, &holder);
+	return why_set(plan->why, -EBUSY,
 		       "%s is already mounted on %s (%s); use it there, or"
 		       " unmount it first",
-		       wish->store, mount->mnt_dir, holder.text);
+		       plan->store, mount->mnt_dir, holder.text);
 }
 
 static bool is_within(const char *path, const char *top)
@@ -71,19 +71,19 @@ static bool is_within(const char *path, const char *top)
 	       (!path[length] || path[length] == '/');
 }
 
-static int check_store(const struct wish *wish)
+static int check_store(const struct plan *plan)
 {
-	if (is_within(wish->point, wish->store))
-		return why_set(wish->why, -EINVAL,
+	if (is_within(plan->point, plan->store))
+		return why_set(plan->why, -EINVAL,
 			       "the mountpoint %s is inside the store; choose"
 			       " a directory outside it",
-			       wish->point);
-	if (is_within(wish->store, wish->point))
-		return why_set(wish->why, -EINVAL,
+			       plan->point);
+	if (is_within(plan->store, plan->point))
+		return why_set(plan->why, -EINVAL,
 			       "a mount on %s would hide the store; choose"
 			       " a directory that does not contain it",
-			       wish->point);
-	return mounts_each(check_mount, (void *)wish);
+			       plan->point);
+	return mounts_each(check_mount, (void *)plan);
 }
 
 static int check_empty(const char *path, struct why *why)
@@ -127,7 +127,7 @@ int mountpoint_check(const struct mountpoint *point, const char *store_path,
 		     const struct mount_options *options, struct why *why)
 {
 	char store[PATH_MAX];
-	struct wish wish = { store, point->path,
+	struct plan plan = { store, point->path,
 			     options->flags & MOUNT_READ_ONLY, why };
 
 	if (mountpoint_is_dead(point->path))
@@ -136,8 +136,8 @@ int mountpoint_check(const struct mountpoint *point, const char *store_path,
 			       " 'pleatfs unmount' on it first",
 			       point->path);
 
-	/* What is wrong with the store is for opening it to say. */
-	int err = realpath(store_path, store) ? check_store(&wish) : 0;
+	/* If the store is missing, opening it will give the better message. */
+	int err = realpath(store_path, store) ? check_store(&plan) : 0;
 	if (!err && !(options->flags & MOUNT_NONEMPTY))
 		err = check_empty(point->path, why);
 	return err ? err : check_device(why);

@@ -1,4 +1,4 @@
-/* The directory that a store is mounted on: before, and at the end. */
+/* Checking a mountpoint before a mount, and unmounting it. */
 #ifndef FS_FUSE_MOUNTPOINT_H
 #define FS_FUSE_MOUNTPOINT_H
 
@@ -11,23 +11,26 @@ struct mountpoint {
 	char path[PATH_MAX]; /* absolute, with no symlinks */
 };
 
-/* Asks nothing of whatever is mounted there, which may be dead. */
+/*
+ * Resolves a path without sending a request to the filesystem that is mounted
+ * there, whose daemon may have died.
+ */
 int mountpoint_resolve(const char *path, struct mountpoint *out);
 
-/* Whether the daemon of what is mounted there has gone. */
+/* Returns whether a filesystem is mounted there whose daemon has died. */
 bool mountpoint_is_dead(const char *path);
 
-/* Says why the store cannot be mounted there, if that is known beforehand. */
+/* Fails, with the reason, if the store clearly cannot be mounted there. */
 int mountpoint_check(const struct mountpoint *point, const char *store_path,
 		     const struct mount_options *options, struct why *why);
 
-/* As umount2(2), for any user. */
+/* Like umount2(2), but uses fusermount3 if the caller is not root. */
 int mountpoint_detach(const struct mountpoint *point, int flags,
 		      struct why *why);
 
 /*
- * Returns once all is durable and the store is free. With MNT_DETACH or
- * MNT_FORCE in `flags` it neither asks the daemon nor waits for it.
+ * Returns once everything is durable and the store is unlocked. With MNT_DETACH
+ * or MNT_FORCE in `flags` it neither syncs nor waits for the daemon.
  */
 int mountpoint_unmount(const char *path, int flags, struct why *why);
 

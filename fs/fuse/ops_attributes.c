@@ -30,7 +30,10 @@ static void do_getattr(fuse_req_t request, fuse_ino_t ino,
 static int resize(struct server *server, fuse_ino_t ino,
 		  const struct stat *values, unsigned which, struct stat *out)
 {
-	/* truncate(2) brings no handle that would hold back a fill. */
+	/*
+	 * truncate(2) comes without a handle. Opening one here keeps a fill
+	 * (see handles.h) from running at the same time.
+	 */
 	struct handle *handle = handle_open(&server->handles, ino, O_WRONLY);
 	struct range cut = { values->st_size, FILE_BYTES_MAX };
 
@@ -50,9 +53,13 @@ static int resize(struct server *server, fuse_ino_t ino,
 }
 
 /*
- * A SETATTR that sets nothing has passed no check of ownership. It comes from
- * chown(-1, -1), and before a write to a setuid file, which clears the bit by
- * itself. So only the owner's clears it here.
+ * A SETATTR with no fields means "clear setuid and setgid". The kernel sends it
+ * before a write by a process without CAP_FSETID, and also for chown(-1, -1).
+ * It has checked no permission for the second, and the two look the same.
+ *
+ * So only the owner and root may clear the bits here. For anyone else, a write
+ * clears them when the WRITE arrives, and a request that cannot precede a write
+ * is refused.
  */
 static int set_nothing(fuse_req_t request, fuse_ino_t ino, struct stat *out)
 {
@@ -62,12 +69,14 @@ static int set_nothing(fuse_req_t request, fuse_ino_t ino, struct stat *out)
 
 	if (err)
 		return err;
-	if (!caller || caller == out->st_uid)
+	if (caller == 0 || caller == out->st_uid)
 		return files_set(server->volume, ino, out, SET_UNPRIVILEGED,
 				 out);
 	if (!mode_privileges(out->st_mode))
 		return files_set(server->volume, ino, out, 0, out);
-	return handles_of(&server->handles, ino).writable ? 0 : -EPERM;
+
+	bool may_be_write = handles_of(&server->handles, ino).writable;
+	return may_be_write ? 0 : -EPERM;
 }
 
 static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
@@ -89,7 +98,8 @@ static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 	int err;
 
 	for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
-		which |= to_set & fields[i][0] ? fields[i][1] : 0;
+		if (to_set & fields[i][0])
+			which |= fields[i][1];
 	if (to_set & FUSE_SET_ATTR_ATIME_NOW)
 		values->st_atim.tv_nsec = UTIME_NOW;
 	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
@@ -157,7 +167,10 @@ static void do_listxattr(fuse_req_t request, fuse_ino_t ino, size_t capacity)
 		    names);
 }
 
-/* The kernel would say, but libfuse does not pass that on. */
+/*
+ * Setting an ACL clears setgid unless the caller is root or in the group of the
+ * file. The kernel has a flag for this, but libfuse does not pass it on.
+ */
 static bool acl_clears_setgid(fuse_req_t request, fuse_ino_t ino)
 {
 	const struct fuse_ctx *context = fuse_req_ctx(request);

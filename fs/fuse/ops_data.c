@@ -39,8 +39,9 @@ static uint64_t plan_prefetch(struct handle *handle,
 }
 
 /*
- * The kernel names a lock owner only for direct I/O. O_DIRECT does not tell: a
- * mapping of such a handle is filled through the cache.
+ * Returns whether a READ or a WRITE bypasses the page cache. The kernel sets
+ * the lock owner only on those. The O_DIRECT flag is no guide, because a
+ * mapping of an O_DIRECT handle still goes through the cache.
  */
 static bool is_direct(const struct fuse_file_info *info)
 {
@@ -70,18 +71,21 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 				  read.plain, got);
 	if (got < 0)
 		server_reply(request, ino, got);
+	else if ((size_t)got <= skip)
+		fuse_reply_buf(request, NULL, 0);
 	else
 		fuse_reply_buf(request, (char *)read.plain + skip,
-			       MIN(size, got - MIN((size_t)got, skip)));
+			       MIN(size, got - skip));
 	free(read.plain);
 	if (ahead)
 		files_prefetch(server->volume, ino, ahead, PREFETCH_PAGES);
 }
 
 /*
- * Before a change of contents. With a negative offset, the notification marks
- * the attributes as stale under a spinlock and touches no page, so it waits
- * for nothing.
+ * Clears setuid, setgid and file capabilities before a file's contents change,
+ * and tells the kernel that the mode has changed. With a negative offset, that
+ * notification only marks the attributes as stale. It locks no page, so it
+ * cannot deadlock.
  */
 static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 {
@@ -102,7 +106,10 @@ static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 	return err;
 }
 
-/* On a full disk, a write that begins with credit goes as far as that does. */
+/*
+ * On a full disk, a write that starts in a range reserved by fallocate(2) is
+ * cut short at the end of that range instead of failing.
+ */
 static ssize_t write_what_fits(struct volume *volume, fuse_ino_t ino,
 			       const char *bytes, size_t size, uint64_t offset)
 {
@@ -134,14 +141,13 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 		done = write_what_fits(server->volume, ino, bytes, size,
 				       offset);
 	/*
-	 * The kernel follows other writes with FSYNC, but not an asynchronous
-	 * direct one.
+	 * The kernel sends FSYNC after a synchronous write, except when the
+	 * write is direct and asynchronous, as with Linux AIO or io_uring. So
+	 * the daemon commits after every synchronous direct write.
 	 */
-	done = server_sync_if(
-		request,
-		(is_direct(info) || info->flags & O_DIRECT) &&
-			(server->is_sync || info->flags & O_DSYNC),
-		done);
+	bool is_sync = server->is_sync || info->flags & O_DSYNC;
+	bool may_lack_fsync = is_direct(info) || info->flags & O_DIRECT;
+	done = server_sync_if(request, is_sync && may_lack_fsync, done);
 	if (done < 0)
 		server_reply(request, ino, done);
 	else

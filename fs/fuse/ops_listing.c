@@ -32,7 +32,7 @@ static size_t encode(struct reply *reply, const struct meta_dirent *row,
 					   &entry->attr, (off_t)row->cookie);
 }
 
-/* False if it does not fit. */
+/* Adds an entry to the reply. Returns false if it does not fit. */
 static bool add(struct reply *reply, const struct meta_dirent *row)
 {
 	struct volume *volume = volume_of(reply->request);
@@ -44,7 +44,7 @@ static bool add(struct reply *reply, const struct meta_dirent *row)
 
 	if (encode(reply, row, &entry, 0) > room)
 		return false;
-	/* An inode that cannot be read is listed all the same. */
+	/* If the inode is unreadable, the name is listed without attributes. */
 	if (reply->is_plus && row->cookie >= FIRST_COOKIE &&
 	    !files_stat(volume, row->ino, &status) &&
 	    !files_hold(volume, row->ino)) {
@@ -109,7 +109,11 @@ static void list(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 	int err =
 		reply.bytes && reply.held ? fill(&reply, ino, cookie) : -ENOMEM;
 
-	/* After a failure, what was gathered goes; the next call fails. */
+	/*
+	 * After a failure, the entries gathered so far are still sent, and the
+	 * next request reports the error. If the kernel discards the reply, it
+	 * has taken no reference to their inodes.
+	 */
 	if (err && !reply.size)
 		server_reply(request, ino, err);
 	else if (fuse_reply_buf(request, reply.bytes, reply.size))

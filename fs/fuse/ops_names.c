@@ -3,7 +3,10 @@
 
 #include "fs/fuse/server.h"
 
-/* Each entry that the kernel takes is a hold, until it forgets it. */
+/*
+ * The kernel counts each entry that it receives as a reference to the inode,
+ * until it sends FORGET. The volume holds the inode for as long.
+ */
 static void reply_entry(fuse_req_t request, fuse_ino_t parent, int err,
 			const struct stat *status)
 {
@@ -23,6 +26,7 @@ static void reply_entry(fuse_req_t request, fuse_ino_t parent, int err,
 
 static void do_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
+	/* A reply with inode 0 lets the kernel cache the missing name. */
 	const struct fuse_entry_param missing = { .entry_timeout =
 							  CACHE_SECONDS };
 	struct stat status;
@@ -110,7 +114,10 @@ static void do_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 	server_reply(request, parent, server_dirsync(request, err));
 }
 
-/* The kernel would keep the listing of a moved directory, with the old "..". */
+/*
+ * The kernel keeps the cached listing of a directory that has moved, although
+ * its ".." is now wrong. The next OPENDIR drops that listing.
+ */
 static void note_move(struct server *server, fuse_ino_t parent,
 		      const char *name)
 {

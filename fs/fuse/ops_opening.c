@@ -15,6 +15,7 @@ static int open_handle(struct server *server, fuse_ino_t ino,
 	handle->is_sync = server->is_sync || info->flags & O_DSYNC;
 	info->fh = (uintptr_t)handle;
 	info->keep_cache = true;
+	/* FLUSH only reports lost write-backs, which need a mapping. */
 	info->noflush = !handle->is_mappable;
 	return 0;
 }
@@ -31,13 +32,15 @@ static void reply_open(fuse_req_t request, fuse_ino_t ino, int err,
 }
 
 /*
- * Hands the kernel a small file's pages before it asks. That saves the READ,
- * and the GETATTR that would follow it for the sake of atime.
+ * Pushes a small file's pages into the page cache before the kernel asks for
+ * them. That saves a READ, and the GETATTR that would follow it to refresh
+ * atime.
  *
- * The kernel locks each page to store it. It keeps a page locked across a
- * request only for a READ or a WRITE, or while it waits for a write-back, and
- * each of those holds a handle whose RELEASE follows its end. The file has no
- * handle but this one, which is not yet open, so no lock here waits on us.
+ * The kernel locks each page to store it, which would deadlock if the lock's
+ * owner were waiting for the daemon. The kernel holds a page lock across a
+ * request only for a READ, a WRITE or a write-back. Each of those keeps a
+ * handle open until it ends. This file's only handle is the one being opened,
+ * so none of them can be in progress.
  */
 static void fill_cache(fuse_req_t request, fuse_ino_t ino)
 {
@@ -73,10 +76,10 @@ static void do_open(fuse_req_t request, fuse_ino_t ino,
 		    struct fuse_file_info *info)
 {
 	struct server *server = server_of(request);
+	bool only_reads_cache = (info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY;
 	int err = open_handle(server, ino, info);
 
-	if (!err && (info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY &&
-	    handle_of(info)->is_first &&
+	if (!err && only_reads_cache && handle_of(info)->is_first &&
 	    handle_begin_fill(&server->handles, handle_of(info))) {
 		fill_cache(request, ino);
 		handle_end_fill(&server->handles, handle_of(info));
@@ -95,7 +98,7 @@ static void do_opendir(fuse_req_t request, fuse_ino_t ino,
 	reply_open(request, ino, err, info);
 }
 
-/* With no `name`, the file has no link. */
+/* `name` is NULL for O_TMPFILE, which makes a file with no link. */
 static void do_create(fuse_req_t request, fuse_ino_t parent, const char *name,
 		      mode_t mode, struct fuse_file_info *info)
 {

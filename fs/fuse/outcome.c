@@ -12,7 +12,7 @@ struct record {
 	struct why why;
 };
 
-/* Best effort: a full host that copies on write may refuse even this. */
+/* This may fail, since a full copy-on-write host refuses even an overwrite. */
 static void write_record(const struct outcome_writer *writer,
 			 enum outcome_state state, const char *text)
 {

@@ -1,6 +1,7 @@
 /*
- * How a mount ended. The daemon outlives its mount, so it leaves that in the
- * lock file, after the holder's text, for `unmount` to read.
+ * Records how a mount ended. The daemon makes its last commit after the mount
+ * has gone, so it cannot reply to anyone. It writes the result in the lock file
+ * instead, after the description of the holder, for `unmount` to read.
  */
 #ifndef FS_FUSE_OUTCOME_H
 #define FS_FUSE_OUTCOME_H
@@ -15,7 +16,8 @@ enum outcome_state {
 };
 
 struct outcome_writer {
-	int fd; /* keeps the store locked; -1 if there is nothing to tell */
+	/* This keeps the store locked. It is -1 on a read-only mount. */
+	int fd;
 	struct lock_holder holder;
 };
 
@@ -24,7 +26,10 @@ void outcome_begin(const struct store *store, struct outcome_writer *out);
 /* `failure` is NULL if everything was saved. */
 void outcome_end(struct outcome_writer *writer, const struct why *failure);
 
-/* What `holder` left. For OUTCOME_FAILED, `why` gets its words. */
+/*
+ * Returns the state that `holder` recorded. For OUTCOME_FAILED, `why` receives
+ * its message.
+ */
 enum outcome_state outcome_read(const char *store_path,
 				const struct lock_holder *holder,
 				struct why *why);

@@ -12,7 +12,10 @@ void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
 {
 	struct server *server = server_of(request);
 
-	/* The kernel would take ENOSYS to mean that it need never ask again. */
+	/*
+	 * After one ENOSYS, the kernel stops sending that kind of request for
+	 * the rest of the mount. Every later fsync would succeed unseen.
+	 */
 	if (err == -ENOSYS)
 		err = -EIO;
 	if (err == -EIO && monotonic_ns() >= server->quiet_until_ns) {
@@ -49,7 +52,10 @@ struct fuse_entry_param server_entry(fuse_req_t request,
 					  .attr = *status,
 					  .entry_timeout = CACHE_SECONDS };
 
-	/* The kernel made the root with generation 0, and fails any other. */
+	/*
+	 * The kernel gives the root generation 0, and treats the root as stale
+	 * if a reply has any other.
+	 */
 	if (entry.ino != FUSE_ROOT_ID)
 		entry.generation = server->generation;
 	entry.attr_timeout = holes_adjust_status(server, &entry.attr);

@@ -1,11 +1,12 @@
 /*
- * What the request handlers share. Each translates, calls the volume, and
- * replies once. The kernel checks permissions.
+ * What the request handlers share. Each handler translates its request, calls
+ * the volume, and replies once. The kernel checks permissions.
  *
- * No handler changes a page behind the kernel's back, or waits on the kernel
- * for anything that the kernel may be waiting on the daemon for. A thread that
- * waited for a page's lock would outlive SIGKILL, and keep the mount hanging.
- * So only two notifications are sent, and each says why it cannot wait.
+ * No handler changes a file's pages without the kernel knowing. No handler
+ * waits for a page lock either, because its owner may be waiting for the
+ * daemon: such a thread would survive SIGKILL and hang the mount. So the daemon
+ * sends only two kinds of notification, and the comment on each explains why it
+ * cannot block.
  */
 #ifndef FS_FUSE_SERVER_H
 #define FS_FUSE_SERVER_H
@@ -29,10 +30,14 @@ struct server {
 	struct cached cached;
 	struct writeback writeback;
 	uint32_t generation;	  /* of every inode but the root */
-	bool is_sync, is_dirsync; /* mounted so */
+	bool is_sync, is_dirsync; /* set by the mount options */
 	atomic_bool is_answering_init;
-	atomic_bool kernel_pads_pages;	/* with zeros, when given part of one */
-	_Atomic int64_t quiet_until_ns; /* damage is logged now and then */
+	/*
+	 * The kernel zeroes the rest of a page of which it is given only part.
+	 */
+	atomic_bool kernel_pads_pages;
+	/* I/O errors are not logged again before this time. */
+	_Atomic int64_t quiet_until_ns;
 };
 
 /* The session's user data is a server. */
@@ -65,8 +70,8 @@ static inline struct handle *handle_of(const struct fuse_file_info *info)
 void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err);
 
 /*
- * Commits if `is_sync`. Returns `done`, the result of a change, or why that
- * could not be committed.
+ * Commits if `is_sync` and the change succeeded. `done` is the change's result.
+ * Returns that, or the error of the commit.
  */
 int64_t server_sync_if(fuse_req_t request, bool is_sync, int64_t done);
 
@@ -76,7 +81,7 @@ int server_dirsync(fuse_req_t request, int err);
 struct fuse_entry_param server_entry(fuse_req_t request,
 				     const struct stat *status);
 
-/* The caller's part in a new inode. */
+/* Returns the mode, umask and owner for a new inode of the calling process. */
 struct new_file server_new_file(fuse_req_t request, mode_t mode);
 
 #endif

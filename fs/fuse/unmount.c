@@ -1,4 +1,4 @@
-/* Taking a mount away, and waiting for its daemon. */
+/* Unmounting, and waiting for the daemon to save everything. */
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -17,7 +17,7 @@
 #define WRITEBACK_POLL_NS (50 * MS_NS)
 #define WRITEBACK_WAIT_NS (60 * SECOND_NS)
 
-/* Leaves in `said` the first line that it printed. */
+/* `said` receives the first line that fusermount3 printed. */
 static int run_fusermount(const char *path, bool lazy, struct why *said)
 {
 	char *argv[] = { "fusermount3", lazy ? "-uz" : "-u", "--", (char *)path,
@@ -126,8 +126,10 @@ static int find_mount(const char *path, struct mount *out, struct why *why)
 }
 
 /*
- * The kernel may still be sending the pages of a mapping that has ended, and
- * would drop the rest at the unmount. It releases their handle after the last.
+ * The kernel may still be writing back the pages of a mapping that has ended,
+ * and an unmount would drop the rest. It releases the handle of the mapping
+ * after the last page. So this waits while such handles exist and write-backs
+ * keep arriving.
  */
 static void await_writeback(int fd, struct writeback_status *status)
 {
@@ -148,7 +150,7 @@ static bool means_death(int err)
 	return err == -ENOTCONN || err == -ECONNABORTED;
 }
 
-/* Has the daemon save everything while it can still be asked to. */
+/* Makes the daemon commit while the mount can still report an error. */
 static int sync_mount(struct mount *mount)
 {
 	int fd = io_open(AT_FDCWD, mount->point.path, O_RDONLY | O_DIRECTORY);
@@ -162,9 +164,12 @@ static int sync_mount(struct mount *mount)
 	}
 	mount->is_synced = !err;
 	mount->is_dead = means_death(err);
-	/* A read-only bind mount may be all that is left of a writer's. */
+	/* A mount listed as read-only may be a bind mount of a writable one. */
 	mount->is_writer |= !mount->is_dead && lock_has_writer(mount->store);
-	/* Even root may not enter another user's mount. */
+	/*
+	 * Even root cannot enter another user's mount. The store's lock then
+	 * shows whether the daemon is alive.
+	 */
 	if (fd == -EACCES) {
 		int dir_fd =
 			io_open(AT_FDCWD, mount->store, O_RDONLY | O_DIRECTORY);
@@ -173,7 +178,9 @@ static int sync_mount(struct mount *mount)
 		if (dir_fd >= 0)
 			close(dir_fd);
 	}
-	return fd < 0 || mount->is_dead || !mount->is_writer ? 0 : err;
+
+	bool has_tried_to_save = fd >= 0 && !mount->is_dead && mount->is_writer;
+	return has_tried_to_save ? err : 0;
 }
 
 static bool host_is_full(const char *store_path)
@@ -184,7 +191,7 @@ static bool host_is_full(const char *store_path)
 	       host.f_bavail * host.f_frsize < MIB;
 }
 
-/* Once the daemon has gone: fails unless it saved everything. */
+/* Call after the daemon has exited. Fails unless it saved everything. */
 static int check_outcome(const struct mount *mount,
 			 const struct lock_holder *holder, struct why *why)
 {
@@ -203,7 +210,7 @@ static int check_outcome(const struct mount *mount,
 			 mount->point.path);
 		return 0;
 	}
-	/* There the daemon may have had no room to say more. */
+	/* On a full disk, the daemon may have had no room to record success. */
 	if (mount->is_synced && host_is_full(mount->store))
 		return 0;
 	return why_set(
@@ -233,13 +240,16 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 			" stats' on the mountpoint shows how much",
 			path);
 	lock_read_holder(mount.store, &holder);
-	/* What is still open on a dead mount can do nothing more with it. */
+	/*
+	 * Files that are open on a dead mount are useless, so they need not
+	 * keep it busy.
+	 */
 	err = mountpoint_detach(&mount.point, mount.is_dead ? MNT_DETACH : 0,
 				why);
 	if (err)
 		return err;
 
-	/* A bind mount rightly keeps the daemon. */
+	/* The daemon keeps running while a bind mount of the store remains. */
 	bool is_last = !mounts_each(match_living, mount.store);
 	if (!mount.is_writer) {
 		if (is_last)

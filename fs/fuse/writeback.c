@@ -25,7 +25,10 @@ static int log_path(void *arg, uint64_t ino, const char *path)
 	return 0;
 }
 
-/* Only what has committed can be searched for a name. */
+/*
+ * Logs the file's paths. Only committed names can be searched, so it syncs
+ * first.
+ */
 static void log_loss(struct volume *volume, uint64_t ino, int err)
 {
 	struct loss loss = { volume_store(volume)->path, err, false };
@@ -54,7 +57,10 @@ static void note_loss(struct server *server, struct open_file *file, int err)
 	log_loss(server->volume, file->node.major, err);
 }
 
-/* The kernel ignores a short count here, so the rest must be tried too. */
+/*
+ * The kernel treats a short write-back as complete, so every byte must be
+ * written or the request must fail.
+ */
 static int write_all(struct volume *volume, uint64_t ino, struct range range,
 		     const char *bytes)
 {
@@ -70,7 +76,11 @@ static int write_all(struct volume *volume, uint64_t ino, struct range range,
 	return 0;
 }
 
-/* Each stretch is noted to its end, so that scattered pages make few ranges. */
+/*
+ * Records which of these pages have space reserved by fallocate(2). Each
+ * reserved range is recorded to its end, even past this request, so that
+ * scattered write-backs add few ranges.
+ */
 static void note_promised(struct server *server, struct open_file *file,
 			  struct range range)
 {
@@ -88,10 +98,12 @@ static void note_promised(struct server *server, struct open_file *file,
 }
 
 /*
- * One request may mix pages that fallocate(2) has promised with others. The
- * kernel may send a page while the program is still filling it, even before its
- * first store. That spends the credit, so the reserve takes such a page when it
- * comes again. Pages that were never promised fail with `full_err`.
+ * On a full disk, saves the pages that fallocate(2) promised space for. One
+ * request may mix them with other pages, which fail with `full_err`.
+ *
+ * The kernel may write a page back while the program is still filling it, even
+ * before the program's first store. That uses up the page's credit. When the
+ * page arrives again, its space comes from the reserve.
  */
 static int save_promised(struct server *server, struct open_file *file,
 			 struct range range, const char *bytes, int full_err)
@@ -138,11 +150,9 @@ void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 int writeback_error(const struct fuse_file_info *info)
 {
 	const struct handle *handle = handle_of(info);
+	bool has_new_loss = handle->file->losses != handle->losses_before;
 
-	return handle->is_mappable &&
-			       handle->file->losses != handle->losses_before
-		       ? handle->file->loss_err
-		       : 0;
+	return handle->is_mappable && has_new_loss ? handle->file->loss_err : 0;
 }
 
 void writeback_reply_status(fuse_req_t request)

@@ -1,7 +1,8 @@
 /*
- * Pages that were dirtied through a shared mapping. The kernel sends them long
- * after the program's store, and drops them if that fails. No signal can reach
- * the program then, so the loss is reported in every other way that there is.
+ * Pages that were dirtied through a shared mapping. The kernel writes them back
+ * long after the program's store, and drops them if that fails. It is then too
+ * late for SIGBUS. So a loss fails later syncs and closes, is logged and
+ * counted, and makes `unmount` fail.
  */
 #ifndef FS_FUSE_WRITEBACK_H
 #define FS_FUSE_WRITEBACK_H
@@ -21,10 +22,15 @@ struct writeback {
 void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 		     size_t size, off_t offset, struct fuse_file_info *info);
 
-/* The error that every sync and close of this handle must give, or 0. */
+/*
+ * Returns the error that every sync and close of this handle must give, or 0.
+ */
 int writeback_error(const struct fuse_file_info *info);
 
-/* What an unmount asks first. Daemons of the first release give ENOTTY. */
+/*
+ * `unmount` reads this through an ioctl. Daemons of the first release answer
+ * ENOTTY.
+ */
 struct writeback_status {
 	uint64_t mappable_handles, begun, ended, lost_files;
 };
@@ -33,7 +39,7 @@ struct writeback_status {
 
 void writeback_reply_status(fuse_req_t request);
 
-/* For a message. It takes `lost_files`. */
+/* A printf format whose argument is `lost_files`. */
 #define WRITEBACK_LOST                                                         \
 	"changes made through shared mappings were lost in %" PRIu64           \
 	" file(s), which the mount's log names"
