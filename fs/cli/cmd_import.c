@@ -1,5 +1,5 @@
 #include "fs/cli/commands.h"
-#include "fs/cli/moving.h"
+#include "fs/cli/transfer_run.h"
 
 static int run(int argc, char **argv)
 {

@@ -16,10 +16,10 @@ cli_sources = files(
   'cmd_verify.c',
   'duration.c',
   'main.c',
-  'moving.c',
   'progress.c',
   'remote.c',
   'target.c',
+  'transfer_run.c',
   'verify_run.c',
 )
 cli_deps = [

@@ -1,7 +1,7 @@
 /*
  * Reports a file's holes to programs. While a handle is open that could map the
  * file for writing, a hole that the kernel has cached counts as data, since it
- * may be dirty (see cached.h).
+ * may be dirty (see kernel_cache.h).
  */
 #ifndef FS_FUSE_HOLES_H
 #define FS_FUSE_HOLES_H

@@ -3,11 +3,11 @@ fuse_deps = [optimize_dep, snapshot_dep, stats_dep, verify_dep,
   dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
-    'cached.c',
     'daemon.c',
     'handles.c',
     'handshake.c',
     'holes.c',
+    'kernel_cache.c',
     'loop.c',
     'mount_options.c',
     'mount_table.c',

@@ -12,7 +12,7 @@
 #define FS_FUSE_SERVER_H
 
 #include "fs/files/files.h"
-#include "fs/fuse/cached.h"
+#include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/handles.h"
 #include "fs/fuse/loop.h"
 #include "fs/fuse/writeback.h"

@@ -1,4 +1,4 @@
-#include "fs/fuse/cached.h"
+#include "fs/fuse/kernel_cache.h"
 
 #include <string.h>
 

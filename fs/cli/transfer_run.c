@@ -1,4 +1,4 @@
-#include "fs/cli/moving.h"
+#include "fs/cli/transfer_run.h"
 
 #include <stdio.h>
 #include <stdlib.h>

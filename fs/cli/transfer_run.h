@@ -1,6 +1,6 @@
 /* What `import` and `export` share: their options and their report. */
-#ifndef FS_CLI_MOVING_H
-#define FS_CLI_MOVING_H
+#ifndef FS_CLI_TRANSFER_RUN_H
+#define FS_CLI_TRANSFER_RUN_H
 
 #include "fs/transfer/transfer.h"
 

@@ -11,8 +11,8 @@
  *
  * Threads: any. Its lock comes before the volume's.
  */
-#ifndef FS_FUSE_CACHED_H
-#define FS_FUSE_CACHED_H
+#ifndef FS_FUSE_KERNEL_CACHE_H
+#define FS_FUSE_KERNEL_CACHE_H
 
 #include <pthread.h>
 
