@@ -129,8 +129,8 @@ struct size_text cli_size(uint64_t bytes)
 	if (bytes < 1024)
 		snprintf(size.text, sizeof(size.text), "%" PRIu64 " B", bytes);
 	else
-		snprintf(size.text, sizeof(size.text), "%.*f %ciB",
-			 decimals, value, units[unit]);
+		snprintf(size.text, sizeof(size.text), "%.*f %ciB", decimals,
+			 value, units[unit]);
 	return size;
 }
 

@@ -3,7 +3,7 @@
 
 static int run(int argc, char **argv)
 {
-	return moving_run(argc, argv, transfer_export);
+	return transfer_run_command(argc, argv, transfer_export);
 }
 
 const struct command command_export = {
@@ -15,7 +15,7 @@ const struct command command_export = {
 		"DEST is made if it is missing. Whatever is damaged or cannot "
 		"be kept is listed,\n"
 		"and the status is then 1. After an interruption, run it again "
-		"to finish.\n\n" MOVING_OPTIONS_HELP "Example:\n"
+		"to finish.\n\n" TRANSFER_OPTIONS_HELP "Example:\n"
 		"  pleatfs export ~/data.pleatfs ~/data\n",
 	.run = run,
 };

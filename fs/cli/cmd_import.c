@@ -3,7 +3,7 @@
 
 static int run(int argc, char **argv)
 {
-	return moving_run(argc, argv, transfer_import);
+	return transfer_run_command(argc, argv, transfer_import);
 }
 
 const struct command command_import = {
@@ -15,7 +15,7 @@ const struct command command_import = {
 		"means that directory of the store. Whatever cannot be kept is "
 		"listed,\n"
 		"and the status is then 1. After an interruption, run it again "
-		"to finish.\n\n" MOVING_OPTIONS_HELP "Example:\n"
+		"to finish.\n\n" TRANSFER_OPTIONS_HELP "Example:\n"
 		"  pleatfs import ~/data ~/data.pleatfs\n",
 	.run = run,
 };

@@ -77,9 +77,9 @@ static void print_summary(const json_t *result, bool move)
 	putchar('\n');
 }
 
-int moving_run(int argc, char **argv,
-	       int (*transfer)(const struct transfer_request *request,
-			       json_t **result_out, struct why *why))
+int transfer_run_command(int argc, char **argv,
+			 int (*transfer)(const struct transfer_request *request,
+					 json_t **result_out, struct why *why))
 {
 	struct job_progress watched = { .stop = false };
 	struct transfer_request request = { .codec.accel = ACCEL_AUTO,

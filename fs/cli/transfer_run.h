@@ -4,7 +4,7 @@
 
 #include "fs/transfer/transfer.h"
 
-#define MOVING_OPTIONS_HELP                                                    \
+#define TRANSFER_OPTIONS_HELP                                                  \
 	"Options:\n"                                                           \
 	"  --remove-source-files  remove each file once its copy is durable "  \
 	"and has\n"                                                            \
@@ -16,8 +16,8 @@
 	"  --json                 print JSON\n\n"
 
 /* Returns the exit status. */
-int moving_run(int argc, char **argv,
-	       int (*transfer)(const struct transfer_request *request,
-			       json_t **result_out, struct why *why));
+int transfer_run_command(int argc, char **argv,
+			 int (*transfer)(const struct transfer_request *request,
+					 json_t **result_out, struct why *why));
 
 #endif

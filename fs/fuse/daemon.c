@@ -34,7 +34,7 @@ struct daemon {
 	struct mountpoint point;
 	dev_t device; /* of our mount */
 	int signal_fd;
-	int pin_fd;   /* keeps a detached mount alive; -1 if none */
+	int pin_fd; /* keeps a detached mount alive; -1 if none */
 	/* A pipe to the waiting `pleatfs mount`, or -1 in the foreground. */
 	int ready_fd;
 };
@@ -235,7 +235,7 @@ static void end_session(struct server *server)
 	}
 	channel_close(server->channel);
 	handles_close_all(&server->handles);
-	ranges_clear(&server->cached.pages);
+	ranges_clear(&server->kernel_cache.pages);
 }
 
 /* Closes the volume. Fails if anything that programs wrote was not saved. */
@@ -357,7 +357,7 @@ int daemon_mount(const char *store_path, const char *mountpoint,
 		 const struct mount_options *options, bool foreground)
 {
 	struct daemon daemon = { .server.handles = HANDLES_INIT,
-				 .server.cached = CACHED_INIT,
+				 .server.kernel_cache = KERNEL_CACHE_INIT,
 				 .server.is_sync = options->flags & MOUNT_SYNC,
 				 .server.is_dirsync =
 					 options->flags &

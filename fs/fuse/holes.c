@@ -15,7 +15,7 @@ static int64_t seek_data(struct server *server, uint64_t ino, int64_t offset,
 			       howmany(data < 0 ? size : data, PAGE_BYTES) };
 
 	if ((data < 0 && data != -ENXIO) ||
-	    !cached_find_holes(&server->cached, ino, &pages))
+	    !kernel_cache_find_holes(&server->kernel_cache, ino, &pages))
 		return data;
 	return MAX(offset, (int64_t)pages.first * PAGE_BYTES);
 }
@@ -30,7 +30,8 @@ static int64_t seek_hole(struct server *server, uint64_t ino, int64_t offset,
 				       howmany(size, PAGE_BYTES) };
 
 		if (hole < 0 || hole >= size ||
-		    !cached_find_holes(&server->cached, ino, &pages) ||
+		    !kernel_cache_find_holes(&server->kernel_cache, ino,
+					     &pages) ||
 		    (int64_t)pages.first > hole / PAGE_BYTES)
 			return hole;
 		offset = (int64_t)pages.end * PAGE_BYTES;
@@ -62,7 +63,8 @@ double holes_adjust_status(struct server *server, struct stat *status)
 	if (!S_ISREG(status->st_mode) || !status->st_size || status->st_blocks)
 		return CACHE_SECONDS;
 	if (may_be_mapped(server, status->st_ino) &&
-	    cached_find_holes(&server->cached, status->st_ino, &pages))
+	    kernel_cache_find_holes(&server->kernel_cache, status->st_ino,
+				    &pages))
 		status->st_blocks = PAGE_BYTES / S_BLKSIZE;
 	/*
 	 * A store to a shared mapping can change the block count without a

@@ -19,14 +19,14 @@
 #include "base/ranges.h"
 #include "fs/files/files.h"
 
-struct cached {
+struct kernel_cache {
 	pthread_mutex_t lock;
 	struct ranges pages; /* by inode number */
 	/* Memory ran out, so every hole of every file counts as cached. */
 	bool is_everything;
 };
 
-#define CACHED_INIT                                                            \
+#define KERNEL_CACHE_INIT                                                      \
 	{                                                                      \
 		.lock = PTHREAD_MUTEX_INITIALIZER                              \
 	}
@@ -35,33 +35,34 @@ struct cached {
  * Records the pages of zeros among bytes that a READ or a WRITE carries through
  * the page cache.
  */
-void cached_note_bytes(struct cached *cached, uint64_t ino, uint64_t offset,
-		       const void *bytes, size_t size);
+void kernel_cache_note_bytes(struct kernel_cache *cache, uint64_t ino,
+			     uint64_t offset, const void *bytes, size_t size);
 
 /*
  * Call the first before a truncation or a hole punch, and the second after it
  * has succeeded. The kernel keeps the partial pages at the edges, which may
  * become holes, and drops the pages between them.
  */
-void cached_note_zeroing(struct cached *cached, uint64_t ino,
-			 struct range bytes);
-void cached_note_zeroed(struct cached *cached, uint64_t ino,
-			struct range bytes);
+void kernel_cache_note_zeroing(struct kernel_cache *cache, uint64_t ino,
+			       struct range bytes);
+void kernel_cache_note_zeroed(struct kernel_cache *cache, uint64_t ino,
+			      struct range bytes);
 
 /* Narrows `pages` to the first stretch of them that may be a cached hole. */
-bool cached_find_holes(struct cached *cached, uint64_t ino,
-		       struct range *pages);
+bool kernel_cache_find_holes(struct kernel_cache *cache, uint64_t ino,
+			     struct range *pages);
 
 /* Records that a directory has a new parent. */
-void cached_note_move(struct cached *cached, uint64_t directory);
+void kernel_cache_note_move(struct kernel_cache *cache, uint64_t directory);
 
 /* Returns whether the directory has moved since the last call. */
-bool cached_take_move(struct cached *cached, uint64_t directory);
+bool kernel_cache_take_move(struct kernel_cache *cache, uint64_t directory);
 
 /*
  * Call after a FORGET. The kernel drops an inode's cached pages together with
  * its last reference to the inode.
  */
-void cached_forget(struct cached *cached, struct volume *volume, uint64_t ino);
+void kernel_cache_forget(struct kernel_cache *cache, struct volume *volume,
+			 uint64_t ino);
 
 #endif

@@ -43,11 +43,11 @@ static int resize(struct server *server, fuse_ino_t ino,
 	int err = files_stat(server->volume, ino, out);
 	bool shrinks = !err && values->st_size < out->st_size;
 	if (shrinks)
-		cached_note_zeroing(&server->cached, ino, cut);
+		kernel_cache_note_zeroing(&server->kernel_cache, ino, cut);
 	if (!err)
 		err = files_set(server->volume, ino, values, which, out);
 	if (!err && shrinks)
-		cached_note_zeroed(&server->cached, ino, cut);
+		kernel_cache_note_zeroed(&server->kernel_cache, ino, cut);
 	handle_close(&server->handles, handle);
 	return err;
 }

@@ -67,8 +67,8 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 	read.plain = malloc(read.count * PAGE_BYTES + 1);
 	ssize_t got = read.plain ? files_read(server->volume, &read) : -ENOMEM;
 	if (got > 0 && !is_direct(info))
-		cached_note_bytes(&server->cached, ino, offset - skip,
-				  read.plain, got);
+		kernel_cache_note_bytes(&server->kernel_cache, ino,
+					offset - skip, read.plain, got);
 	if (got < 0)
 		server_reply(request, ino, got);
 	else if ((size_t)got <= skip)
@@ -130,7 +130,8 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 	if (size >= (size_t)LARGE_READ_PAGES * PAGE_BYTES)
 		loop_step_aside_if_crowded(server->loop, request);
 	if (!is_direct(info))
-		cached_note_bytes(&server->cached, ino, offset, bytes, size);
+		kernel_cache_note_bytes(&server->kernel_cache, ino, offset,
+					bytes, size);
 	if (info->writepage) {
 		writeback_write(request, ino, bytes, size, offset, info);
 		return;
@@ -164,12 +165,12 @@ static void do_fallocate(fuse_req_t request, fuse_ino_t ino, int mode,
 	int err = drop_privileges(request, ino);
 
 	if (zeroes)
-		cached_note_zeroing(&server->cached, ino, bytes);
+		kernel_cache_note_zeroing(&server->kernel_cache, ino, bytes);
 	if (!err)
 		err = files_allocate(server->volume, ino, mode, offset, size);
 	err = (int)server_sync_if(request, is_sync, err);
 	if (zeroes && !err)
-		cached_note_zeroed(&server->cached, ino, bytes);
+		kernel_cache_note_zeroed(&server->kernel_cache, ino, bytes);
 	server_reply(request, ino, err);
 }
 

@@ -41,7 +41,7 @@ static void do_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 static void forget(struct server *server, fuse_ino_t ino, uint64_t count)
 {
 	files_release(server->volume, ino, count);
-	cached_forget(&server->cached, server->volume, ino);
+	kernel_cache_forget(&server->kernel_cache, server->volume, ino);
 }
 
 static void do_forget(fuse_req_t request, fuse_ino_t ino, uint64_t count)
@@ -125,7 +125,7 @@ static void note_move(struct server *server, fuse_ino_t parent,
 
 	if (!files_lookup(server->volume, parent, name, &status) &&
 	    S_ISDIR(status.st_mode))
-		cached_note_move(&server->cached, status.st_ino);
+		kernel_cache_note_move(&server->kernel_cache, status.st_ino);
 }
 
 static void do_rename(fuse_req_t request, fuse_ino_t from_parent,

@@ -67,7 +67,7 @@ static void fill_cache(fuse_req_t request, fuse_ino_t ino)
 
 	struct fuse_bufvec pages = FUSE_BUFVEC_INIT(size);
 	pages.buf[0].mem = plain;
-	cached_note_bytes(&server->cached, ino, 0, plain, size);
+	kernel_cache_note_bytes(&server->kernel_cache, ino, 0, plain, size);
 	fuse_lowlevel_notify_store(server->session, ino, 0, &pages,
 				   FUSE_BUF_NO_SPLICE);
 }
@@ -76,7 +76,8 @@ static void do_open(fuse_req_t request, fuse_ino_t ino,
 		    struct fuse_file_info *info)
 {
 	struct server *server = server_of(request);
-	bool only_reads_cache = (info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY;
+	bool only_reads_cache =
+		(info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY;
 	int err = open_handle(server, ino, info);
 
 	if (!err && only_reads_cache && handle_of(info)->is_first &&
@@ -94,7 +95,8 @@ static void do_opendir(fuse_req_t request, fuse_ino_t ino,
 	int err = open_handle(server, ino, info);
 
 	info->cache_readdir = true;
-	info->keep_cache = !err && !cached_take_move(&server->cached, ino);
+	info->keep_cache =
+		!err && !kernel_cache_take_move(&server->kernel_cache, ino);
 	reply_open(request, ino, err, info);
 }
 

@@ -12,8 +12,8 @@
 #define FS_FUSE_SERVER_H
 
 #include "fs/files/files.h"
-#include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/handles.h"
+#include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/loop.h"
 #include "fs/fuse/writeback.h"
 #include "fs/job/channel.h"
@@ -27,7 +27,7 @@ struct server {
 	struct fuse_session *session;
 	struct loop *loop;
 	struct handles handles;
-	struct cached cached;
+	struct kernel_cache kernel_cache;
 	struct writeback writeback;
 	uint32_t generation;	  /* of every inode but the root */
 	bool is_sync, is_dirsync; /* set by the mount options */
