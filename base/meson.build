@@ -3,6 +3,7 @@ base_deps = [dependency('threads'), dependency('libisal'), cc.find_library('unis
 base_dep = declare_dependency(
   link_with: static_library('base',
     'array.c',
+    'checks.c',
     'crc.c',
     'host.c',
     'io.c',

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/checks.h"
+#include "base/crc.h"
 #include "base/thread.h"
 #include "fs/codec/device.h"
 #include "fs/codec/routing.h"
@@ -202,6 +204,30 @@ static void run_on_named(struct codec *codec, struct batch *batch,
 	}
 }
 
+/*
+ * Asserts C1 and C2 for a batch that has run: each page has a result, and
+ * nothing that a device made up has got through.
+ */
+static void assert_is_complete(const struct batch *batch)
+{
+	size_t out_bytes = 0;
+
+	for (size_t i = 0; batch->encode && i < batch->count; i++) {
+		const struct page_info *info = &batch->encode[i].info;
+
+		assert(info->encoded_bytes <= info->plain_bytes);
+		out_bytes += info->encoded_bytes;
+	}
+	assert(out_bytes == batch->out_bytes);
+	for (size_t i = 0; batch->decode && i < batch->count; i++) {
+		const struct decode_page *page = &batch->decode[i];
+
+		assert(page->err <= 0);
+		assert(page->err || !is_test_build() ||
+		       crc32c(0, page->plain, PAGE_BYTES) == page->info.crc);
+	}
+}
+
 static void run(struct codec *codec, struct batch *batch,
 		enum codec_urgency urgency, int64_t deadline_ns)
 {
@@ -225,6 +251,7 @@ static void run(struct codec *codec, struct batch *batch,
 		run_where_it_wins(codec, batch, patience.deadline_ns);
 	else
 		run_on_cpu(codec, batch);
+	assert_is_complete(batch);
 }
 
 size_t codec_encode(struct codec *codec, struct encode_page *pages,
@@ -260,6 +287,8 @@ void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 {
 	int64_t deadline_ns = DEVICE_NO_DEADLINE;
 
+	for (size_t i = 0; i < count; i++)
+		pages[i].err = 1; /* no result yet */
 	if (urgency == CODEC_URGENT && count >= CODEC_LARGE_READ_PAGES)
 		deadline_ns = monotonic_ns() + codec->tuning.read_ns;
 	for (size_t first = 0; first < count; first += GPU_SLOT_PAGES) {

@@ -106,7 +106,8 @@ ssize_t files_clone(struct volume *volume, uint64_t from, uint64_t from_offset,
 	while ((more = step(volume, &clone)) > 0)
 		volume_pause(volume);
 	/* The caller then copies the bytes, and credit covers that. */
-	if (io_is_full(more) && credit_of_file(&volume->credits, to).pages)
+	if (io_is_full(more) &&
+	    credit_of_file(backing_credits(volume), to).pages)
 		more = -EOPNOTSUPP;
 	volume_leave(volume, more);
 	if (clone.bytes < size)

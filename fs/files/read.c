@@ -158,7 +158,7 @@ ssize_t files_read(struct volume *volume, const struct page_read *read)
 		err = read_some(volume, &reading, &size);
 	while (!err && reading.located_pages * PAGE_BYTES < size);
 	free(reading.places);
-	volume->errors += reading.err == -EIO;
+	volume_count_errors(volume, reading.err == -EIO);
 	if (!err && !read->errs)
 		err = reading.err;
 	return err ? err : (ssize_t)size;
@@ -192,7 +192,7 @@ int volume_read_refs(struct volume *volume, const struct page_ref *refs,
 			results[i].err = places[i].err;
 		if (error_is_passing(results[i].err))
 			err = results[i].err;
-		volume->errors += results[i].err == -EIO;
+		volume_count_errors(volume, results[i].err == -EIO);
 	}
 	free(places);
 	return err;
@@ -269,13 +269,7 @@ void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
 			stretches);
 	volume_leave(volume, 0);
 
-	for (size_t i = 0; i < found; i++) {
-		struct pack_file *file =
-			pack_files_pin(&volume->pack_files, stretches[i].pack);
-
-		if (file)
-			io_start_read(file->fd, stretches[i].offset,
-				      stretches[i].bytes);
-		pack_file_unpin(file);
-	}
+	for (size_t i = 0; i < found; i++)
+		pack_files_prefetch(&volume->pack_files, stretches[i].pack,
+				    stretches[i].offset, stretches[i].bytes);
 }

@@ -16,7 +16,7 @@ static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
 	patch_init(&patch, ino, offset, size, bytes);
 	patch.need = need;
 	volume_enter(volume);
-	if (!credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
+	if (!credit_lack(backing_credits(volume), ino, offset / PAGE_BYTES,
 			 offset / PAGE_BYTES + patch.count))
 		patch.need = NEED_CREDITED;
 
@@ -68,8 +68,8 @@ bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,
 	uint64_t end_page = howmany(*end, PAGE_BYTES);
 
 	volume_enter(volume);
-	bool found = *offset < *end &&
-		     credit_find(&volume->credits, ino, &page, &end_page);
+	bool found = *offset < *end && credit_find(backing_credits(volume), ino,
+						   &page, &end_page);
 	volume_leave(volume, 0);
 	*offset = MAX(*offset, page * PAGE_BYTES);
 	*end = MIN(*end, end_page * PAGE_BYTES);

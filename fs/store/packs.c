@@ -1,5 +1,6 @@
 #include "fs/store/packs.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -188,6 +189,7 @@ bool packs_try_claim(struct packs *packs, uint64_t bytes)
 void packs_unclaim(struct packs *packs, uint64_t bytes)
 {
 	pthread_mutex_lock(&packs->lock);
+	assert(packs->claimed >= whole_blocks(bytes));
 	packs->claimed -= whole_blocks(bytes);
 	pthread_mutex_unlock(&packs->lock);
 }
@@ -310,8 +312,12 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 	uint32_t size = meta_run_bytes(run, RUN_ALL);
 
 	pthread_mutex_lock(&packs->lock);
+	assert(packs->claimed >= size); /* P3 */
 	struct pack *pack = pack_with_room(packs, size);
 	if (pack) {
+		assert(next_offset(pack) >=
+		       whole_blocks(pack->synced));		     /* P1 */
+		assert(next_offset(pack) + size <= pack->allocated); /* P3 */
 		run->pack = pack->id;
 		run->offset = next_offset(pack);
 		pack->used = run->offset + size;
@@ -360,6 +366,7 @@ void packs_release(struct packs *packs, uint64_t id, uint64_t epoch)
 {
 	pthread_mutex_lock(&packs->lock);
 	struct pack *pack = find(packs, id);
+	assert(pack && pack->appending); /* P4 */
 	pack->appending--;
 	pack->last_epoch = MAX(pack->last_epoch, epoch);
 	pthread_mutex_unlock(&packs->lock);
@@ -371,6 +378,23 @@ bool packs_is_active(struct packs *packs, uint64_t id)
 	bool active = find(packs, id);
 	pthread_mutex_unlock(&packs->lock);
 	return active;
+}
+
+bool packs_has_synced(struct packs *packs, const struct meta_run *run)
+{
+	uint32_t end = run->offset + meta_run_bytes(run, RUN_ALL);
+
+	pthread_mutex_lock(&packs->lock);
+	const struct pack *pack = find(packs, run->pack);
+	bool has_synced = pack && end <= pack->synced;
+	pthread_mutex_unlock(&packs->lock);
+	return has_synced;
+}
+
+static int cut_to(const struct pack *pack, uint32_t size)
+{
+	assert(size % BLOCK_BYTES == 0 && size >= pack->synced); /* P1 */
+	return io_truncate(pack->fd, size);
 }
 
 /*
@@ -390,7 +414,7 @@ static int sync_pack(struct packs *packs, struct pack *pack)
 	while (pack->awaited)
 		pthread_cond_wait(&packs->written, &packs->lock);
 	pthread_mutex_unlock(&packs->lock);
-	int err = cut ? io_truncate(pack->fd, fence) : 0;
+	int err = cut ? cut_to(pack, fence) : 0;
 	if (!err)
 		err = io_sync(pack->fd);
 	pthread_mutex_lock(&packs->lock);
@@ -477,9 +501,11 @@ void packs_retire(struct packs *packs, uint64_t epoch)
 	     pack = next) {
 		next = TAILQ_NEXT(pack, link);
 		pack->recorded = pack->synced;
-		if (pack->sealed && !pack->dirty && !pack->appending &&
-		    pack->last_epoch <= epoch)
-			forget(packs, pack);
+		if (!pack->sealed || pack->dirty || pack->appending ||
+		    pack->last_epoch > epoch)
+			continue;
+		assert(pack->synced == pack->used); /* P4 */
+		forget(packs, pack);
 	}
 	pthread_mutex_unlock(&packs->lock);
 }
@@ -534,7 +560,7 @@ int packs_trim(struct packs *packs)
 		if (pack->sealed || pack->allocated == kept)
 			continue;
 		if (kept) {
-			err = io_truncate(pack->fd, kept);
+			err = cut_to(pack, kept);
 			pack->allocated = kept;
 		} else {
 			err = io_remove(packs->dir_fd,

@@ -83,6 +83,9 @@ void packs_retire(struct packs *packs, uint64_t epoch);
 
 bool packs_is_active(struct packs *packs, uint64_t id);
 
+/* Whether a run lies in the synced part of an active pack, as P2 requires. */
+bool packs_has_synced(struct packs *packs, const struct meta_run *run);
+
 /* Seals every pack that holds bytes, so that nothing more is appended to it. */
 int packs_seal(struct packs *packs, const struct io_room *room);
 

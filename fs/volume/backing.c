@@ -1,5 +1,10 @@
 #include "fs/volume/backing.h"
 
+#include <stdlib.h>
+
+#include "fs/store/reserve.h"
+#include "fs/volume/reclaimer.h"
+
 enum {
 	/* A page that does not compress, and its share of the metadata. */
 	CREDIT_BYTES = PAGE_BYTES + 128,
@@ -12,6 +17,59 @@ enum {
 	RELEASE_STEP_BYTES = 16 * KIB,
 };
 
+struct backing {
+	/* The mutex orders filling and trimming the file. */
+	pthread_mutex_t mutex;
+	struct reserve file;
+
+	/* The volume's lock guards these. */
+	struct credits credits;
+	uint64_t asked_pages; /* that calls of fallocate(2) are waiting for */
+};
+
+struct backing *backing_new(void)
+{
+	struct backing *backing = malloc(sizeof(*backing));
+
+	if (backing)
+		*backing = (struct backing){
+			.mutex = PTHREAD_MUTEX_INITIALIZER,
+			.file = { .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1 },
+		};
+	return backing;
+}
+
+void backing_empty(struct backing *backing)
+{
+	credits_clear(&backing->credits);
+	reserve_trim(&backing->file, 0);
+}
+
+void backing_free(struct backing *backing)
+{
+	if (!backing)
+		return;
+	credits_clear(&backing->credits);
+	reserve_close(&backing->file);
+	free(backing);
+}
+
+struct credits *backing_credits(struct volume *volume)
+{
+	assert(volume_is_locked(volume));
+	return &volume->backing->credits;
+}
+
+void backing_begin_grant(struct volume *volume, uint64_t pages)
+{
+	volume->backing->asked_pages += pages;
+}
+
+void backing_end_grant(struct volume *volume, uint64_t pages)
+{
+	volume->backing->asked_pages -= pages;
+}
+
 static uint64_t bytes_for(uint64_t pages)
 {
 	return pages ? pages * CREDIT_BYTES + SPARE_BYTES : 0;
@@ -19,33 +77,31 @@ static uint64_t bytes_for(uint64_t pages)
 
 uint64_t backing_lack(const struct volume *volume)
 {
-	uint64_t wanted = bytes_for(volume->credits.pages);
-	uint64_t held = volume->backing.bytes;
+	uint64_t wanted = bytes_for(volume->backing->credits.pages);
+	uint64_t held = volume->backing->file.bytes;
 
 	return wanted - MIN(wanted, held);
 }
 
 uint64_t backing_surplus(const struct volume *volume)
 {
-	uint64_t wanted =
-		bytes_for(volume->credits.pages + volume->asked_pages);
-	uint64_t held = volume->backing.bytes;
+	uint64_t wanted = bytes_for(volume->backing->credits.pages +
+				    volume->backing->asked_pages);
+	uint64_t held = volume->backing->file.bytes;
 
 	return held - MIN(wanted, held);
 }
 
 static void note_surplus(struct volume *volume)
 {
-	if (backing_surplus(volume) < SURPLUS_BYTES_MAX)
-		return;
-	volume->reclaim_wanted = true;
-	pthread_cond_signal(&volume->wake_reclaimer);
+	if (backing_surplus(volume) >= SURPLUS_BYTES_MAX)
+		reclaimer_call(volume);
 }
 
 void backing_spend(struct volume *volume, uint64_t ino, uint64_t offset,
 		   uint64_t size)
 {
-	credit_spend(&volume->credits, ino, offset, size,
+	credit_spend(&volume->backing->credits, ino, offset, size,
 		     backing_lack(volume) < SPARE_BYTES / 2);
 	note_surplus(volume);
 }
@@ -53,7 +109,7 @@ void backing_spend(struct volume *volume, uint64_t ino, uint64_t offset,
 void backing_revoke(struct volume *volume, uint64_t ino, uint64_t page,
 		    uint64_t end_page)
 {
-	credit_revoke(&volume->credits, ino, page, end_page);
+	credit_revoke(&volume->backing->credits, ino, page, end_page);
 	note_surplus(volume);
 }
 
@@ -63,27 +119,29 @@ static bool may_fit(struct volume *volume, uint64_t bytes)
 	struct statvfs host;
 
 	return fstatvfs(volume->store->dir_fd, &host) ||
-	       bytes <= volume->backing.bytes + host.f_bfree * host.f_frsize;
+	       bytes <= volume->backing->file.bytes +
+				host.f_bfree * host.f_frsize;
 }
 
 int backing_fill(struct volume *volume, bool for_grant)
 {
-	uint64_t wanted = bytes_for(volume->credits.pages +
-				    (for_grant ? volume->asked_pages : 0));
+	uint64_t wanted =
+		bytes_for(volume->backing->credits.pages +
+			  (for_grant ? volume->backing->asked_pages : 0));
 
 	volume_leave(volume, 0);
 	/*
 	 * This waits for a trim that was worked out before the pages were
 	 * asked.
 	 */
-	pthread_mutex_lock(&volume->backing_lock);
+	pthread_mutex_lock(&volume->backing->mutex);
 	int err = for_grant && !may_fit(volume, wanted)
 			  ? -ENOSPC
-			  : reserve_open_unnamed(&volume->backing,
+			  : reserve_open_unnamed(&volume->backing->file,
 						 volume->store->dir_fd);
 	if (!err)
-		err = reserve_fill(&volume->backing, wanted);
-	pthread_mutex_unlock(&volume->backing_lock);
+		err = reserve_fill(&volume->backing->file, wanted);
+	pthread_mutex_unlock(&volume->backing->mutex);
 	volume_enter(volume);
 	return err;
 }
@@ -93,12 +151,13 @@ int backing_trim(struct volume *volume)
 	if (!backing_surplus(volume))
 		return 0;
 	volume_leave(volume, 0);
-	pthread_mutex_lock(&volume->backing_lock);
+	pthread_mutex_lock(&volume->backing->mutex);
 	volume_enter(volume);
-	uint64_t kept = bytes_for(volume->credits.pages + volume->asked_pages);
+	uint64_t kept = bytes_for(volume->backing->credits.pages +
+				  volume->backing->asked_pages);
 	volume_leave(volume, 0);
-	int err = reserve_trim(&volume->backing, kept);
-	pthread_mutex_unlock(&volume->backing_lock);
+	int err = reserve_trim(&volume->backing->file, kept);
+	pthread_mutex_unlock(&volume->backing->mutex);
 	volume_enter(volume);
 	return err;
 }
@@ -125,7 +184,7 @@ static bool release_step(void *arg)
 
 int backing_claim(struct volume *volume, uint64_t bytes)
 {
-	const struct io_room room = { release_step, &volume->backing };
+	const struct io_room room = { release_step, &volume->backing->file };
 
 	volume_leave(volume, 0);
 	int err = packs_claim(volume->packs, bytes, &room);

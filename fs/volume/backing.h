@@ -7,7 +7,22 @@
 #ifndef FS_VOLUME_BACKING_H
 #define FS_VOLUME_BACKING_H
 
+#include "fs/volume/credit.h"
 #include "fs/volume/state.h"
+
+/*
+ * These three need no lock, because no other thread is running. The first
+ * returns NULL without memory, and the last accepts NULL.
+ */
+struct backing *backing_new(void);
+void backing_empty(struct backing *backing);
+void backing_free(struct backing *backing);
+
+struct credits *backing_credits(struct volume *volume);
+
+/* Between these two, the space for `pages` more is not taken for a surplus. */
+void backing_begin_grant(struct volume *volume, uint64_t pages);
+void backing_end_grant(struct volume *volume, uint64_t pages);
 
 /* What it lacks for the credits, and what it holds beyond them. */
 uint64_t backing_lack(const struct volume *volume);

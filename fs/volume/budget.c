@@ -1,5 +1,6 @@
 #include "fs/volume/budget.h"
 
+#include "fs/volume/commit.h"
 #include "fs/volume/segments.h"
 
 enum {
@@ -73,7 +74,8 @@ void budget_count_slot(struct epoch *epoch, const struct segment *segment,
 
 uint64_t budget_metadata_bytes(const struct volume *volume)
 {
-	const struct epoch *epochs[] = { volume->open, volume->closing };
+	const struct epoch *epochs[] = { volume->epochs.open,
+					 volume->epochs.closing };
 	uint64_t leaves = 0, new_rows = 0;
 
 	for (size_t i = 0; i < ARRAY_COUNT(epochs) && epochs[i]; i++) {
@@ -85,21 +87,19 @@ uint64_t budget_metadata_bytes(const struct volume *volume)
 	}
 
 	/* A transaction writes each page once, however many rows change. */
-	uint64_t all_pages = 2 * (volume->database_bytes + volume->wal_bytes);
+	uint64_t all_pages = 2 * (commit_last(volume)->database_bytes +
+				  commit_last(volume)->wal_bytes);
 	return new_rows + MIN(leaves * LEAF_BYTES, all_pages) +
-	       volume->wal_bytes;
+	       commit_last(volume)->wal_bytes;
 }
 
 /* Where packs cannot be preallocated, the reserve stands for their pages. */
 static uint64_t unbacked_page_bytes(const struct volume *volume)
 {
-	if (!volume->reserve.is_written)
+	if (!space_reserve(volume)->is_written)
 		return 0;
-
-	uint64_t pages = volume->open->unencoded_pages;
-	if (volume->closing)
-		pages += volume->closing->unencoded_pages;
-	return pages * PAGE_BYTES + WRITE_ATOMIC_BYTES;
+	return epochs_unencoded_pages(&volume->epochs) * PAGE_BYTES +
+	       WRITE_ATOMIC_BYTES;
 }
 
 uint64_t budget_needed_bytes(const struct volume *volume, enum need need)

@@ -25,7 +25,10 @@ void *cache_find(struct cache *cache, enum cached_kind kind, uint64_t major,
 	struct cached *object =
 		(struct cached *)tree_find(&cache->trees[kind], major, minor);
 
-	if (object && !object->epoch) {
+	if (!object)
+		return NULL;
+	object->turn = cache->turn;
+	if (!object->epoch) {
 		TAILQ_REMOVE(&cache->clean, object, link);
 		TAILQ_INSERT_TAIL(&cache->clean, object, link);
 	}
@@ -39,7 +42,11 @@ struct entry *cache_find_name(struct cache *cache, uint64_t parent,
 
 	key.cached.node.major = parent;
 	*(char *)mempcpy(key.name, name, strnlen(name, NAME_BYTES_MAX)) = '\0';
-	return RB_FIND(entry_names, &cache->names, &key);
+
+	struct entry *entry = RB_FIND(entry_names, &cache->names, &key);
+	if (entry)
+		entry->cached.turn = cache->turn;
+	return entry;
 }
 
 static void make_clean(struct cache *cache, struct cached *object)
@@ -58,6 +65,7 @@ static void unlist_clean(struct cache *cache, struct cached *object)
 void cache_add(struct cache *cache, struct cached *object, uint64_t major,
 	       uint64_t minor)
 {
+	object->turn = cache->turn;
 	tree_add(&cache->trees[object->kind], &object->node, major, minor);
 	if (object->kind == CACHED_ENTRY)
 		RB_INSERT(entry_names, &cache->names, (struct entry *)object);
@@ -73,6 +81,10 @@ static void cached_free(struct cached *object)
 
 void cache_drop(struct cache *cache, struct cached *object)
 {
+	assert(!object->epoch); /* V1 */
+	if (object->kind == CACHED_INODE)
+		meta_inode_count(&((struct inode *)object)->row, -1,
+				 &cache->committed);
 	unlist_clean(cache, object);
 	tree_remove(&cache->trees[object->kind], &object->node);
 	if (object->kind == CACHED_ENTRY)
@@ -94,9 +106,13 @@ void cache_hand_over(struct volume *volume, struct cached *object,
 
 void cache_change(struct volume *volume, struct cached *object)
 {
-	if (object->epoch != volume->open)
-		cache_hand_over(volume, object, volume->open,
-				&volume->open->changed);
+	assert(volume_is_locked(volume));
+	/* V2 and V3: the lock has been held since the operation began. */
+	assert(volume->cache.admitted_turn == volume->cache.turn);
+	assert(object->turn == volume->cache.turn);
+	if (object->epoch != volume->epochs.open)
+		cache_hand_over(volume, object, volume->epochs.open,
+				&volume->epochs.open->changed);
 }
 
 static bool is_worth_keeping(const struct cached *object)

@@ -28,6 +28,7 @@ struct cached {
 	struct epoch *epoch; /* the last to change it; NULL if clean */
 	uint32_t bytes;
 	uint8_t kind;
+	uint16_t turn; /* the cache's, when it was last looked up */
 };
 
 TAILQ_HEAD(cached_list, cached);
@@ -64,6 +65,16 @@ struct cache {
 	RB_HEAD(entry_names, entry) names;
 	struct cached_list clean; /* the least recently used first */
 	uint64_t clean_bytes;
+	struct tree holds;	  /* kept by inodes.c */
+	uint64_t next_missed_ino; /* if inodes are being asked for in order */
+	/* This grows each time that the lock is taken, for asserting V3. */
+	uint16_t turn;
+	uint16_t admitted_turn; /* in which a change was last admitted */
+	/*
+	 * For audit.c: what the committed rows of the cached inodes add to the
+	 * counters, and how the closing epoch should change that.
+	 */
+	struct meta_counters committed, closing;
 };
 
 /* Returns the kind's struct, or NULL. */

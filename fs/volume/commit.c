@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-#include "base/thread.h"
+#include "fs/volume/audit.h"
 #include "fs/volume/budget.h"
 #include "fs/volume/encode.h"
+#include "fs/volume/reclaimer.h"
 #include "fs/volume/record.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/space.h"
@@ -26,14 +27,58 @@ enum {
 	FREED_PAGES_MIN = 4 * MIB / PAGE_BYTES,
 };
 
-void epoch_init(struct epoch *epoch, uint64_t number)
+enum committer_state {
+	COMMITTER_TIMING, /* it is working, or waiting for a deadline */
+	COMMITTER_ASLEEP, /* it has no deadline, so a first change must wake it
+			   */
+	COMMITTER_CALLED, /* a commit is wanted now */
+};
+
+/* The volume's lock guards all of this. */
+struct committer {
+	enum committer_state state;
+	pthread_cond_t wake;
+	struct last_commit last;
+	int64_t checkpointed_ns;
+	pthread_t baton_holder; /* 0 while the baton is free */
+	unsigned baton_waiters;
+	unsigned frozen_views;
+};
+
+struct committer *committer_new(void)
 {
-	*epoch = (struct epoch){ .number = number };
-	TAILQ_INIT(&epoch->changed);
-	TAILQ_INIT(&epoch->copies);
-	TAILQ_INIT(&epoch->runs);
-	TAILQ_INIT(&epoch->moves);
-	TAILQ_INIT(&epoch->queue);
+	struct committer *committer = malloc(sizeof(*committer));
+
+	if (committer)
+		*committer = (struct committer){
+			.wake = PTHREAD_COND_INITIALIZER,
+			.checkpointed_ns = monotonic_ns(),
+		};
+	return committer;
+}
+
+void commit_note_opened(struct volume *volume)
+{
+	struct last_commit *last = &volume->committer->last;
+
+	last->counters = *meta_counters(volume->meta);
+	last->database_bytes = meta_database_bytes(volume->meta);
+}
+
+const struct last_commit *commit_last(const struct volume *volume)
+{
+	return &volume->committer->last;
+}
+
+bool commit_is_imminent(const struct volume *volume)
+{
+	return volume->epochs.closing ||
+	       volume->committer->state == COMMITTER_CALLED;
+}
+
+void commit_wake_thread(struct volume *volume)
+{
+	pthread_cond_signal(&volume->committer->wake);
 }
 
 static bool exceeds(const struct epoch *epoch, uint64_t times)
@@ -45,9 +90,9 @@ static bool exceeds(const struct epoch *epoch, uint64_t times)
 
 static void commit_soon(struct volume *volume)
 {
-	if (!volume->commit_wanted)
-		pthread_cond_signal(&volume->wake_committer);
-	volume->commit_wanted = true;
+	if (volume->committer->state != COMMITTER_CALLED)
+		commit_wake_thread(volume);
+	volume->committer->state = COMMITTER_CALLED;
 }
 
 static void begin(struct volume *volume, struct epoch *epoch)
@@ -55,8 +100,8 @@ static void begin(struct volume *volume, struct epoch *epoch)
 	if (epoch->begun_ns)
 		return;
 	epoch->begun_ns = monotonic_ns();
-	if (volume->committer_sleeps)
-		pthread_cond_signal(&volume->wake_committer);
+	if (volume->committer->state == COMMITTER_ASLEEP)
+		commit_wake_thread(volume);
 }
 
 void commit_count(struct volume *volume, struct epoch *epoch, uint32_t bytes)
@@ -64,56 +109,68 @@ void commit_count(struct volume *volume, struct epoch *epoch, uint32_t bytes)
 	begin(volume, epoch);
 	epoch->objects++;
 	epoch->bytes += bytes;
-	if (exceeds(volume->open, 1))
+	if (exceeds(volume->epochs.open, 1))
 		commit_soon(volume);
 }
 
 void commit_count_freed(struct volume *volume)
 {
-	uint64_t pages = ++volume->open->freed_pages;
+	uint64_t pages = ++volume->epochs.open->freed_pages;
 
 	/* Space comes back only after a commit, so do not let much pile up. */
 	if (pages % FREED_PAGES_MIN == 0 &&
-	    pages * PAGE_BYTES >= meta_stored_bytes(&volume->counters) / 4)
+	    pages * PAGE_BYTES >=
+		    meta_stored_bytes(&commit_last(volume)->counters) / 4)
 		commit_soon(volume);
 }
 
 int commit_throttle(struct volume *volume)
 {
-	while (!volume->latched && exceeds(volume->open, 2)) {
-		if (volume->commit_err || volume->stopping)
+	while (!volume_is_latched(volume) && exceeds(volume->epochs.open, 2)) {
+		if (commit_last(volume)->err || volume_is_stopping(volume))
 			return commit_all(volume);
 		commit_soon(volume);
-		pthread_cond_wait(&volume->progress, &volume->lock);
+		volume_await_progress(volume, NO_DEADLINE);
 	}
-	return volume->latched ? -EROFS : 0;
+	return volume_is_latched(volume) ? -EROFS : 0;
+}
+
+bool commit_has_baton(const struct volume *volume)
+{
+	return pthread_equal(volume->committer->baton_holder, pthread_self());
 }
 
 void commit_take_baton(struct volume *volume)
 {
-	volume->baton_waiters++;
-	while (volume->baton_taken)
-		pthread_cond_wait(&volume->progress, &volume->lock);
-	volume->baton_waiters--;
-	volume->baton_taken = true;
+	struct committer *committer = volume->committer;
+
+	assert(volume_is_locked(volume) && !commit_has_baton(volume));
+	committer->baton_waiters++;
+	while (committer->baton_holder)
+		volume_await_progress(volume, NO_DEADLINE);
+	committer->baton_waiters--;
+	committer->baton_holder = pthread_self();
 }
 
 static void note_counters(struct volume *volume)
 {
-	volume->counters = *meta_counters(volume->meta);
+	struct last_commit *last = &volume->committer->last;
 
-	/* Packs also hold runs that the next commit will bring to life. */
-	uint64_t all = volume->counters.of[COUNTER_PACK_BYTES];
-	uint64_t live =
-		meta_stored_bytes(&volume->counters) + volume->open->pack_bytes;
-	volume->dead_bytes = all - MIN(all, live);
+	last->counters = *meta_counters(volume->meta);
+
+	/* The open epoch's runs are in packs, but not yet counted as live. */
+	uint64_t all = last->counters.of[COUNTER_PACK_BYTES];
+	uint64_t live = meta_stored_bytes(&last->counters) +
+			volume->epochs.open->pack_bytes;
+	last->dead_bytes = all - MIN(all, live);
 }
 
 void commit_drop_baton(struct volume *volume)
 {
+	assert(volume_is_locked(volume) && commit_has_baton(volume));
 	note_counters(volume);
-	volume->baton_taken = false;
-	pthread_cond_broadcast(&volume->progress);
+	volume->committer->baton_holder = 0;
+	volume_note_progress(volume);
 }
 
 /* On a host that copies on write, even an overwrite needs space. */
@@ -129,9 +186,12 @@ static int mark_durable(struct volume *volume, uint64_t commit)
 
 int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 {
-	if (volume->latched)
+	struct committer *committer = volume->committer;
+
+	assert(commit_has_baton(volume));
+	if (volume_is_latched(volume))
 		return -EROFS;
-	if (volume->frozen_views)
+	if (committer->frozen_views)
 		return -EBUSY;
 
 	volume_leave(volume, 0);
@@ -148,10 +208,10 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 	uint64_t bytes = meta_database_bytes(volume->meta);
 	volume_enter(volume);
 
-	volume->database_bytes = bytes;
-	volume->checkpointed_ns = monotonic_ns();
+	committer->last.database_bytes = bytes;
+	committer->checkpointed_ns = monotonic_ns();
 	if (!err)
-		volume->wal_bytes = 0;
+		committer->last.wal_bytes = 0;
 	return volume_latch(volume, err, "a checkpoint");
 }
 
@@ -163,27 +223,57 @@ int commit_checkpoint_if_due(struct volume *volume)
 	return commit_checkpoint(volume, CHECKPOINT_BUSY);
 }
 
+int commit_freeze(struct volume *volume, struct meta_db *reader)
+{
+	struct committer *committer = volume->committer;
+	int err;
+
+	/* Holding the baton ensures that no checkpoint is under way. */
+	commit_take_baton(volume);
+	/* Views that overlap or follow closely must not starve checkpoints. */
+	if (commit_checkpoint_if_due(volume) && committer->frozen_views)
+		err = -EBUSY;
+	else
+		err = meta_reader_freeze(reader);
+	committer->frozen_views += !err;
+	commit_drop_baton(volume);
+	return err;
+}
+
+void commit_thaw(struct volume *volume)
+{
+	volume->committer->frozen_views--;
+}
+
 static int swap(struct volume *volume)
 {
-	struct epoch *closing = volume->open;
-	int err = record_freeze(closing);
+	int err = record_freeze(volume->epochs.open);
 
 	if (err)
 		return err;
-	volume->closing = closing;
-	volume->open = &volume->epochs[closing == &volume->epochs[0]];
-	epoch_init(volume->open, closing->number + 1);
-	volume->commit_wanted = false;
-	pthread_cond_broadcast(&volume->progress);
+	epochs_swap(&volume->epochs);
+	audit_swap(volume);
+	if (volume->committer->state == COMMITTER_CALLED)
+		volume->committer->state = COMMITTER_TIMING;
+	volume_note_progress(volume);
 	return 0;
 }
 
-struct next_ids {
-	uint64_t ino, cookie, run;
-	bool in_use;
-};
+/* P2 of fs/store/packs.h. A change of shares appends nothing. */
+static void assert_runs_are_synced(struct volume *volume,
+				   const struct cached_list *runs)
+{
+	const struct cached *object;
 
-/* Without the lock. The order is P2 of fs/store/packs.h. */
+	TAILQ_FOREACH (object, runs, link) {
+		const struct run *run = (const struct run *)object;
+
+		assert(run->from_pack == run->row.pack ||
+		       packs_has_synced(volume->packs, &run->row));
+	}
+}
+
+/* Runs without the lock. The packs are synced before the transaction. */
 static int write_epoch(struct volume *volume, const struct epoch *epoch,
 		       const struct next_ids *next,
 		       struct touched_runs *touched)
@@ -204,7 +294,9 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 	counters->of[COUNTER_NEXT_INO] = next->ino;
 	counters->of[COUNTER_NEXT_COOKIE] = next->cookie;
 	counters->of[COUNTER_NEXT_RUN] = next->run;
-	counters->of[COUNTER_IN_USE] = next->in_use;
+	counters->of[COUNTER_IN_USE] = volume->health.stage != VOLUME_CLOSED;
+	assert_runs_are_synced(volume, &epoch->runs);
+	assert_runs_are_synced(volume, &epoch->moves);
 	err = packs_record(volume->packs, db, counters);
 	if (!err)
 		err = record_write(db, epoch, touched);
@@ -221,30 +313,29 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 
 static void finish(struct volume *volume, const struct touched_runs *touched)
 {
-	struct epoch *epoch = volume->closing;
+	struct last_commit *last = &volume->committer->last;
+	struct epoch *epoch = volume->epochs.closing;
 
 	cache_settle(&volume->cache, epoch);
 	for (size_t i = 0; i < touched->count; i++)
 		run_forget(volume, touched->ids[i]);
-	volume->committed_epoch = epoch->number;
-	volume->closing = NULL;
-	volume->wal_bytes = meta_wal_bytes(volume->meta);
-	volume->commit_bytes = budget_metadata_bytes(volume);
+	audit_commit(volume, &last->counters, meta_counters(volume->meta));
+	volume->epochs.closing = NULL;
+	last->epoch = epoch->number;
+	last->wal_bytes = meta_wal_bytes(volume->meta);
+	space_note_budget(volume);
 	note_counters(volume);
-	pthread_cond_broadcast(&volume->progress);
+	volume_note_progress(volume);
 
 	/* A stream of small syncs should not wake another thread for each. */
-	bool is_worth_a_look =
-		volume->dead_bytes >= (uint64_t)FREED_PAGES_MIN * PAGE_BYTES;
-	if (is_worth_a_look || !volume->untidy)
-		pthread_cond_signal(&volume->wake_reclaimer);
-	volume->reclaim_wanted |= is_worth_a_look;
-	volume->untidy = true;
+	if (last->dead_bytes >= (uint64_t)FREED_PAGES_MIN * PAGE_BYTES)
+		reclaimer_call(volume);
+	reclaimer_tidy_later(volume);
 }
 
 static int commit_closing(struct volume *volume)
 {
-	struct epoch *epoch = volume->closing;
+	struct epoch *epoch = volume->epochs.closing;
 	struct touched_runs touched = { 0 };
 	int err = 0;
 
@@ -253,8 +344,7 @@ static int commit_closing(struct volume *volume)
 	if (err)
 		return err;
 
-	struct next_ids next = { volume->next_ino, volume->next_cookie,
-				 volume->next_run, !volume->closed };
+	struct next_ids next = volume->epochs.next;
 	volume_leave(volume, 0);
 	err = write_epoch(volume, epoch, &next, &touched);
 	if (!err) {
@@ -277,21 +367,22 @@ static bool is_copy_due(struct volume *volume)
 				   : COPY_TRY_NS;
 
 	return !meta_copy_is_current(volume->meta) &&
-	       monotonic_ns() - volume->checkpointed_ns >= pause_ns;
+	       monotonic_ns() - volume->committer->checkpointed_ns >= pause_ns;
 }
 
-/* Needs the baton. */
 static int commit_once(struct volume *volume)
 {
-	int err = volume->closing ? 0 : swap(volume);
+	assert(commit_has_baton(volume));
+
+	int err = volume->epochs.closing ? 0 : swap(volume);
 
 	if (!err)
 		err = commit_closing(volume);
 	/* A checkpoint lets the WAL's blocks be used again. */
-	if (io_is_full(err) && volume->closing &&
+	if (io_is_full(err) && volume->epochs.closing &&
 	    !commit_checkpoint(volume, CHECKPOINT_BUSY))
 		err = commit_closing(volume);
-	volume->commit_err = volume_latch(volume, err, "a commit");
+	volume->committer->last.err = volume_latch(volume, err, "a commit");
 	if (!err && is_copy_due(volume))
 		commit_checkpoint(volume, CHECKPOINT_BUSY);
 	else if (!err)
@@ -301,70 +392,73 @@ static int commit_once(struct volume *volume)
 
 static int commit_through(struct volume *volume, uint64_t number)
 {
+	const struct committer *committer = volume->committer;
 	int err = 0;
 
-	while (!err && !volume->latched && volume->committed_epoch < number) {
+	while (!err && !volume_is_latched(volume) &&
+	       committer->last.epoch < number) {
 		/* Whoever commits next does it for all who are waiting. */
-		if (volume->baton_taken || volume->baton_waiters) {
-			pthread_cond_wait(&volume->progress, &volume->lock);
+		if (committer->baton_holder || committer->baton_waiters) {
+			volume_await_progress(volume, NO_DEADLINE);
 			continue;
 		}
 		commit_take_baton(volume);
 		err = commit_once(volume);
 		commit_drop_baton(volume);
 	}
-	return volume->latched ? -EIO : err;
+	return volume_is_latched(volume) ? -EIO : err;
 }
 
 int commit_all(struct volume *volume)
 {
-	return commit_through(volume,
-			      volume->open->number - !volume->open->begun_ns);
+	return commit_through(volume, volume->epochs.open->number -
+					      !volume->epochs.open->begun_ns);
 }
 
 bool commit_has_changes(const struct volume *volume)
 {
-	return volume->open->objects ||
-	       (volume->closing && volume->closing->objects);
+	return volume->epochs.open->objects ||
+	       (volume->epochs.closing && volume->epochs.closing->objects);
 }
 
 int commit_force(struct volume *volume)
 {
-	begin(volume, volume->open);
+	begin(volume, volume->epochs.open);
 	return commit_all(volume);
 }
 
 /* When the next commit should start; 0 if nothing calls for one. */
 static int64_t due_ns(struct volume *volume)
 {
-	if (volume->latched)
+	if (volume_is_latched(volume))
 		return 0;
-	if (volume->commit_err || volume->commit_wanted)
+	if (commit_last(volume)->err ||
+	    volume->committer->state == COMMITTER_CALLED)
 		return 1;
-	return volume->open->begun_ns ? volume->open->begun_ns + TIMER_NS : 0;
+	return volume->epochs.open->begun_ns
+		       ? volume->epochs.open->begun_ns + TIMER_NS
+		       : 0;
 }
 
 void *commit_thread(void *arg)
 {
 	struct volume *volume = arg;
+	struct committer *committer = volume->committer;
 
 	volume_enter(volume);
-	while (!volume->stopping) {
+	while (!volume_is_stopping(volume)) {
 		int64_t due = due_ns(volume), now = monotonic_ns();
 
 		/* Sleep for good only once changes have stopped coming. */
-		if (!due && now - volume->changed_ns < TIMER_NS)
-			due = volume->changed_ns + TIMER_NS;
-		volume->committer_sleeps = !due;
-		if (!due)
-			pthread_cond_wait(&volume->wake_committer,
-					  &volume->lock);
-		else if (due > now)
-			thread_wait_until(&volume->wake_committer,
-					  &volume->lock, due);
+		if (!due && now - space_changed_ns(volume) < TIMER_NS)
+			due = space_changed_ns(volume) + TIMER_NS;
+		if (committer->state != COMMITTER_CALLED)
+			committer->state =
+				due ? COMMITTER_TIMING : COMMITTER_ASLEEP;
+		if (due == NO_DEADLINE || due > now)
+			volume_wait(volume, &committer->wake, due);
 		else if (commit_force(volume))
-			thread_wait_until(&volume->wake_committer,
-					  &volume->lock, now + RETRY_NS);
+			volume_wait(volume, &committer->wake, now + RETRY_NS);
 	}
 	volume_leave(volume, 0);
 	return NULL;

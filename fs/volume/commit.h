@@ -10,10 +10,30 @@
 
 #include "fs/volume/state.h"
 
-/* The thread that commits on a timer, for a volume. */
-void *commit_thread(void *volume);
+/* What the database was like when the baton was last dropped. */
+struct last_commit {
+	uint64_t epoch;
+	struct meta_counters counters;
+	uint64_t dead_bytes, database_bytes;
+	uint64_t wal_bytes; /* committed since the last checkpoint */
+	int err; /* why the try after it failed; that try will be repeated */
+};
 
-void epoch_init(struct epoch *epoch, uint64_t number);
+/* These two set the committer up. The first returns NULL without memory. */
+struct committer *committer_new(void);
+void commit_note_opened(struct volume *volume);
+
+/* The thread that commits on a timer. Wake it once the volume is stopping. */
+void *commit_thread(void *volume);
+void commit_wake_thread(struct volume *volume);
+
+const struct last_commit *commit_last(const struct volume *volume);
+
+/* Whether a commit is under way, or has been asked for. */
+bool commit_is_imminent(const struct volume *volume);
+
+/* Whether this thread holds the baton. It is meant for assertions. */
+bool commit_has_baton(const struct volume *volume);
 
 /* Accounts for one more object in `epoch`, or for a stored page let go of. */
 void commit_count(struct volume *volume, struct epoch *epoch, uint32_t bytes);
@@ -43,5 +63,12 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how);
 
 /* The same, but only if the WAL has grown enough to call for one. */
 int commit_checkpoint_if_due(struct volume *volume);
+
+/*
+ * Holds `reader` to the present commit, which stops checkpoints. On success,
+ * commit_thaw() must follow once the reader is closed.
+ */
+int commit_freeze(struct volume *volume, struct meta_db *reader);
+void commit_thaw(struct volume *volume);
 
 #endif

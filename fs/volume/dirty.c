@@ -6,16 +6,17 @@
 
 static void keep_spare(struct volume *volume, struct dirty_page *page)
 {
-	TAILQ_INSERT_HEAD(&volume->spare_pages, page, link);
+	TAILQ_INSERT_HEAD(&volume->epochs.spare_pages, page, link);
 }
 
 int dirty_allocate(struct volume *volume, struct dirty_page **pages,
 		   size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		pages[i] = TAILQ_FIRST(&volume->spare_pages);
+		pages[i] = TAILQ_FIRST(&volume->epochs.spare_pages);
 		if (pages[i])
-			TAILQ_REMOVE(&volume->spare_pages, pages[i], link);
+			TAILQ_REMOVE(&volume->epochs.spare_pages, pages[i],
+				     link);
 		else
 			pages[i] = aligned_alloc(alignof(struct dirty_page),
 						 sizeof(struct dirty_page));
@@ -45,7 +46,7 @@ void dirty_free(struct volume *volume, struct dirty_page **pages, size_t count)
 void dirty_submit(struct volume *volume, struct dirty_page *page,
 		  uint64_t *slot)
 {
-	struct epoch *epoch = volume->open;
+	struct epoch *epoch = volume->epochs.open;
 
 	page->slot = slot;
 	page->closing_slot = NULL;
@@ -70,19 +71,20 @@ void dirty_abandon(struct volume *volume, struct dirty_page *page)
 {
 	page->slot = NULL;
 	if (page->queued && !page->closing_slot)
-		unqueue(volume, volume->open, page);
+		unqueue(volume, volume->epochs.open, page);
 	else
 		commit_count_freed(volume);
 }
 
 void dirty_free_spares(struct volume *volume)
 {
-	for (struct dirty_page *page = TAILQ_FIRST(&volume->spare_pages), *next;
+	for (struct dirty_page *page = TAILQ_FIRST(&volume->epochs.spare_pages),
+			       *next;
 	     page; page = next) {
 		next = TAILQ_NEXT(page, link);
 		free(page);
 	}
-	TAILQ_INIT(&volume->spare_pages);
+	TAILQ_INIT(&volume->epochs.spare_pages);
 }
 
 void dirty_discard(struct volume *volume, struct epoch *epoch)

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/segments.h"
+#include "fs/volume/space.h"
 
 enum {
 	/* The newest pages stay queued, since they may be written again. */
@@ -20,6 +21,34 @@ enum {
  * epoch's first change, which leaves the rest for the CPU and the disk.
  */
 #define DEVICE_DEADLINE_NS (3 * SECOND_NS)
+
+/* The volume's lock guards `err`. */
+struct encoders {
+	pthread_cond_t wake;
+	unsigned count;
+	int err; /* of the last batch, whose pages were queued again */
+};
+
+struct encoders *encoders_new(void)
+{
+	struct encoders *encoders = malloc(sizeof(*encoders));
+	unsigned count = MIN(thread_cpu_count(), (unsigned)ENCODERS_MAX);
+
+	if (encoders)
+		*encoders = (struct encoders){ .wake = PTHREAD_COND_INITIALIZER,
+					       .count = MAX(count, 2U) };
+	return encoders;
+}
+
+unsigned encode_thread_count(const struct volume *volume)
+{
+	return volume->encoders->count;
+}
+
+void encode_wake_threads(struct volume *volume)
+{
+	pthread_cond_broadcast(&volume->encoders->wake);
+}
 
 struct batch {
 	struct epoch *epoch;
@@ -120,6 +149,12 @@ static void install(struct volume *volume, struct batch *batch)
 
 		uint64_t slot = slot_of_ref(
 			(struct page_ref){ run->row.id, i % RUN_PAGES });
+		/* V4: the slot takes a page of a run in the page's own epoch.
+		 */
+		assert(run->cached.epoch == epoch);
+		assert(!page->slot || slot_dirty(*page->slot) == page);
+		assert(!page->closing_slot == (epoch == volume->epochs.open) ||
+		       !page->slot);
 		if (page->slot)
 			*page->slot = slot;
 		if (page->closing_slot)
@@ -139,40 +174,41 @@ static int encode_some(struct volume *volume, struct epoch *epoch,
 		       enum codec_urgency urgency)
 {
 	/* A write that failed has used up space that was claimed. */
-	bool lacks_space = volume->encode_err;
+	bool lacks_space = volume->encoders->err;
 	struct batch batch;
 
 	take(&batch, epoch, batch_pages(volume));
 	encode_notify(volume);
 	volume_leave(volume, 0);
-	int err = lacks_space
-			  ? packs_claim(volume->packs, 0, &volume->pack_room)
-			  : 0;
+	int err = lacks_space ? packs_claim(volume->packs, 0,
+					    space_pack_room(volume))
+			      : 0;
 	if (!err)
 		err = store(volume, &batch, urgency);
 	volume_enter(volume);
 
 	install(volume, &batch);
-	volume->encode_err = volume_latch(volume, err, "writing a pack");
-	pthread_cond_broadcast(&volume->progress);
+	volume->encoders->err = volume_latch(volume, err, "writing a pack");
+	volume_note_progress(volume);
 	return err;
 }
 
 static struct epoch *epoch_with_batch(struct volume *volume)
 {
-	if (volume->latched)
+	if (volume_is_latched(volume))
 		return NULL;
-	if (volume->closing && volume->closing->queued_pages)
-		return volume->closing;
-	if (volume->open->queued_pages >= batch_pages(volume) + SLACK_PAGES)
-		return volume->open;
+	if (volume->epochs.closing && volume->epochs.closing->queued_pages)
+		return volume->epochs.closing;
+	if (volume->epochs.open->queued_pages >=
+	    batch_pages(volume) + SLACK_PAGES)
+		return volume->epochs.open;
 	return NULL;
 }
 
 void encode_notify(struct volume *volume)
 {
 	if (epoch_with_batch(volume))
-		pthread_cond_signal(&volume->wake_encoder);
+		pthread_cond_signal(&volume->encoders->wake);
 }
 
 void *encode_thread(void *arg)
@@ -180,16 +216,18 @@ void *encode_thread(void *arg)
 	struct volume *volume = arg;
 
 	volume_enter(volume);
-	while (!volume->stopping) {
+	while (!volume_is_stopping(volume)) {
 		struct epoch *epoch = epoch_with_batch(volume);
 
 		if (!epoch)
-			pthread_cond_wait(&volume->wake_encoder, &volume->lock);
+			volume_wait(volume, &volume->encoders->wake,
+				    NO_DEADLINE);
 		else if (encode_some(volume, epoch,
-				     epoch == volume->open ? CODEC_BULK
-							   : CODEC_URGENT))
-			thread_wait_until(&volume->wake_encoder, &volume->lock,
-					  monotonic_ns() + RETRY_NS);
+				     epoch == volume->epochs.open
+					     ? CODEC_BULK
+					     : CODEC_URGENT))
+			volume_wait(volume, &volume->encoders->wake,
+				    monotonic_ns() + RETRY_NS);
 	}
 	volume_leave(volume, 0);
 	return NULL;
@@ -197,9 +235,8 @@ void *encode_thread(void *arg)
 
 static bool pool_is_full(struct volume *volume)
 {
-	size_t limit = batch_pages(volume) * (volume->encoder_count + 8);
-	size_t pages = volume->open->unencoded_pages +
-		       (volume->closing ? volume->closing->unencoded_pages : 0);
+	size_t limit = batch_pages(volume) * (volume->encoders->count + 8);
+	size_t pages = epochs_unencoded_pages(&volume->epochs);
 
 	return pages >=
 	       MAX(MIN(limit, (size_t)POOL_PAGES_MAX), (size_t)POOL_PAGES_MIN);
@@ -208,26 +245,26 @@ static bool pool_is_full(struct volume *volume)
 int encode_throttle(struct volume *volume)
 {
 	while (pool_is_full(volume)) {
-		if (volume->latched)
+		if (volume_is_latched(volume))
 			return -EROFS;
-		if (volume->encode_err)
-			return volume->encode_err;
+		if (volume->encoders->err)
+			return volume->encoders->err;
 		encode_notify(volume);
-		pthread_cond_wait(&volume->progress, &volume->lock);
+		volume_await_progress(volume, NO_DEADLINE);
 	}
 	return 0;
 }
 
 int encode_help(struct volume *volume)
 {
-	struct epoch *epoch = volume->closing;
+	struct epoch *epoch = volume->epochs.closing;
 
-	if (volume->latched)
+	if (volume_is_latched(volume))
 		return -EROFS;
 	if (!epoch || !epoch->unencoded_pages)
-		epoch = volume->open;
+		epoch = volume->epochs.open;
 	if (epoch->queued_pages)
 		return encode_some(volume, epoch, CODEC_URGENT);
-	pthread_cond_wait(&volume->progress, &volume->lock);
+	volume_await_progress(volume, NO_DEADLINE);
 	return 0;
 }

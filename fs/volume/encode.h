@@ -4,8 +4,16 @@
 
 #include "fs/volume/state.h"
 
-/* An encoder thread, for a volume. It takes full batches only. */
+/* Returns NULL without memory. */
+struct encoders *encoders_new(void);
+
+/*
+ * An encoder thread takes only full batches of the open epoch, and whatever the
+ * closing epoch has left. Wake the threads once the volume is stopping.
+ */
 void *encode_thread(void *volume);
+unsigned encode_thread_count(const struct volume *volume);
+void encode_wake_threads(struct volume *volume);
 
 /* Call after submitting pages. */
 void encode_notify(struct volume *volume);

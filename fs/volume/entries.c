@@ -43,7 +43,9 @@ int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 
 	err = meta_dirent_get(volume->reader, parent, name, &row);
 	if (err == -ENOENT)
-		row = (struct meta_dirent){ .cookie = volume->next_cookie++ };
+		row = (struct meta_dirent){
+			.cookie = volume->epochs.next.cookie++
+		};
 	else if (err)
 		return err;
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fs/volume/backing.h"
 #include "fs/volume/space.h"
 #include "fs/volume/trim.h"
 
@@ -26,18 +27,25 @@ static void add_to_cache(struct volume *volume, struct inode *inode)
 	cache_add(&volume->cache, &inode->cached, inode->row.ino, 0);
 }
 
+static void add_loaded(struct volume *volume, struct inode *inode)
+{
+	meta_inode_count(&inode->row, 1, &volume->cache.committed);
+	add_to_cache(volume, inode);
+}
+
 /* A listing's inodes were mostly made in order, and one query beats many. */
 static struct inode *read_ahead(struct volume *volume, uint64_t ino)
 {
-	bool is_in_order = ino == volume->next_missed_ino;
+	bool is_in_order = ino == volume->cache.next_missed_ino;
 	struct meta_inode rows[READ_AHEAD_INODES];
 
-	volume->next_missed_ino = ino + (is_in_order ? READ_AHEAD_INODES : 1);
+	volume->cache.next_missed_ino =
+		ino + (is_in_order ? READ_AHEAD_INODES : 1);
 	if (!is_in_order)
 		return NULL;
 
 	int count = meta_inode_get_range(volume->reader, ino,
-					 volume->next_missed_ino, rows);
+					 volume->cache.next_missed_ino, rows);
 	for (struct meta_inode *row = rows; row < rows + count; row++) {
 		/* V1: what is cached may be newer than the row. */
 		struct inode *inode =
@@ -47,7 +55,7 @@ static struct inode *read_ahead(struct volume *volume, uint64_t ino)
 
 		if (inode) {
 			inode->row = *row;
-			add_to_cache(volume, inode);
+			add_loaded(volume, inode);
 		} else {
 			meta_inode_release(row);
 		}
@@ -57,6 +65,8 @@ static struct inode *read_ahead(struct volume *volume, uint64_t ino)
 
 int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
 {
+	assert(volume_is_locked(volume));
+
 	struct inode *inode = cache_find(&volume->cache, CACHED_INODE, ino, 0);
 
 	if (!inode)
@@ -71,7 +81,7 @@ int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
 			free(inode);
 			return err == -ENOENT ? -ESTALE : err;
 		}
-		add_to_cache(volume, inode);
+		add_loaded(volume, inode);
 	}
 	if (inode->removed)
 		return -ESTALE;
@@ -90,7 +100,7 @@ int inode_get_file(struct volume *volume, uint64_t ino, struct inode **out)
 
 void inode_add(struct volume *volume, struct inode *inode)
 {
-	inode->row.ino = volume->next_ino++;
+	inode->row.ino = volume->epochs.next.ino++;
 	add_to_cache(volume, inode);
 	inode_change(volume, inode, STAMP_BOTH);
 	inode->row.atime = inode->row.mtime;
@@ -135,7 +145,7 @@ static uint64_t count_held_pages(struct volume *volume,
 				 const struct meta_inode *row)
 {
 	struct credit_summary credit =
-		credit_of_file(&volume->credits, row->ino);
+		credit_of_file(backing_credits(volume), row->ino);
 
 	return MIN(count_shown_pages(row) + credit.pages,
 		   howmany(MAX(row->size, credit.end_bytes), PAGE_BYTES));
@@ -166,7 +176,7 @@ void inode_stat(struct volume *volume, const struct inode *inode,
 
 static struct hold *find_hold(struct volume *volume, uint64_t ino)
 {
-	return (struct hold *)tree_find(&volume->holds, ino, 0);
+	return (struct hold *)tree_find(&volume->cache.holds, ino, 0);
 }
 
 bool inode_is_held(struct volume *volume, uint64_t ino)
@@ -182,7 +192,7 @@ int inode_hold(struct volume *volume, uint64_t ino)
 		hold = calloc(1, sizeof(*hold));
 		if (!hold)
 			return -ENOMEM;
-		tree_add(&volume->holds, &hold->node, ino, 0);
+		tree_add(&volume->cache.holds, &hold->node, ino, 0);
 	}
 	hold->count++;
 	return 0;
@@ -202,9 +212,10 @@ void inodes_drop_holds(struct volume *volume)
 {
 	struct hold *hold;
 
-	while ((hold = (struct hold *)tree_any(&volume->holds))) {
-		volume->sweep_wanted |= hold->unlinked;
-		tree_remove(&volume->holds, &hold->node);
+	while ((hold = (struct hold *)tree_any(&volume->cache.holds))) {
+		if (hold->unlinked)
+			trim_want_sweep(volume);
+		tree_remove(&volume->cache.holds, &hold->node);
 		free(hold);
 	}
 }
@@ -215,7 +226,7 @@ static void reap(struct volume *volume, uint64_t ino)
 
 	if (space_admit(volume, NEED_TO_SWEEP) ||
 	    inode_get(volume, ino, &inode))
-		volume->sweep_wanted = true;
+		trim_want_sweep(volume);
 	else
 		trim_begin(volume, inode);
 }
@@ -229,7 +240,7 @@ void inode_release(struct volume *volume, uint64_t ino, uint64_t holds)
 	} else if (hold) {
 		bool unlinked = hold->unlinked;
 
-		tree_remove(&volume->holds, &hold->node);
+		tree_remove(&volume->cache.holds, &hold->node);
 		free(hold);
 		if (unlinked)
 			reap(volume, ino);

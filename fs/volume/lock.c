@@ -1,26 +1,51 @@
-/* The volume's lock, and the latch that ends all writing. */
-#include <sched.h>
-#include <string.h>
+#include "fs/volume/lock.h"
 
+#include <sched.h>
+
+#include "base/thread.h"
 #include "fs/volume/state.h"
 
 enum { PAUSE_YIELDS = 200 };
 
+bool volume_is_locked(const struct volume *volume)
+{
+	return pthread_equal(atomic_load_explicit(&volume->lock.holder,
+						  memory_order_relaxed),
+			     pthread_self());
+}
+
+static void begin_turn(struct volume *volume)
+{
+	atomic_store_explicit(&volume->lock.holder, pthread_self(),
+			      memory_order_relaxed);
+	volume->cache.turn++;
+}
+
+static void end_turn(struct volume *volume)
+{
+	assert(volume_is_locked(volume));
+	atomic_store_explicit(&volume->lock.holder, 0, memory_order_relaxed);
+}
+
 void volume_enter(struct volume *volume)
 {
-	if (!pthread_mutex_trylock(&volume->lock))
-		return;
-	volume->lock_waiters++;
-	pthread_mutex_lock(&volume->lock);
-	volume->lock_waiters--;
+	struct volume_lock *lock = &volume->lock;
+
+	assert(!volume_is_locked(volume));
+	if (pthread_mutex_trylock(&lock->mutex)) {
+		lock->waiters++;
+		pthread_mutex_lock(&lock->mutex);
+		lock->waiters--;
+	}
+	begin_turn(volume);
 }
 
 int64_t volume_leave_with(struct volume *volume, int64_t result)
 {
+	end_turn(volume);
 	cache_evict(&volume->cache);
-	pthread_mutex_unlock(&volume->lock);
-	if (result == -EIO)
-		volume->errors++;
+	pthread_mutex_unlock(&volume->lock.mutex);
+	volume_count_errors(volume, result == -EIO);
 	return result;
 }
 
@@ -32,28 +57,30 @@ int volume_leave(struct volume *volume, int result)
 void volume_pause(struct volume *volume)
 {
 	volume_leave(volume, 0);
-	/* A mutex is not fair: this thread would have it back at once. */
-	for (int i = 0; volume->lock_waiters && i < PAUSE_YIELDS; i++)
+	/* A mutex is not fair, so without this we would have it back at once.
+	 */
+	for (int i = 0; volume->lock.waiters && i < PAUSE_YIELDS; i++)
 		sched_yield();
 	volume_enter(volume);
 }
 
-bool error_is_passing(int err)
+void volume_wait(struct volume *volume, pthread_cond_t *cond,
+		 int64_t deadline_ns)
 {
-	return io_is_full(err) || err == -ENOMEM || err == -EBUSY ||
-	       err == -EMFILE || err == -ENFILE || err == -EAGAIN;
+	end_turn(volume);
+	if (deadline_ns == NO_DEADLINE)
+		pthread_cond_wait(cond, &volume->lock.mutex);
+	else
+		thread_wait_until(cond, &volume->lock.mutex, deadline_ns);
+	begin_turn(volume);
 }
 
-int volume_latch(struct volume *volume, int err, const char *doing)
+void volume_await_progress(struct volume *volume, int64_t deadline_ns)
 {
-	if (err >= 0 || error_is_passing(err) || volume->latched)
-		return err;
-	log_line(LOG_ERR,
-		 "%s: %s failed (%s), so it is now read-only;"
-		 " unmount it and run 'pleatfs verify --repair'",
-		 volume->store->path, doing, strerror(-err));
-	volume->latched = true;
-	volume->errors++;
-	pthread_cond_broadcast(&volume->progress);
-	return err;
+	volume_wait(volume, &volume->lock.progress, deadline_ns);
+}
+
+void volume_note_progress(struct volume *volume)
+{
+	pthread_cond_broadcast(&volume->lock.progress);
 }

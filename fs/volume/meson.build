@@ -3,6 +3,7 @@
 volume_deps = [store_dep]
 volume_dep = declare_dependency(
   link_with: static_library('volume',
+    'audit.c',
     'backing.c',
     'budget.c',
     'cache.c',
@@ -11,6 +12,8 @@ volume_dep = declare_dependency(
     'dirty.c',
     'encode.c',
     'entries.c',
+    'epoch.c',
+    'health.c',
     'inodes.c',
     'lock.c',
     'move.c',

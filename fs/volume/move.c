@@ -6,6 +6,7 @@
 #include "fs/store/solid_run.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/space.h"
+#include "fs/volume/waste.h"
 
 struct buffers {
 	uint8_t plain[RUN_BYTES], bytes[RUN_BYTES];
@@ -35,8 +36,9 @@ static int compact(struct volume *volume, struct meta_run *run, uint8_t *bytes)
 	if (!file)
 		return error_is_passing(-errno) ? -errno : -EIO;
 
-	int err = io_read(file->fd, bytes,
-			  meta_run_bytes(run, run_mask(0, count)), run->offset);
+	int err = pack_file_read(file, bytes,
+				 meta_run_bytes(run, run_mask(0, count)),
+				 run->offset);
 	pack_file_unpin(file);
 	if (err)
 		return error_is_passing(err) ? err : -EIO;

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "fs/volume/state.h"
+#include "fs/volume/commit.h"
+#include "fs/volume/reclaim.h"
+#include "fs/volume/reclaimer.h"
 
 struct pack_pins {
 	struct volume *volume;
@@ -45,7 +47,7 @@ int pins_open(struct volume *volume, const struct volume_view *frozen,
 	}
 	pins->volume = volume;
 	volume_enter(volume);
-	LIST_INSERT_HEAD(&volume->pins, pins, link);
+	LIST_INSERT_HEAD(&volume->reclaim->pins, pins, link);
 	volume_leave(volume, 0);
 	*out = pins;
 	return 0;
@@ -59,11 +61,11 @@ static void unpin_first(struct pack_pins *pins, size_t count)
 	if (count == pins->unpinned)
 		return;
 	pins->unpinned = count;
-	if (!volume->dead_bytes || volume->store->read_only)
+	if (!commit_last(volume)->dead_bytes || volume->store->read_only)
 		return;
-	volume->untidy = true;
-	volume->reclaim_wanted |= count == pins->packs.count;
-	pthread_cond_signal(&volume->wake_reclaimer);
+	reclaimer_tidy_later(volume);
+	if (count == pins->packs.count)
+		reclaimer_call(volume);
 }
 
 const struct meta_pack *pins_next(struct pack_pins *pins)
@@ -100,7 +102,7 @@ bool pack_is_pinned(const struct volume *volume, uint64_t id)
 {
 	const struct pack_pins *pins;
 
-	LIST_FOREACH(pins, &volume->pins, link)
+	LIST_FOREACH(pins, &volume->reclaim->pins, link)
 	{
 		const struct meta_pack *packs = pins->packs.items;
 		size_t count = pins->packs.count - pins->unpinned;

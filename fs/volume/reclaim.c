@@ -1,9 +1,12 @@
 #include "fs/volume/reclaim.h"
 
+#include <stdlib.h>
+
 #include "fs/volume/backing.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/move.h"
 #include "fs/volume/pins.h"
+#include "fs/volume/reclaimer.h"
 #include "fs/volume/reweigh.h"
 #include "fs/volume/trim.h"
 
@@ -28,33 +31,73 @@ static const struct tolerance {
 				  { .pack_percent = 1, .ignore_links = true } },
 };
 
+struct reclaim *reclaim_new(void)
+{
+	struct reclaim *reclaim = malloc(sizeof(*reclaim));
+
+	/* A crash may have left orphans. */
+	if (reclaim)
+		*reclaim = (struct reclaim){ .mutex = PTHREAD_MUTEX_INITIALIZER,
+					     .sweep = SWEEP_WANTED };
+	return reclaim;
+}
+
+void reclaim_free(struct reclaim *reclaim)
+{
+	if (reclaim)
+		waste_clear(&reclaim->waste);
+	free(reclaim);
+}
+
+bool reclaim_is_mine(const struct volume *volume)
+{
+	return pthread_equal(volume->reclaim->holder, pthread_self());
+}
+
+static void enter(struct volume *volume)
+{
+	assert(!volume_is_locked(volume));
+	pthread_mutex_lock(&volume->reclaim->mutex);
+	volume_enter(volume);
+	volume->reclaim->holder = pthread_self();
+}
+
+static void leave(struct volume *volume)
+{
+	volume->reclaim->holder = 0;
+	volume_leave(volume, 0);
+	pthread_mutex_unlock(&volume->reclaim->mutex);
+}
+
 /* The dead bytes that reclaim can return, as of the last survey. */
 static uint64_t loose_bytes(const struct volume *volume)
 {
-	return volume->dead_bytes -
-	       MIN(volume->dead_bytes, volume->waste.held_bytes);
+	return commit_last(volume)->dead_bytes -
+	       MIN(commit_last(volume)->dead_bytes,
+		   volume->reclaim->waste.held_bytes);
 }
 
 /* About how many bytes will be dead once the epochs have committed. */
 static uint64_t dying_bytes(const struct volume *volume, uint64_t live_bytes)
 {
-	uint64_t live_pages = 0, pages = volume->open->freed_pages;
+	uint64_t live_pages = 0, pages = volume->epochs.open->freed_pages;
 
-	if (volume->closing)
-		pages += volume->closing->freed_pages;
+	if (volume->epochs.closing)
+		pages += volume->epochs.closing->freed_pages;
 	for (int codec = CODEC_RAW; codec < CODEC_COUNT; codec++)
-		live_pages += volume->counters.of[COUNTER_PAGES + codec];
+		live_pages +=
+			commit_last(volume)->counters.of[COUNTER_PAGES + codec];
 	return pages * (live_pages ? live_bytes / live_pages : PAGE_BYTES);
 }
 
 bool reclaim_is_behind(const struct volume *volume)
 {
-	bool is_reclaiming = volume->reclaiming || volume->reclaim_wanted;
+	bool is_reclaiming = reclaimer_is_busy(volume);
 
-	if (!is_reclaiming && !volume->closing && !volume->commit_wanted)
+	if (!is_reclaiming && !commit_is_imminent(volume))
 		return false;
 
-	uint64_t live = meta_stored_bytes(&volume->counters);
+	uint64_t live = meta_stored_bytes(&commit_last(volume)->counters);
 	if (loose_bytes(volume) > live / 2 + BEHIND_BYTES)
 		return is_reclaiming;
 	return loose_bytes(volume) + dying_bytes(volume, live) >
@@ -66,7 +109,7 @@ static uint64_t tolerated_bytes(const struct volume *volume,
 {
 	const struct tolerance *tolerance = &tolerances[level];
 
-	return meta_stored_bytes(&volume->counters) / 100 *
+	return meta_stored_bytes(&commit_last(volume)->counters) / 100 *
 		       tolerance->store_percent +
 	       tolerance->store_bytes;
 }
@@ -75,7 +118,7 @@ static bool is_too_wasteful(const struct volume *volume,
 			    enum reclaim_level level)
 {
 	uint64_t bytes = tolerances[level].rules.ignore_links
-				 ? volume->dead_bytes
+				 ? commit_last(volume)->dead_bytes
 				 : loose_bytes(volume);
 
 	return bytes > tolerated_bytes(volume, level);
@@ -88,11 +131,12 @@ static int make_plan(struct volume *volume, enum reclaim_level level,
 	/* Only a survey shows that held bytes have come loose. */
 	bool trusts_survey =
 		level == RECLAIM_BUSY &&
-		monotonic_ns() < volume->waste.surveyed_ns + BUSY_SURVEY_NS;
-	bool needs_survey =
-		trusts_survey
-			? is_too_wasteful(volume, level)
-			: volume->dead_bytes > tolerated_bytes(volume, level);
+		monotonic_ns() <
+			volume->reclaim->waste.surveyed_ns + BUSY_SURVEY_NS;
+	bool needs_survey = trusts_survey
+				    ? is_too_wasteful(volume, level)
+				    : commit_last(volume)->dead_bytes >
+					      tolerated_bytes(volume, level);
 	int err = needs_survey
 			  ? waste_survey(volume, &tolerances[level].rules, plan)
 			  : 0;
@@ -128,12 +172,14 @@ static int delete_files(struct volume *volume, const struct meta_pack *packs,
 	int err = 0;
 
 	volume_leave(volume, 0);
-	for (int i = 0; !err && i < count; i++)
+	for (int i = 0; !err && i < count; i++) {
+		assert(!packs_is_active(volume->packs, packs[i].id)); /* P4 */
 		err = pack_files_delete(&volume->pack_files, packs[i].id);
+	}
 	if (!err)
 		err = io_sync(volume->store->packs_fd);
 	volume_enter(volume);
-	volume->pack_deleted_ns = monotonic_ns();
+	space_note_pack_deleted(volume);
 	return err;
 }
 
@@ -141,7 +187,7 @@ static int delete_rows(struct volume *volume, const struct meta_pack *packs,
 		       int count)
 {
 	commit_take_baton(volume);
-	int err = volume->latched ? -EROFS : 0;
+	int err = volume_is_latched(volume) ? -EROFS : 0;
 
 	volume_leave(volume, 0);
 	if (!err)
@@ -179,7 +225,7 @@ static int delete_dead(struct volume *volume, bool *is_active_dead)
 	if (!err)
 		err = delete_rows(volume, packs, count);
 	for (int i = 0; !err && i < count; i++)
-		waste_forget(&volume->waste, packs[i].id);
+		waste_forget(&volume->reclaim->waste, packs[i].id);
 	return err ? volume_latch(volume, err, "deleting a pack") : 1;
 }
 
@@ -188,7 +234,7 @@ static int move_if_still_worth_it(struct volume *volume,
 				  const struct meta_pack *pack,
 				  const struct waste_rules *rules)
 {
-	struct pack_note *note = waste_note(&volume->waste, pack->id);
+	struct pack_note *note = waste_note(&volume->reclaim->waste, pack->id);
 
 	if (!note)
 		return -ENOMEM;
@@ -200,9 +246,9 @@ static int move_if_still_worth_it(struct volume *volume,
 	bool frees_space = waste_is_worth_moving(volume, pack, note,
 						 &(struct waste_rules){ 0 });
 	int err = move_pack(volume, pack, frees_space);
-	if (err != -EIO || volume->latched)
+	if (err != -EIO || volume_is_latched(volume))
 		return err ? err : 1;
-	volume->errors++;
+	volume_count_errors(volume, 1);
 	note->is_stuck = true;
 	return 0;
 }
@@ -242,7 +288,7 @@ static int seal_packs(struct volume *volume)
 {
 	commit_take_baton(volume);
 	volume_leave(volume, 0);
-	int err = packs_seal(volume->packs, &volume->pack_room);
+	int err = packs_seal(volume->packs, space_pack_room(volume));
 	volume_enter(volume);
 	commit_drop_baton(volume);
 	return err ? err : commit_force(volume);
@@ -286,10 +332,11 @@ static int shrink_database(struct meta *meta, uint64_t slack_bytes)
 static int return_other_space(struct volume *volume, enum reclaim_level level)
 {
 	bool is_busy = level == RECLAIM_BUSY;
-	uint64_t tolerated = is_busy ? volume->database_bytes / 2 + 4 * MIB : 0;
+	uint64_t tolerated =
+		is_busy ? commit_last(volume)->database_bytes / 2 + 4 * MIB : 0;
 
 	commit_take_baton(volume);
-	int more = volume->latched ? -EROFS : 0;
+	int more = volume_is_latched(volume) ? -EROFS : 0;
 	volume_leave(volume, 0);
 	if (!more)
 		more = shrink_database(volume->meta, tolerated);
@@ -313,7 +360,7 @@ static int return_other_space(struct volume *volume, enum reclaim_level level)
 
 static int step(struct volume *volume, enum reclaim_level level)
 {
-	if (volume->store->read_only || volume->latched)
+	if (volume->store->read_only || volume_is_latched(volume))
 		return -EROFS;
 
 	int more = trim_sweep(volume);
@@ -332,13 +379,11 @@ static int step(struct volume *volume, enum reclaim_level level)
 
 int reclaim_step(struct volume *volume, enum reclaim_level level)
 {
-	pthread_mutex_lock(&volume->reclaim_lock);
-	volume_enter(volume);
+	enter(volume);
 	int more = step(volume, level);
-	pthread_cond_broadcast(&volume->progress);
+	volume_note_progress(volume);
 	volume_pause(volume);
-	volume_leave(volume, 0);
-	pthread_mutex_unlock(&volume->reclaim_lock);
+	leave(volume);
 	return more;
 }
 
@@ -346,11 +391,9 @@ bool reclaim_would_move(struct volume *volume, enum reclaim_level level)
 {
 	struct waste_plan plan;
 
-	pthread_mutex_lock(&volume->reclaim_lock);
-	volume_enter(volume);
+	enter(volume);
 	make_plan(volume, level, &plan);
-	volume_leave(volume, 0);
-	pthread_mutex_unlock(&volume->reclaim_lock);
+	leave(volume);
 	return plan.count || plan.should_seal;
 }
 

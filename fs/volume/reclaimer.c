@@ -1,9 +1,11 @@
 #include "fs/volume/reclaimer.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "base/thread.h"
+#include "fs/volume/commit.h"
 #include "fs/volume/reclaim.h"
+#include "fs/volume/space.h"
 
 #define IDLE_NS (5 * SECOND_NS)
 
@@ -15,13 +17,62 @@
 #define HOST_FREE_BYTES_MIN (64 * MIB)
 #define LOGGED_BYTES_MIN (4 * MIB)
 
+enum reclaimer_state {
+	RECLAIMER_RESTING,
+	RECLAIMER_CALLED, /* since its last step began */
+	RECLAIMER_WORKING,
+};
+
+/* The volume's lock guards all of this. */
 struct reclaimer {
 	struct volume *volume;
+	enum reclaimer_state state;
+	bool is_untidy; /* there may be work for when the volume is idle */
+	pthread_cond_t wake;
 	int64_t looked_ns, tidied_ns;
 	/* After a lack of room, another try waits until this much is free. */
 	uint64_t awaited_free_bytes;
 	uint64_t logged_bytes;
 };
+
+struct reclaimer *reclaimer_new(struct volume *volume)
+{
+	struct reclaimer *reclaimer = malloc(sizeof(*reclaimer));
+
+	if (reclaimer)
+		*reclaimer = (struct reclaimer){
+			.volume = volume,
+			.state = RECLAIMER_CALLED,
+			.wake = PTHREAD_COND_INITIALIZER,
+			.looked_ns = monotonic_ns(),
+		};
+	return reclaimer;
+}
+
+void reclaimer_wake_thread(struct volume *volume)
+{
+	pthread_cond_signal(&volume->reclaimer->wake);
+}
+
+void reclaimer_call(struct volume *volume)
+{
+	assert(volume_is_locked(volume));
+	volume->reclaimer->state = RECLAIMER_CALLED;
+	reclaimer_wake_thread(volume);
+}
+
+void reclaimer_tidy_later(struct volume *volume)
+{
+	assert(volume_is_locked(volume));
+	if (!volume->reclaimer->is_untidy)
+		reclaimer_wake_thread(volume);
+	volume->reclaimer->is_untidy = true;
+}
+
+bool reclaimer_is_busy(const struct volume *volume)
+{
+	return volume->reclaimer->state != RECLAIMER_RESTING;
+}
 
 /* How much should go back to a host that is nearly full. 0 for any other. */
 static uint64_t wanted_by_host(const struct volume *volume,
@@ -30,35 +81,36 @@ static uint64_t wanted_by_host(const struct volume *volume,
 	uint64_t least = MAX(host.bytes / 100, (uint64_t)HOST_FREE_BYTES_MIN);
 
 	/* A quota shows in no other way. */
-	if (volume->reserve.bytes < RESERVE_BYTES)
+	if (space_reserve(volume)->bytes < RESERVE_BYTES)
 		return least;
 	return least - MIN(least, host.available_bytes);
 }
 
 static bool are_writers_back(const struct volume *volume)
 {
-	return volume->written_ns > monotonic_ns() - IDLE_NS;
+	return space_written_ns(volume) > monotonic_ns() - IDLE_NS;
 }
 
 /* Works until nothing is left to do, or until only `goal_bytes` are dead. */
 static int work(struct volume *volume, enum reclaim_level level,
 		uint64_t goal_bytes)
 {
+	struct reclaimer *reclaimer = volume->reclaimer;
 	int more = 1;
 
-	volume->reclaiming = true;
-	while (more > 0 && !volume->stopping) {
+	while (more > 0 && !volume_is_stopping(volume)) {
 		if (level == RECLAIM_IDLE && are_writers_back(volume))
 			break;
-		if (volume->dead_bytes < goal_bytes)
+		if (commit_last(volume)->dead_bytes < goal_bytes)
 			break;
-		volume->reclaim_wanted = false;
+		reclaimer->state = RECLAIMER_WORKING;
 		volume_leave(volume, 0);
 		more = reclaim_step(volume, level);
 		volume_enter(volume);
 	}
-	volume->reclaiming = false;
-	pthread_cond_broadcast(&volume->progress);
+	if (reclaimer->state == RECLAIMER_WORKING)
+		reclaimer->state = RECLAIMER_RESTING;
+	volume_note_progress(volume);
 	return more;
 }
 
@@ -66,7 +118,8 @@ static int work(struct volume *volume, enum reclaim_level level,
 static void log_linked(struct reclaimer *reclaimer)
 {
 	const struct volume *volume = reclaimer->volume;
-	uint64_t bytes = MIN(volume->waste.linked_bytes, volume->dead_bytes);
+	uint64_t bytes = MIN(volume->reclaim->waste.linked_bytes,
+			     commit_last(volume)->dead_bytes);
 
 	reclaimer->logged_bytes = MIN(reclaimer->logged_bytes, bytes);
 	if (bytes <
@@ -90,21 +143,22 @@ static bool would_move(struct volume *volume, enum reclaim_level level)
 
 static int64_t idle_ns(const struct reclaimer *reclaimer)
 {
-	return MAX(reclaimer->volume->changed_ns, reclaimer->tidied_ns) +
+	return MAX(space_changed_ns(reclaimer->volume), reclaimer->tidied_ns) +
 	       IDLE_NS;
 }
 
 static int tidy(struct reclaimer *reclaimer)
 {
 	struct volume *volume = reclaimer->volume;
-	int64_t changed_ns = volume->changed_ns;
+	int64_t changed_ns = space_changed_ns(volume);
 	int more = work(volume, RECLAIM_IDLE, 0);
 
-	volume->untidy = more > 0 || more == -EBUSY ||
-			 (!more && volume->changed_ns != changed_ns);
+	reclaimer->is_untidy =
+		more > 0 || more == -EBUSY ||
+		(!more && space_changed_ns(volume) != changed_ns);
 	/* A copy that was discarded is tried again until there is room. */
-	volume->untidy |=
-		!volume->latched && !meta_copy_is_current(volume->meta);
+	reclaimer->is_untidy |= !volume_is_latched(volume) &&
+				!meta_copy_is_current(volume->meta);
 	reclaimer->tidied_ns = monotonic_ns();
 	dirty_free_spares(volume);
 	return more;
@@ -120,17 +174,19 @@ static void look(struct reclaimer *reclaimer)
 	bool may_move = host.free_bytes >= reclaimer->awaited_free_bytes;
 	int more = 0;
 
-	if (!volume->untidy && may_move && volume->waste.held_bytes)
-		volume->untidy = would_move(volume, RECLAIM_IDLE);
-	if (volume->untidy && is_idle) {
+	if (!reclaimer->is_untidy && may_move &&
+	    volume->reclaim->waste.held_bytes)
+		reclaimer->is_untidy = would_move(volume, RECLAIM_IDLE);
+	if (reclaimer->is_untidy && is_idle) {
 		more = tidy(reclaimer);
 		may_move = true;
 	}
 	/* That is not put off for writers, who may never pause. */
 	if (wanted && may_move && would_move(volume, RECLAIM_DISK_FULL))
-		more = work(volume, RECLAIM_DISK_FULL,
-			    volume->dead_bytes -
-				    MIN(volume->dead_bytes, wanted));
+		more = work(
+			volume, RECLAIM_DISK_FULL,
+			commit_last(volume)->dead_bytes -
+				MIN(commit_last(volume)->dead_bytes, wanted));
 	if (may_move)
 		reclaimer->awaited_free_bytes =
 			io_is_full(more)
@@ -144,35 +200,33 @@ static void look(struct reclaimer *reclaimer)
 static int64_t due_ns(const struct reclaimer *reclaimer)
 {
 	const struct volume *volume = reclaimer->volume;
-	int64_t watch_ns = reclaimer->looked_ns +
-			   MAX(IDLE_NS, (int64_t)volume->waste.note_count *
-						WATCH_NS_PER_PACK);
+	int64_t watch_ns =
+		reclaimer->looked_ns +
+		MAX(IDLE_NS, (int64_t)volume->reclaim->waste.note_count *
+				     WATCH_NS_PER_PACK);
 
-	if (volume->dead_bytes < WATCHED_BYTES_MIN || volume->latched)
-		return volume->untidy ? idle_ns(reclaimer) : 0;
-	return volume->untidy ? MIN(idle_ns(reclaimer), watch_ns) : watch_ns;
+	if (commit_last(volume)->dead_bytes < WATCHED_BYTES_MIN ||
+	    volume_is_latched(volume))
+		return reclaimer->is_untidy ? idle_ns(reclaimer) : 0;
+	return reclaimer->is_untidy ? MIN(idle_ns(reclaimer), watch_ns)
+				    : watch_ns;
 }
 
 void *reclaimer_thread(void *arg)
 {
-	struct reclaimer reclaimer = { .volume = arg,
-				       .looked_ns = monotonic_ns() };
 	struct volume *volume = arg;
+	struct reclaimer *reclaimer = volume->reclaimer;
 
 	volume_enter(volume);
-	while (!volume->stopping) {
-		int64_t due = due_ns(&reclaimer);
+	while (!volume_is_stopping(volume)) {
+		int64_t due = due_ns(reclaimer);
 
-		if (volume->reclaim_wanted)
+		if (reclaimer->state == RECLAIMER_CALLED)
 			work(volume, RECLAIM_BUSY, 0);
-		else if (!due)
-			pthread_cond_wait(&volume->wake_reclaimer,
-					  &volume->lock);
-		else if (monotonic_ns() < due)
-			thread_wait_until(&volume->wake_reclaimer,
-					  &volume->lock, due);
+		else if (due == NO_DEADLINE || monotonic_ns() < due)
+			volume_wait(volume, &reclaimer->wake, due);
 		else
-			look(&reclaimer);
+			look(reclaimer);
 	}
 	volume_leave(volume, 0);
 	return NULL;

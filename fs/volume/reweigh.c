@@ -4,6 +4,7 @@
 
 #include "fs/store/solid_run.h"
 #include "fs/volume/commit.h"
+#include "fs/volume/reclaim.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/space.h"
 
@@ -51,7 +52,7 @@ static int reweigh_pack(struct volume *volume, const struct meta_pack *pack,
 	if (!pack->live_bytes || pack->live_bytes >= pack->bytes)
 		return 0;
 
-	struct pack_note *note = waste_note(&volume->waste, pack->id);
+	struct pack_note *note = waste_note(&volume->reclaim->waste, pack->id);
 	if (!note)
 		return -ENOMEM;
 	if (note->weighed_live_bytes == pack->live_bytes ||
@@ -70,7 +71,7 @@ static int reweigh_pack(struct volume *volume, const struct meta_pack *pack,
 		volume_pause(volume);
 	}
 	/* A damaged row must not keep the later packs from their turn. */
-	if (err != -ENOENT && (err != -EIO || volume->latched))
+	if (err != -ENOENT && (err != -EIO || volume_is_latched(volume)))
 		return err;
 	note->weighed_live_bytes =
 		has_even_runs ? pack->live_bytes : NO_EVEN_RUNS;
@@ -79,11 +80,14 @@ static int reweigh_pack(struct volume *volume, const struct meta_pack *pack,
 
 int reweigh_step(struct volume *volume)
 {
-	uint64_t solid_pages = volume->counters.of[COUNTER_PAGES + CODEC_ZSTD];
+	uint64_t solid_pages =
+		commit_last(volume)->counters.of[COUNTER_PAGES + CODEC_ZSTD];
 
+	assert(reclaim_is_mine(volume));
 	/* A short command that changed none of them should close quickly. */
-	if (!solid_pages || (volume->stopping &&
-			     solid_pages == volume->waste.solid_pages_at_open))
+	if (!solid_pages ||
+	    (volume_is_stopping(volume) &&
+	     solid_pages == volume->reclaim->waste.solid_pages_at_open))
 		return 0;
 
 	struct step *step = calloc(1, sizeof(*step));

@@ -11,7 +11,7 @@
 /*
  * Looks through some of the packs in which pages have died since the last look,
  * and commits what it corrects. Returns 1 if there may be more to do. Needs
- * `reclaim_lock`, and drops the lock.
+ * the reclaim mutex, and drops the lock.
  */
 int reweigh_step(struct volume *volume);
 

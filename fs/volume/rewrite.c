@@ -68,10 +68,11 @@ int rewrite_add_run(struct volume *volume, const struct meta_run *row,
 		return volume_leave(volume, err);
 	}
 
-	run_add(volume, run, volume->open);
+	run_add(volume, run, volume->epochs.open);
 	for (unsigned i = 0; !err && i < row->count; i++) {
 		swaps[i].to = (struct page_ref){ run->row.id, i };
 		swaps[i].witness = swaps[i].slot;
+		assert(run->cached.epoch == volume->epochs.open); /* V4 */
 		err = make_swap(volume, &swaps[i]);
 	}
 	return volume_leave(volume, err);

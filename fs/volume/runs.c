@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/volume/commit.h"
+#include "fs/volume/space.h"
 
 static struct run *allocate(void)
 {
@@ -76,7 +77,7 @@ int run_append(struct volume *volume, const struct meta_run *row,
 	run->row = *row;
 
 	int err = packs_append(volume->packs, &run->row, bytes,
-			       &volume->pack_room);
+			       space_pack_room(volume));
 	if (err)
 		free(run);
 	else
@@ -93,7 +94,7 @@ static void bind_to_epoch(struct volume *volume, const struct run *run,
 
 void run_add(struct volume *volume, struct run *run, struct epoch *epoch)
 {
-	run->row.id = volume->next_run++;
+	run->row.id = volume->epochs.next.run++;
 	cache_add(&volume->cache, &run->cached, run->row.id, 0);
 	cache_hand_over(volume, &run->cached, epoch, &epoch->runs);
 	bind_to_epoch(volume, run, epoch);
@@ -102,14 +103,14 @@ void run_add(struct volume *volume, struct run *run, struct epoch *epoch)
 static void add_move(struct volume *volume, struct run *run, uint64_t from_pack)
 {
 	run->from_pack = from_pack;
-	TAILQ_INSERT_TAIL(&volume->open->moves, &run->cached, link);
-	commit_count(volume, volume->open, run->cached.bytes);
+	TAILQ_INSERT_TAIL(&volume->epochs.open->moves, &run->cached, link);
+	commit_count(volume, volume->epochs.open, run->cached.bytes);
 }
 
 void run_add_move(struct volume *volume, struct run *run, uint64_t from_pack)
 {
 	add_move(volume, run, from_pack);
-	bind_to_epoch(volume, run, volume->open);
+	bind_to_epoch(volume, run, volume->epochs.open);
 }
 
 /* This is a move to the place where the run is already. */

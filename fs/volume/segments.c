@@ -90,7 +90,8 @@ void segment_set(struct volume *volume, struct inode *inode,
 		return;
 	cache_change(volume, &segment->cached);
 	inode_change(volume, inode, 0);
-	budget_count_slot(volume->open, segment, page % SEGMENT_PAGES, slot);
+	budget_count_slot(volume->epochs.open, segment, page % SEGMENT_PAGES,
+			  slot);
 	inode->row.pages += (slot != SLOT_HOLE) - (old != SLOT_HOLE);
 	*at = slot;
 	if (slot_dirty(old))
@@ -104,7 +105,7 @@ void segment_set(struct volume *volume, struct inode *inode,
 int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 		   uint64_t end_page)
 {
-	uint64_t most_leaves = volume->open->leaves + BUDGET_STEP_LEAVES;
+	uint64_t most_leaves = volume->epochs.open->leaves + BUDGET_STEP_LEAVES;
 
 	for (int step = 0; step < BUDGET_STEP_SEGMENTS; step++) {
 		struct segment *segment;
@@ -118,7 +119,7 @@ int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 
 		uint64_t end = MIN(segment_end(*page), end_page);
 		for (; *page < end; ++*page) {
-			if (volume->open->leaves >= most_leaves)
+			if (volume->epochs.open->leaves >= most_leaves)
 				return 1;
 			segment_set(volume, inode, segment, *page, SLOT_HOLE);
 		}

@@ -1,8 +1,8 @@
 #include "fs/volume/space.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "base/thread.h"
 #include "fs/volume/backing.h"
 #include "fs/volume/budget.h"
 #include "fs/volume/commit.h"
@@ -16,6 +16,80 @@
 #define TEND_NS SECOND_NS
 #define LOG_NS (60 * SECOND_NS)
 
+struct space {
+	/* These need no lock. */
+	struct reserve reserve;
+	struct io_room pack_room;
+	_Atomic uint64_t commit_bytes; /* of the reserve, that epochs rely on */
+
+	/* The volume's lock guards these times. */
+	int64_t changed_ns, written_ns;
+	int64_t tended_ns, lack_logged_ns, pack_deleted_ns;
+};
+
+static bool release_for_packs(void *arg)
+{
+	struct space *space = arg;
+
+	return reserve_release(&space->reserve,
+			       BUDGET_DELETE_BYTES + space->commit_bytes);
+}
+
+struct space *space_new(void)
+{
+	struct space *space = malloc(sizeof(*space));
+
+	if (space)
+		*space = (struct space){
+			.reserve.fd = -1,
+			.pack_room = { release_for_packs, space },
+			.changed_ns = monotonic_ns(),
+		};
+	return space;
+}
+
+int space_open_reserve(struct volume *volume)
+{
+	return reserve_open(&volume->space->reserve, volume->store->dir_fd);
+}
+
+void space_free(struct space *space)
+{
+	if (space)
+		reserve_close(&space->reserve);
+	free(space);
+}
+
+const struct reserve *space_reserve(const struct volume *volume)
+{
+	return &volume->space->reserve;
+}
+
+const struct io_room *space_pack_room(const struct volume *volume)
+{
+	return &volume->space->pack_room;
+}
+
+int64_t space_changed_ns(const struct volume *volume)
+{
+	return volume->space->changed_ns;
+}
+
+int64_t space_written_ns(const struct volume *volume)
+{
+	return volume->space->written_ns;
+}
+
+void space_note_pack_deleted(struct volume *volume)
+{
+	volume->space->pack_deleted_ns = monotonic_ns();
+}
+
+void space_note_budget(struct volume *volume)
+{
+	volume->space->commit_bytes = budget_metadata_bytes(volume);
+}
+
 /* What one call has tried so far to get past a lack of space. */
 struct attempt {
 	bool has_reclaimed, has_shed;
@@ -28,7 +102,8 @@ static uint64_t wanted_reserve(const struct volume *volume)
 
 static bool is_covered(const struct volume *volume, enum need need)
 {
-	return volume->reserve.bytes >= budget_needed_bytes(volume, need);
+	return volume->space->reserve.bytes >=
+	       budget_needed_bytes(volume, need);
 }
 
 static int fill_reserve(struct volume *volume)
@@ -36,7 +111,7 @@ static int fill_reserve(struct volume *volume)
 	uint64_t generous = roundup(wanted_reserve(volume), FILL_STEP_BYTES);
 
 	volume_leave(volume, 0);
-	int err = reserve_fill(&volume->reserve, generous);
+	int err = reserve_fill(&volume->space->reserve, generous);
 	volume_enter(volume);
 	return err;
 }
@@ -47,12 +122,12 @@ static int fill_reserve(struct volume *volume)
  */
 static int tend_reserve(struct volume *volume)
 {
-	volume->reserve_tended_ns = monotonic_ns();
+	volume->space->tended_ns = monotonic_ns();
 	volume_leave(volume, 0);
-	int err =
-		reserve_drop_if_shared(&volume->reserve, volume->store->dir_fd);
+	int err = reserve_drop_if_shared(&volume->space->reserve,
+					 volume->store->dir_fd);
 	if (!err)
-		err = reserve_fill(&volume->reserve, RESERVE_BYTES);
+		err = reserve_fill(&volume->space->reserve, RESERVE_BYTES);
 	volume_enter(volume);
 	return io_is_full(err) ? 0 : err;
 }
@@ -70,7 +145,8 @@ static int shed(struct volume *volume, struct attempt *attempt)
 {
 	attempt->has_shed = true;
 	commit_take_baton(volume);
-	int err = volume->latched ? -EROFS : backing_trim_packs(volume);
+	int err =
+		volume_is_latched(volume) ? -EROFS : backing_trim_packs(volume);
 	if (!err)
 		err = commit_checkpoint(volume, CHECKPOINT_IDLE);
 	if (!err || error_is_passing(err)) {
@@ -97,9 +173,8 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 
 	/* A host may free a deleted pack's blocks in the background. */
 	if ((!more || io_is_full(more)) &&
-	    monotonic_ns() < volume->pack_deleted_ns + LATE_SPACE_NS) {
-		thread_wait_until(&volume->progress, &volume->lock,
-				  monotonic_ns() + THROTTLE_NS);
+	    monotonic_ns() < volume->space->pack_deleted_ns + LATE_SPACE_NS) {
+		volume_await_progress(volume, monotonic_ns() + THROTTLE_NS);
 		return 0;
 	}
 	/* A step that gets no further still commits and returns spare space. */
@@ -107,7 +182,8 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 		attempt->has_reclaimed = true;
 		return 0;
 	}
-	if (!attempt->has_shed && volume->reserve.bytes < BUDGET_MOVE_BYTES)
+	if (!attempt->has_shed &&
+	    volume->space->reserve.bytes < BUDGET_MOVE_BYTES)
 		return shed(volume, attempt);
 	return err;
 }
@@ -116,9 +192,9 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 static bool may_step_alone(const struct volume *volume, enum need need)
 {
 	return (need == NEED_TO_DELETE || need == NEED_TO_SWEEP) &&
-	       !volume->closing && !commit_has_changes(volume) &&
-	       !volume->wal_bytes &&
-	       volume->reserve.bytes >= LEAST_RESERVE_BYTES;
+	       !volume->epochs.closing && !commit_has_changes(volume) &&
+	       !commit_last(volume)->wal_bytes &&
+	       volume->space->reserve.bytes >= LEAST_RESERVE_BYTES;
 }
 
 /* The same, for a change that the reserve is too small for. */
@@ -174,50 +250,60 @@ int space_admit(struct volume *volume, enum need need)
 	struct attempt attempt = { 0 };
 	int result = 0;
 
-	if (volume->store->read_only || volume->latched)
+	assert(volume_is_locked(volume));
+	if (volume->store->read_only || volume_is_latched(volume))
 		return -EROFS;
-	volume->changed_ns = monotonic_ns();
+	volume->space->changed_ns = monotonic_ns();
 	if (need == NEED_TO_GROW || need == NEED_CREDITED)
-		volume->written_ns = volume->changed_ns;
-	if (volume->changed_ns - volume->reserve_tended_ns > TEND_NS)
+		volume->space->written_ns = volume->space->changed_ns;
+	if (volume->space->changed_ns - volume->space->tended_ns > TEND_NS)
 		result = tend_reserve(volume);
 	while (!result)
 		result = try_to_admit(volume, need, &attempt);
-	volume->commit_bytes = budget_metadata_bytes(volume);
+	space_note_budget(volume);
+	volume->cache.admitted_turn = volume->cache.turn;
 	if (io_is_full(result) && need != NEED_TO_FREE)
 		space_log_lack(volume);
-	return volume->latched ? -EROFS : MIN(result, 0);
+	return volume_is_latched(volume) ? -EROFS : MIN(result, 0);
 }
 
 uint64_t space_room_for_move(const struct volume *volume)
 {
-	uint64_t held = volume->reserve.bytes;
+	uint64_t held = volume->space->reserve.bytes;
 
 	return held - MIN(held, budget_needed_bytes(volume, NEED_TO_FREE));
 }
 
-uint64_t space_lacking_bytes(const struct volume *volume)
+static uint64_t lacking_bytes(const struct volume *volume)
 {
-	uint64_t held = volume->reserve.bytes;
+	uint64_t held = volume->space->reserve.bytes;
 
-	if (volume->store->read_only ||
-	    (held >= BUDGET_DELETE_BYTES && !io_is_full(volume->commit_err)))
+	if (volume->store->read_only || (held >= BUDGET_DELETE_BYTES &&
+					 !io_is_full(commit_last(volume)->err)))
 		return 0;
 
 	/* If a snapshot of the host pins the database, it is written anew. */
-	uint64_t bytes = wanted_reserve(volume) + volume->database_bytes;
+	uint64_t bytes =
+		wanted_reserve(volume) + commit_last(volume)->database_bytes;
 	return roundup(bytes - MIN(bytes, held), MIB);
+}
+
+uint64_t space_lacking_bytes(const struct volume *volume)
+{
+	/* Until a change is refused, the reserve may just be waiting to fill.
+	 */
+	return volume->space->lack_logged_ns ? lacking_bytes(volume) : 0;
 }
 
 void space_log_lack(struct volume *volume)
 {
-	uint64_t bytes = space_lacking_bytes(volume);
+	uint64_t bytes = lacking_bytes(volume);
 	int64_t now = monotonic_ns();
 
-	if (!bytes ||
-	    (volume->lack_logged_ns && now - volume->lack_logged_ns < LOG_NS))
+	if (!bytes || (volume->space->lack_logged_ns &&
+		       now - volume->space->lack_logged_ns < LOG_NS))
 		return;
-	volume->lack_logged_ns = now;
+	volume->space->lack_logged_ns = now;
 	log_line(LOG_ERR,
 		 "the disk is full and the reserve is used up; free %" PRIu64
 		 " bytes (%" PRIu64 " MiB) on the disk that holds %s, by"
@@ -232,7 +318,7 @@ static void wait_for_reclaim(struct volume *volume, uint64_t bytes)
 			   THROTTLE_NS * (int64_t)howmany(bytes, RUN_BYTES);
 
 	while (reclaim_is_behind(volume) && monotonic_ns() < deadline)
-		thread_wait_until(&volume->progress, &volume->lock, deadline);
+		volume_await_progress(volume, deadline);
 }
 
 /* Preallocates more of a pack. The reserve comes first, and is not starved. */
@@ -248,7 +334,8 @@ static int grow_packs(struct volume *volume, uint64_t bytes, enum need need)
 		return err;
 	volume_leave(volume, 0);
 	err = packs_claim(volume->packs, bytes,
-			  need == NEED_TO_GROW ? NULL : &volume->pack_room);
+			  need == NEED_TO_GROW ? NULL
+					       : space_pack_room(volume));
 	volume_enter(volume);
 	return err;
 }
@@ -276,20 +363,21 @@ int space_claim(struct volume *volume, uint64_t bytes, enum need need)
 int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
 		       uint64_t size)
 {
-	uint64_t pages = credit_lack(&volume->credits, ino, offset / PAGE_BYTES,
-				     howmany(offset + size, PAGE_BYTES));
+	uint64_t pages =
+		credit_lack(backing_credits(volume), ino, offset / PAGE_BYTES,
+			    howmany(offset + size, PAGE_BYTES));
 	struct attempt attempt = { 0 };
 	int err = pages ? tend_reserve(volume) : 0;
 
 	if (!err && pages)
 		err = space_admit(volume, NEED_TO_GROW);
-	volume->asked_pages += pages;
+	backing_begin_grant(volume, pages);
 	while (!err && pages && (err = backing_fill(volume, true)))
 		if (io_is_full(err))
 			err = make_way_by_reclaim(volume, err, &attempt);
-	volume->asked_pages -= pages;
+	backing_end_grant(volume, pages);
 	if (!err)
-		err = credit_grant(&volume->credits, ino, offset, size);
+		err = credit_grant(backing_credits(volume), ino, offset, size);
 	if (err)
 		backing_trim(volume);
 	return err;
@@ -302,12 +390,13 @@ int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes)
 
 	volume_leave(volume, 0);
 	if (!err)
-		err = reserve_drop_if_shared(&volume->reserve,
+		err = reserve_drop_if_shared(&volume->space->reserve,
 					     volume->store->dir_fd);
 	if (!err)
-		err = reserve_trim(&volume->reserve, wanted + slack_bytes);
+		err = reserve_trim(&volume->space->reserve,
+				   wanted + slack_bytes);
 	if (!err)
-		err = reserve_fill(&volume->reserve, wanted);
+		err = reserve_fill(&volume->space->reserve, wanted);
 	volume_enter(volume);
 	if (!err && backing_lack(volume))
 		err = backing_fill(volume, false);
@@ -318,23 +407,16 @@ bool space_release_for_meta(void *arg)
 {
 	struct volume *volume = arg;
 
-	return reserve_release(&volume->reserve, 0);
+	return reserve_release(&volume->space->reserve, 0);
 }
 
 bool space_lets_copy_grow(void *arg)
 {
 	struct volume *volume = arg;
 
-	return volume->reserve.bytes >= RESERVE_BYTES ||
-	       !io_is_full(reserve_fill(&volume->reserve, RESERVE_BYTES));
-}
-
-bool space_release_for_packs(void *arg)
-{
-	struct volume *volume = arg;
-
-	return reserve_release(&volume->reserve,
-			       BUDGET_DELETE_BYTES + volume->commit_bytes);
+	return volume->space->reserve.bytes >= RESERVE_BYTES ||
+	       !io_is_full(
+		       reserve_fill(&volume->space->reserve, RESERVE_BYTES));
 }
 
 int volume_statfs(struct volume *volume, struct statvfs *out)
@@ -343,7 +425,7 @@ int volume_statfs(struct volume *volume, struct statvfs *out)
 		return -errno;
 
 	uint64_t held = volume->store->read_only ? RESERVE_BYTES
-						 : volume->reserve.bytes;
+						 : volume->space->reserve.bytes;
 	uint64_t block_bytes = MAX(out->f_frsize, 1);
 
 	volume_enter(volume);
@@ -357,6 +439,7 @@ int volume_statfs(struct volume *volume, struct statvfs *out)
 
 	/* Inodes are limited only by space, at about this much for each. */
 	out->f_ffree = out->f_favail = out->f_bavail * out->f_frsize / 256;
-	out->f_files = out->f_ffree + volume->counters.of[COUNTER_INODES];
+	out->f_files =
+		out->f_ffree + commit_last(volume)->counters.of[COUNTER_INODES];
 	return volume_leave(volume, 0);
 }

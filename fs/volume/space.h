@@ -7,6 +7,7 @@
 #ifndef FS_VOLUME_SPACE_H
 #define FS_VOLUME_SPACE_H
 
+#include "fs/store/reserve.h"
 #include "fs/volume/state.h"
 
 /* The kinds of change, from the first to be refused to the last. */
@@ -48,11 +49,31 @@ uint64_t space_lacking_bytes(const struct volume *volume);
 /* Says that in the log, unless it was said a moment ago. */
 void space_log_lack(struct volume *volume);
 
-/* For struct io_room, with a volume. Neither needs the lock. */
-bool space_release_for_meta(void *volume);
-bool space_release_for_packs(void *volume);
+/* When the last change was admitted, and the last that adds data. */
+int64_t space_changed_ns(const struct volume *volume);
+int64_t space_written_ns(const struct volume *volume);
 
-/* For struct meta_options: whether the reserve is whole. Needs no lock. */
+void space_note_pack_deleted(struct volume *volume);
+
+/* Call this when a commit has changed what the epochs need of the reserve. */
+void space_note_budget(struct volume *volume);
+
+/* The rest need no lock. */
+
+/* The first returns NULL without memory, and the last accepts NULL. */
+struct space *space_new(void);
+int space_open_reserve(struct volume *volume);
+void space_free(struct space *space);
+
+const struct reserve *space_reserve(const struct volume *volume);
+
+/* Lets a pack draw on the part of the reserve that nothing else relies on. */
+const struct io_room *space_pack_room(const struct volume *volume);
+
+/* Lets the database draw on all of the reserve, as a struct io_room. */
+bool space_release_for_meta(void *volume);
+
+/* Tries to fill the reserve, and tells struct meta_options if it is whole. */
 bool space_lets_copy_grow(void *volume);
 
 #endif

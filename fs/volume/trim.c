@@ -3,6 +3,8 @@
 #include "fs/volume/backing.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/inodes.h"
+#include "fs/volume/reclaim.h"
+#include "fs/volume/reclaimer.h"
 #include "fs/volume/segments.h"
 
 static void set_end(struct volume *volume, struct inode *inode, uint64_t size)
@@ -22,7 +24,8 @@ static int step(struct volume *volume, struct inode *inode)
 	bool is_dead = !row->nlink && !inode_is_held(volume, row->ino);
 
 	if (is_dead && S_ISREG(row->mode) &&
-	    (row->size || credit_of_file(&volume->credits, row->ino).pages))
+	    (row->size ||
+	     credit_of_file(backing_credits(volume), row->ino).pages))
 		set_end(volume, inode, 0);
 	if (row->trimming) {
 		inode->trimmed_page = MAX(inode->trimmed_page,
@@ -42,12 +45,24 @@ static int step(struct volume *volume, struct inode *inode)
 	return 0;
 }
 
+bool trim_is_sweeping(const struct volume *volume)
+{
+	return volume->reclaim->sweep == SWEEP_RUNNING ||
+	       volume->reclaim->sweep == SWEEP_RUNNING_BEHIND;
+}
+
+void trim_want_sweep(struct volume *volume)
+{
+	volume->reclaim->sweep =
+		trim_is_sweeping(volume) ? SWEEP_RUNNING_BEHIND : SWEEP_WANTED;
+}
+
 void trim_begin(struct volume *volume, struct inode *inode)
 {
 	if (!step(volume, inode))
 		return;
-	volume->sweep_wanted = volume->reclaim_wanted = true;
-	pthread_cond_signal(&volume->wake_reclaimer);
+	trim_want_sweep(volume);
+	reclaimer_call(volume);
 }
 
 void trim_to(struct volume *volume, struct inode *inode, uint64_t size)
@@ -75,6 +90,7 @@ int trim_get_file(struct volume *volume, uint64_t ino, enum need need,
 
 static int sweep_next(struct volume *volume)
 {
+	struct reclaim *reclaim = volume->reclaim;
 	struct inode *inode;
 	uint64_t ino;
 	int result = space_admit(volume, NEED_TO_SWEEP);
@@ -83,10 +99,12 @@ static int sweep_next(struct volume *volume)
 	if (io_is_full(result))
 		return 0;
 	if (!result)
-		result = meta_orphan_next(volume->reader, volume->swept_ino,
+		result = meta_orphan_next(volume->reader, reclaim->swept_ino,
 					  &ino);
 	if (result == -ENOENT) {
-		volume->sweeping = false;
+		reclaim->sweep = reclaim->sweep == SWEEP_RUNNING_BEHIND
+					 ? SWEEP_WANTED
+					 : SWEEP_DONE;
 		result = commit_all(volume);
 		return result ? result : 1;
 	}
@@ -99,27 +117,27 @@ static int sweep_next(struct volume *volume)
 	if (error_is_passing(result))
 		return result;
 	/* One damaged file must not keep the others from going. */
-	volume->errors += result == -EIO;
+	volume_count_errors(volume, result == -EIO);
 	if (result <= 0)
-		volume->swept_ino = ino;
+		reclaim->swept_ino = ino;
 	return 1;
 }
 
 int trim_sweep(struct volume *volume)
 {
-	if (volume->sweeping)
-		return sweep_next(volume);
-	if (!volume->sweep_wanted)
+	struct reclaim *reclaim = volume->reclaim;
+
+	assert(reclaim_is_mine(volume));
+	if (reclaim->sweep == SWEEP_DONE)
 		return 0;
+	if (trim_is_sweeping(volume))
+		return sweep_next(volume);
+	reclaim->sweep = SWEEP_RUNNING;
+	reclaim->swept_ino = 0;
 
 	/* The sweep follows an index, which knows only what is committed. */
-	volume->sweep_wanted = false;
 	int err = commit_all(volume);
-	if (err) {
-		volume->sweep_wanted = true;
-		return err;
-	}
-	volume->sweeping = true;
-	volume->swept_ino = 0;
-	return 1;
+	if (err)
+		reclaim->sweep = SWEEP_WANTED;
+	return err ? err : 1;
 }

@@ -21,7 +21,12 @@ void trim_to(struct volume *volume, struct inode *inode, uint64_t size);
 int trim_get_file(struct volume *volume, uint64_t ino, enum need need,
 		  struct inode **out);
 
-/* One step of the sweep: 1 if there may be more. Needs `reclaim_lock` too. */
+/* Has the next step of reclaim look for orphans and half-trimmed files. */
+void trim_want_sweep(struct volume *volume);
+bool trim_is_sweeping(const struct volume *volume);
+
+/* One step of the sweep: 1 if there may be more. Needs the reclaim mutex too.
+ */
 int trim_sweep(struct volume *volume);
 
 #endif

@@ -16,18 +16,9 @@ int volume_view_open(struct volume *volume, bool frozen,
 	if (err || !frozen)
 		return err;
 
-	/* With the baton, no checkpoint is under way. */
 	volume_enter(volume);
-	commit_take_baton(volume);
-	/* Views that overlap or follow closely must not starve checkpoints. */
-	if (commit_checkpoint_if_due(volume) && volume->frozen_views)
-		err = -EBUSY;
-	else
-		err = meta_reader_freeze(out->db);
+	err = volume_leave(volume, commit_freeze(volume, out->db));
 	out->frozen = !err;
-	volume->frozen_views += out->frozen;
-	commit_drop_baton(volume);
-	volume_leave(volume, err);
 	if (err)
 		volume_view_close(volume, out);
 	return err;
@@ -36,9 +27,11 @@ int volume_view_open(struct volume *volume, bool frozen,
 void volume_view_close(struct volume *volume, struct volume_view *view)
 {
 	meta_reader_close(view->db);
-	volume_enter(volume);
-	volume->frozen_views -= view->frozen;
-	volume_leave(volume, 0);
+	if (view->frozen) {
+		volume_enter(volume);
+		commit_thaw(volume);
+		volume_leave(volume, 0);
+	}
 	*view = (struct volume_view){ 0 };
 }
 
@@ -47,7 +40,7 @@ int volume_with_meta(struct volume *volume,
 {
 	volume_enter(volume);
 	commit_take_baton(volume);
-	int result = volume->latched ? -EROFS : 0;
+	int result = volume_is_latched(volume) ? -EROFS : 0;
 	volume_leave(volume, 0);
 
 	if (!result && !volume->store->read_only &&
@@ -75,11 +68,6 @@ struct codec *volume_codec(struct volume *volume)
 	return volume->codec;
 }
 
-void volume_count_errors(struct volume *volume, uint64_t count)
-{
-	volume->errors += count;
-}
-
 void volume_get_status(struct volume *volume, struct volume_status *out)
 {
 	static const char *const metadata[] = {
@@ -89,15 +77,12 @@ void volume_get_status(struct volume *volume, struct volume_status *out)
 	int dir_fd = volume->store->dir_fd;
 
 	volume_enter(volume);
-	*out = (struct volume_status){ .counters = volume->counters,
-				       .errors = volume->errors,
-				       .latched = volume->latched,
+	*out = (struct volume_status){ .counters =
+					       commit_last(volume)->counters,
+				       .errors = volume->health.errors,
+				       .latched = volume_is_latched(volume),
 				       .copy = meta_copy_state(volume->meta) };
-	/*
-	 * Until a change is refused, the reserve may only be waiting to fill.
-	 */
-	if (volume->lack_logged_ns)
-		out->lacking_bytes = space_lacking_bytes(volume);
+	out->lacking_bytes = space_lacking_bytes(volume);
 	volume_leave(volume, 0);
 
 	uint64_t pack_bytes = out->counters.of[COUNTER_PACK_BYTES];

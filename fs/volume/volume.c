@@ -5,12 +5,14 @@
 
 #include "base/thread.h"
 #include "fs/store/lock.h"
+#include "fs/volume/backing.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/encode.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/reclaim.h"
 #include "fs/volume/reclaimer.h"
 #include "fs/volume/space.h"
+#include "fs/volume/trim.h"
 
 /* More ids than the epochs that a crash loses can have handed out. */
 enum { CRASH_ID_GAP = 1 << 17 };
@@ -55,6 +57,16 @@ int volume_create(const char *path, struct why *why)
 	return err;
 }
 
+static void free_parts(struct volume *volume)
+{
+	free(volume->committer);
+	free(volume->encoders);
+	space_free(volume->space);
+	backing_free(volume->backing);
+	reclaim_free(volume->reclaim);
+	free(volume->reclaimer);
+}
+
 static struct volume *allocate(struct store *store, struct codec *codec)
 {
 	struct volume *volume = malloc(sizeof(*volume));
@@ -65,22 +77,23 @@ static struct volume *allocate(struct store *store, struct codec *codec)
 		.store = store,
 		.codec = codec,
 		.tenure = { -1, -1 },
-		.reserve.fd = -1,
-		.backing = { .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1 },
-		.backing_lock = PTHREAD_MUTEX_INITIALIZER,
-		.pack_room = { space_release_for_packs, volume },
-		.reclaim_lock = PTHREAD_MUTEX_INITIALIZER,
-		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-		.progress = PTHREAD_COND_INITIALIZER,
-		.wake_encoder = PTHREAD_COND_INITIALIZER,
-		.wake_committer = PTHREAD_COND_INITIALIZER,
-		.wake_reclaimer = PTHREAD_COND_INITIALIZER,
-		.open = &volume->epochs[0],
+		.lock = VOLUME_LOCK_INIT,
+		.committer = committer_new(),
+		.encoders = encoders_new(),
+		.space = space_new(),
+		.backing = backing_new(),
+		.reclaim = reclaim_new(),
+		.reclaimer = reclaimer_new(volume),
 	};
+	if (!volume->committer || !volume->encoders || !volume->space ||
+	    !volume->backing || !volume->reclaim || !volume->reclaimer) {
+		free_parts(volume);
+		free(volume);
+		return NULL;
+	}
 	TAILQ_INIT(&volume->cache.clean);
-	TAILQ_INIT(&volume->spare_pages);
-	epoch_init(volume->open, 1);
-	pack_files_init(&volume->pack_files, store->packs_fd);
+	epochs_init(&volume->epochs);
+	pack_files_init_for(&volume->pack_files, store);
 	return volume;
 }
 
@@ -97,11 +110,11 @@ static void discard_epoch(struct volume *volume, struct epoch *epoch)
 static void stop_threads(struct volume *volume)
 {
 	volume_enter(volume);
-	volume->stopping = true;
-	pthread_cond_broadcast(&volume->progress);
-	pthread_cond_broadcast(&volume->wake_encoder);
-	pthread_cond_broadcast(&volume->wake_committer);
-	pthread_cond_broadcast(&volume->wake_reclaimer);
+	volume->health.stage = VOLUME_STOPPING;
+	volume_note_progress(volume);
+	encode_wake_threads(volume);
+	commit_wake_thread(volume);
+	reclaimer_wake_thread(volume);
 	volume_leave(volume, 0);
 	while (volume->thread_count)
 		pthread_join(volume->threads[--volume->thread_count], NULL);
@@ -110,11 +123,10 @@ static void stop_threads(struct volume *volume)
 static void destroy(struct volume *volume)
 {
 	stop_threads(volume);
-	discard_epoch(volume, volume->closing);
-	discard_epoch(volume, volume->open);
+	discard_epoch(volume, volume->epochs.closing);
+	discard_epoch(volume, volume->epochs.open);
 	inodes_drop_holds(volume);
 	cache_clear(&volume->cache);
-	waste_clear(&volume->waste);
 	dirty_free_spares(volume);
 	fetcher_close(volume->fetcher);
 	pack_files_destroy(&volume->pack_files);
@@ -122,9 +134,7 @@ static void destroy(struct volume *volume)
 	meta_reader_close(volume->reader);
 	meta_close(volume->meta);
 	tenure_end(&volume->tenure);
-	reserve_close(&volume->reserve);
-	reserve_close(&volume->backing);
-	credits_clear(&volume->credits);
+	free_parts(volume);
 	codec_close(volume->codec);
 	if (volume->owns_store)
 		store_close(volume->store);
@@ -154,11 +164,11 @@ static int open_meta(struct volume *volume, struct why *why)
 			why);
 	if (err)
 		return err;
-	volume->counters = *meta_counters(volume->meta);
-	if (volume->counters.of[COUNTER_COMMIT] < store->label.commit)
+	commit_note_opened(volume);
+	if (commit_last(volume)->counters.of[COUNTER_COMMIT] <
+	    store->label.commit)
 		return store_needs_repair(store->path,
 					  "its database has lost commits", why);
-	volume->database_bytes = meta_database_bytes(volume->meta);
 	if (!store->read_only)
 		err = tenure_begin(&volume->tenure, store);
 	return err ? err : meta_reader_open(volume->meta, &volume->reader);
@@ -167,16 +177,17 @@ static int open_meta(struct volume *volume, struct why *why)
 static int open_packs(struct volume *volume, struct why *why)
 {
 	const struct store *store = volume->store;
-	uint64_t next_id = volume->counters.of[COUNTER_NEXT_PACK];
+	uint64_t next_id = commit_last(volume)->counters.of[COUNTER_NEXT_PACK];
 	int err = 0;
 
 	if (!store->read_only && store->packs_fd < 0)
 		return store_needs_repair(store->path, "its packs are missing",
 					  why);
 	if (!store->read_only)
-		err = packs_recover(store->packs_fd, volume->reader,
-				    volume->counters.of[COUNTER_OPEN_PACK],
-				    &next_id);
+		err = packs_recover(
+			store->packs_fd, volume->reader,
+			commit_last(volume)->counters.of[COUNTER_OPEN_PACK],
+			&next_id);
 	if (!err)
 		err = packs_open(store->packs_fd, next_id, &volume->packs);
 	return err ? err
@@ -210,21 +221,19 @@ static int retire_old_wal(struct volume *volume)
 
 static int start_writing(struct volume *volume)
 {
-	const uint64_t *counters = volume->counters.of;
+	const uint64_t *counters = commit_last(volume)->counters.of;
 	uint64_t gap = counters[COUNTER_IN_USE] ? CRASH_ID_GAP : 0;
-	int err = reserve_open(&volume->reserve, volume->store->dir_fd);
+	int err = space_open_reserve(volume);
 
 	if (err)
 		return err;
-	volume->next_ino = counters[COUNTER_NEXT_INO] + gap;
-	volume->next_cookie = counters[COUNTER_NEXT_COOKIE] + gap;
-	volume->next_run = counters[COUNTER_NEXT_RUN] + gap;
-	volume->encoder_count =
-		MAX(MIN(thread_cpu_count(), (unsigned)ENCODERS_MAX), 2U);
-	volume->waste.solid_pages_at_open =
+	volume->epochs.next = (struct next_ids){
+		.ino = counters[COUNTER_NEXT_INO] + gap,
+		.cookie = counters[COUNTER_NEXT_COOKIE] + gap,
+		.run = counters[COUNTER_NEXT_RUN] + gap,
+	};
+	volume->reclaim->waste.solid_pages_at_open =
 		counters[COUNTER_PAGES + CODEC_ZSTD];
-	volume->sweep_wanted = volume->reclaim_wanted = true;
-	volume->changed_ns = volume->checkpointed_ns = monotonic_ns();
 
 	volume_enter(volume);
 	err = retire_old_wal(volume);
@@ -240,7 +249,7 @@ static int start_writing(struct volume *volume)
 		err = start_thread(volume, "commit", commit_thread);
 	if (!err)
 		err = start_thread(volume, "reclaim", reclaimer_thread);
-	for (unsigned i = 0; !err && i < volume->encoder_count; i++)
+	for (unsigned i = 0; !err && i < encode_thread_count(volume); i++)
 		err = start_thread(volume, "encode", encode_thread);
 	return err;
 }
@@ -319,13 +328,13 @@ static void tidy(struct volume *volume)
 	int64_t deadline = monotonic_ns() + CLOSING_RECLAIM_NS;
 
 	while (reclaim_step(volume, RECLAIM_IDLE) > 0 &&
-	       (volume->sweeping || monotonic_ns() < deadline))
+	       (trim_is_sweeping(volume) || monotonic_ns() < deadline))
 		continue;
 	if (volume_seal_packs(volume) || packs_trim(volume->packs))
 		return;
 
 	volume_enter(volume);
-	volume->closed = true;
+	volume->health.stage = VOLUME_CLOSED;
 	if (!commit_force(volume)) {
 		commit_take_baton(volume);
 		commit_checkpoint(volume, CHECKPOINT_TIDY);
@@ -345,8 +354,7 @@ int volume_close(struct volume *volume)
 		err = volume_sync(volume);
 		stop_threads(volume);
 		inodes_drop_holds(volume);
-		credits_clear(&volume->credits);
-		reserve_trim(&volume->backing, 0);
+		backing_empty(volume->backing);
 		/* Reclaim may make the room that the commit lacked. */
 		if (error_is_passing(err)) {
 			reclaim_step(volume, RECLAIM_BUSY);
@@ -354,7 +362,7 @@ int volume_close(struct volume *volume)
 		}
 		if (!err)
 			tidy(volume);
-		if (volume->latched)
+		if (volume_is_latched(volume))
 			err = -EIO;
 	}
 	destroy(volume);

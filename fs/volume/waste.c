@@ -7,7 +7,7 @@
 
 #include "base/sharing.h"
 #include "fs/volume/pins.h"
-#include "fs/volume/state.h"
+#include "fs/volume/reclaim.h"
 
 /*
  * An answer of the host is kept this long for each pack that has a note, so
@@ -147,7 +147,7 @@ struct survey {
 static int survey_pack(struct volume *volume, const struct meta_pack *pack,
 		       void *arg)
 {
-	struct waste *waste = &volume->waste;
+	struct waste *waste = &volume->reclaim->waste;
 	struct survey *survey = arg;
 
 	if (!dead_bytes(pack))
@@ -179,8 +179,9 @@ static int survey_pack(struct volume *volume, const struct meta_pack *pack,
 int waste_survey(struct volume *volume, const struct waste_rules *rules,
 		 struct waste_plan *out)
 {
-	struct waste *waste = &volume->waste;
+	struct waste *waste = &volume->reclaim->waste;
 
+	assert(reclaim_is_mine(volume));
 	waste->surveyed_ns = monotonic_ns();
 	*out = (struct waste_plan){ 0 };
 

@@ -3,7 +3,7 @@
  * those that moving would not return, because the pack is linked elsewhere, is
  * pinned or cannot be read.
  *
- * The state is guarded by the volume's lock. Only a holder of `reclaim_lock`
+ * The state is guarded by the volume's lock. Only a holder of the reclaim mutex
  * changes it, so all of these functions need both locks.
  */
 #ifndef FS_VOLUME_WASTE_H
@@ -65,7 +65,7 @@ struct host_space {
 	uint64_t available_bytes; /* for any user */
 };
 
-/* Needs no `reclaim_lock`. Drops the lock. */
+/* Needs no the reclaim mutex. Drops the lock. */
 struct host_space waste_host_space(struct volume *volume);
 
 /* Finds or makes a note, which lasts until it is forgotten. NULL: no memory. */
@@ -78,7 +78,7 @@ void waste_clear(struct waste *waste);
 
 /*
  * Calls `visit` for each pack until it returns other than 0, and returns that.
- * `visit` may drop the lock. Needs no `reclaim_lock`.
+ * `visit` may drop the lock. Needs no the reclaim mutex.
  */
 int waste_each_pack(struct volume *volume,
 		    int (*visit)(struct volume *volume,

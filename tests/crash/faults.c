@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/checks.h"
 #include "base/io.h"
 #include "tests/crash/sectors.h"
 
@@ -47,6 +48,11 @@ __attribute__((constructor)) static void map_faults(void)
 	if (faults == MAP_FAILED)
 		abort();
 	close(fd);
+}
+
+bool is_test_build(void)
+{
+	return true;
 }
 
 static bool path_contains(int fd, const char *part)
