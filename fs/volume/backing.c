@@ -6,13 +6,14 @@
 #include "fs/volume/reclaimer.h"
 
 enum {
-	/* A page that does not compress, and its share of the metadata. */
+	/* This covers a page that does not compress, and its metadata. */
 	CREDIT_BYTES = PAGE_BYTES + 128,
-	/* For the packs' headroom, and for pages that are written in parts. */
+	/* This covers the packs' headroom, and pages written in parts. */
 	SPARE_BYTES = 2 * MIB,
 	SURPLUS_BYTES_MAX = 4 * MIB,
 	/*
-	 * Another program may take whatever is given up and not used at once.
+	 * Steps are small, because another program may take whatever is given
+	 * up and not used at once.
 	 */
 	RELEASE_STEP_BYTES = 16 * KIB,
 };
@@ -131,8 +132,8 @@ int backing_fill(struct volume *volume, bool for_grant)
 
 	volume_leave(volume, 0);
 	/*
-	 * This waits for a trim that was worked out before the pages were
-	 * asked.
+	 * A trim may be under way whose target was worked out before these
+	 * pages were asked for. The mutex makes this wait for it.
 	 */
 	pthread_mutex_lock(&volume->backing->mutex);
 	int err = for_grant && !may_fit(volume, wanted)

@@ -1,8 +1,9 @@
 /*
- * The host's space behind the pages that have credit (credit.h). It is a
- * preallocated file with no name, so it is gone however the process ends.
- * Only a write to credited pages draws on it, and no other growth is admitted
- * while it is short. It is apart from the reserve, which is there for deleting.
+ * The backing holds space on the host for the pages that have credit
+ * (credit.h). It is a preallocated file with no name, so it disappears however
+ * the process ends. Only a write to credited pages draws on it, and no other
+ * growth is admitted while it is short. It is separate from the reserve, which
+ * is there for deleting.
  */
 #ifndef FS_VOLUME_BACKING_H
 #define FS_VOLUME_BACKING_H
@@ -24,11 +25,14 @@ struct credits *backing_credits(struct volume *volume);
 void backing_begin_grant(struct volume *volume, uint64_t pages);
 void backing_end_grant(struct volume *volume, uint64_t pages);
 
-/* What it lacks for the credits, and what it holds beyond them. */
+/* How many bytes it lacks for the credits, and how many it has to spare. */
 uint64_t backing_lack(const struct volume *volume);
 uint64_t backing_surplus(const struct volume *volume);
 
-/* As credit_spend() and credit_revoke(). The space soon returns to the host. */
+/*
+ * These call credit_spend() and credit_revoke(), and have the space that is no
+ * longer needed returned to the host soon.
+ */
 void backing_spend(struct volume *volume, uint64_t ino, uint64_t offset,
 		   uint64_t size);
 void backing_revoke(struct volume *volume, uint64_t ino, uint64_t page,
@@ -36,20 +40,25 @@ void backing_revoke(struct volume *volume, uint64_t ino, uint64_t page,
 
 /* The rest drop the lock. */
 
-/* Grows it to cover the credits and, `for_grant`, the pages being asked for. */
+/*
+ * Grows it to cover the credits. With `for_grant` it also covers the pages that
+ * fallocate(2) is waiting for.
+ */
 int backing_fill(struct volume *volume, bool for_grant);
 
 /* Returns the surplus to the host. */
 int backing_trim(struct volume *volume);
 
 /*
- * packs_trim(), unless the packs' spare room stands in for what it lacks. That
- * would not come back: btrfs frees no part of an extent that is still in use.
+ * Calls packs_trim(), unless the backing is short. The packs' preallocated
+ * space then makes up for it, and giving that up might return nothing: btrfs
+ * frees no part of an extent that is still in use.
  */
 int backing_trim_packs(struct volume *volume);
 
 /*
- * packs_claim() for credited pages: on a full disk it gives up its own space.
+ * Calls packs_claim() for credited pages. On a full disk the backing gives up
+ * its own space for them.
  */
 int backing_claim(struct volume *volume, uint64_t bytes);
 

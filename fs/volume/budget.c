@@ -13,16 +13,20 @@ enum {
 	 * An object has rows in one or two trees, which may have to rebalance.
 	 */
 	OBJECT_LEAVES = 4,
-	/*
-	 * Runs with close ids lie side by side, in their table and its index.
-	 */
+	/* Runs with close ids share leaves, in their table and in its index. */
 	GROUP_RUNS = 8,
 	GROUP_LEAVES = 3,
-	/* Two rows in half-empty pages, in the WAL and in the database. */
+	/*
+	 * An extent has two rows of 32 bytes. Their pages may be half empty,
+	 * and are written to both the WAL and the database.
+	 */
 	EXTENT_BYTES = 2 * 32 * 2 * 2,
-	/* A page's share of the rows of a run that is yet to be made. */
+	/* This is a dirty page's share of the rows that its run will have. */
 	PAGE_ROWS_BYTES = 128,
-	/* New rows, in loose pages and written twice, for a byte in memory. */
+	/*
+	 * New rows take this much for each byte that they take in memory, since
+	 * they lie in partly empty pages and are written twice.
+	 */
 	ROW_BYTES_PER_BYTE = 3,
 };
 
@@ -35,9 +39,10 @@ static bool follows(uint64_t left, uint64_t slot)
 }
 
 /*
- * The leaves that change for a slot's value. `last` is the same value of the
- * slot that changed before it. Among the sharers of a run, each extent may have
- * a leaf of the index to itself.
+ * Counts the B-tree leaves that change when a slot takes or loses the value
+ * `slot`. `last` is the corresponding value for the previous slot that changed.
+ * A slot that continues the same extent costs nothing. Any other costs a leaf
+ * of the index, since each extent of a shared run may lie in a different one.
  */
 static unsigned count_leaves(uint64_t slot, uint64_t last, bool is_next_slot)
 {
@@ -93,7 +98,10 @@ uint64_t budget_metadata_bytes(const struct volume *volume)
 	       commit_last(volume)->wal_bytes;
 }
 
-/* Where packs cannot be preallocated, the reserve stands for their pages. */
+/*
+ * On a host that cannot preallocate packs, the reserve also holds the space for
+ * dirty pages.
+ */
 static uint64_t unbacked_page_bytes(const struct volume *volume)
 {
 	if (!space_reserve(volume)->is_written)

@@ -8,20 +8,20 @@
 
 #include "fs/volume/space.h"
 
-/* Holds the commit and the checkpoint of any one step of deleting. */
+/* This is enough for the commit and checkpoint of any one step of deleting. */
 #define BUDGET_DELETE_BYTES (4 * MIB)
 
-/* Holds that, and the move of one pack with the headroom that packs keep. */
+/* This adds the move of one pack, and the packs' headroom. */
 #define BUDGET_MOVE_BYTES (BUDGET_DELETE_BYTES + PACK_BYTES + MIB)
 
-/* One step of deleting ends after so many segments, or leaves of B-trees. */
+/* One step of deleting ends after this many segments, or leaves of B-trees. */
 enum { BUDGET_STEP_SEGMENTS = 16, BUDGET_STEP_LEAVES = 128 };
 
 /* Counts the rows that change when a segment's slot `at` becomes `slot`. */
 void budget_count_slot(struct epoch *epoch, const struct segment *segment,
 		       size_t at, uint64_t slot);
 
-/* What the changes that wait may take in the WAL and the database. */
+/* The most that the pending changes can take in the WAL and the database. */
 uint64_t budget_metadata_bytes(const struct volume *volume);
 
 /* The least reserve with which a change of this kind is admitted now. */

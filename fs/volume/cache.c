@@ -117,7 +117,11 @@ void cache_change(struct volume *volume, struct cached *object)
 
 static bool is_worth_keeping(const struct cached *object)
 {
-	/* The kernel caches names, and a commit may delete a new run. */
+	/*
+	 * Entries are not kept, because the kernel caches names. New runs are
+	 * not kept, because the commit leaves out those that nothing maps any
+	 * more.
+	 */
 	if (object->kind == CACHED_INODE)
 		return !((const struct inode *)object)->removed;
 	return object->kind == CACHED_SEGMENT;

@@ -1,6 +1,6 @@
 /*
- * The objects that a volume keeps in memory. A clean one is as the database
- * has it, and may be evicted; a changed one belongs to an epoch.
+ * The objects that a volume keeps in memory. A clean object matches the
+ * database, and may be evicted. A changed one belongs to an epoch.
  */
 #ifndef FS_VOLUME_CACHE_H
 #define FS_VOLUME_CACHE_H
@@ -40,7 +40,10 @@ struct inode {
 	bool removed;
 };
 
-/* A name keeps its cookie while it is cached, whatever it comes to name. */
+/*
+ * A name keeps its cookie while it is cached, even if it is given to another
+ * inode.
+ */
 struct entry {
 	struct cached cached;
 	RB_ENTRY(entry) by_name;
@@ -77,13 +80,13 @@ struct cache {
 	struct meta_counters committed, closing;
 };
 
-/* Returns the kind's struct, or NULL. */
+/* These return the kind's own struct, or NULL if it is not cached. */
 void *cache_find(struct cache *cache, enum cached_kind kind, uint64_t major,
 		 uint64_t minor);
 struct entry *cache_find_name(struct cache *cache, uint64_t parent,
 			      const char *name);
 
-/* Takes a clean object from malloc(), whose `kind` and `bytes` are set. */
+/* Takes over a clean object from malloc(), with `kind` and `bytes` set. */
 void cache_add(struct cache *cache, struct cached *object, uint64_t major,
 	       uint64_t minor);
 
@@ -97,16 +100,16 @@ void cache_change(struct volume *volume, struct cached *object);
 void cache_hand_over(struct volume *volume, struct cached *object,
 		     struct epoch *epoch, struct cached_list *list);
 
-/* For an epoch that is over: its objects become clean, or go. */
+/* Once an epoch has committed, makes its objects clean or frees them. */
 void cache_settle(struct cache *cache, struct epoch *epoch);
 
 void cache_resize(struct cache *cache, struct cached *object, uint32_t bytes);
 
-/* Frees clean objects until the cache is within its bound; or all of them. */
+/* The first frees clean objects beyond the limit, and the second frees all. */
 void cache_evict(struct cache *cache);
 void cache_clear(struct cache *cache);
 
-/* For objects that are in no cache. NULL without memory. */
+/* Copies are in no cache. cached_copy() returns NULL without memory. */
 struct cached *cached_copy(const struct cached *object);
 void cached_list_free(struct cached_list *list);
 

@@ -10,16 +10,20 @@
 #include "fs/volume/runs.h"
 #include "fs/volume/space.h"
 
-/* Five seconds are promised, and the rest is for the commit itself. */
+/* A change must be durable in five seconds. The commit itself has the rest. */
 #define TIMER_NS (2 * SECOND_NS)
+#define LONG_AGO_NS 1
 #define RETRY_NS (500 * MS_NS)
 #define CHECKPOINT_WAL_BYTES (4 * MIB)
 
-/* While there is no metadata copy: between tries, and between steps of one. */
+/*
+ * While the metadata copy is missing, checkpoints are made this often to start
+ * a new one, and to continue it.
+ */
 #define COPY_TRY_NS (5 * SECOND_NS)
 #define COPY_STEP_NS (500 * MS_NS)
 
-/* An epoch of this size is committed, and one of twice it takes no more. */
+/* An epoch of this size starts a commit. At twice the size, changes wait. */
 enum {
 	EPOCH_OBJECTS = 8192,
 	EPOCH_BYTES = 10 * MIB,
@@ -197,7 +201,8 @@ int commit_checkpoint(struct volume *volume, enum meta_checkpoint how)
 	volume_leave(volume, 0);
 	uint64_t commit = meta_counters(volume->meta)->of[COUNTER_COMMIT];
 	/*
-	 * The WAL must not be emptied into a database that is not the store's.
+	 * If the database file has been replaced, the WAL's frames must not be
+	 * moved into the file that lost its name.
 	 */
 	int err = tenure_check(&volume->tenure, volume->store);
 
@@ -282,7 +287,7 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 	struct meta_counters *counters = meta_counters(volume->meta);
 	int err = packs_sync(volume->packs);
 
-	/* No row may point at bytes that went to a file without a name. */
+	/* No row may point into a pack that was replaced or deleted. */
 	if (!err)
 		err = packs_check_names(volume->packs);
 	if (!err)
@@ -359,7 +364,10 @@ static int commit_closing(struct volume *volume)
 	return err;
 }
 
-/* Only checkpoints remake the copy, and a trickle of writes causes few. */
+/*
+ * Only checkpoints remake the metadata copy, and a trickle of writes causes too
+ * few of them. So commits add some while the copy is missing.
+ */
 static bool is_copy_due(struct volume *volume)
 {
 	int64_t pause_ns = meta_copy_is_being_remade(volume->meta)
@@ -411,8 +419,11 @@ static int commit_through(struct volume *volume, uint64_t number)
 
 int commit_all(struct volume *volume)
 {
-	return commit_through(volume, volume->epochs.open->number -
-					      !volume->epochs.open->begun_ns);
+	const struct epoch *open = volume->epochs.open;
+	bool is_empty = !open->begun_ns;
+
+	return commit_through(volume,
+			      is_empty ? open->number - 1 : open->number);
 }
 
 bool commit_has_changes(const struct volume *volume)
@@ -427,14 +438,14 @@ int commit_force(struct volume *volume)
 	return commit_all(volume);
 }
 
-/* When the next commit should start; 0 if nothing calls for one. */
+/* When the next commit should start, or NO_DEADLINE if none is needed. */
 static int64_t due_ns(struct volume *volume)
 {
 	if (volume_is_latched(volume))
-		return 0;
+		return NO_DEADLINE;
 	if (commit_last(volume)->err ||
 	    volume->committer->state == COMMITTER_CALLED)
-		return 1;
+		return LONG_AGO_NS;
 	return volume->epochs.open->begun_ns
 		       ? volume->epochs.open->begun_ns + TIMER_NS
 		       : 0;
@@ -468,7 +479,10 @@ int volume_sync(struct volume *volume)
 {
 	volume_enter(volume);
 	int err = commit_all(volume);
-	/* Only the mark that the store is in use is waiting, and can wait. */
+	/*
+	 * If all that failed to commit is the mark that the store is in use,
+	 * the caller has lost nothing.
+	 */
 	if (io_is_full(err) && !commit_has_changes(volume))
 		err = 0;
 	if (io_is_full(err))

@@ -1,6 +1,8 @@
 /*
- * Commits and checkpoints. Whoever has the baton has the writing connection,
- * and is the only one to sync and seal packs or to write the superblock.
+ * Commits and checkpoints. The baton is the right to use the writing
+ * connection, to sync and seal packs, and to write the superblock. One thread
+ * holds it at a time, and keeps it while it drops the lock for I/O. Any thread
+ * that needs a commit takes the baton and makes the commit itself.
  *
  * A commit that fails for a passing reason keeps its closing epoch, and the
  * next one starts by finishing that. Any other failure latches the volume.
@@ -35,7 +37,10 @@ bool commit_is_imminent(const struct volume *volume);
 /* Whether this thread holds the baton. It is meant for assertions. */
 bool commit_has_baton(const struct volume *volume);
 
-/* Accounts for one more object in `epoch`, or for a stored page let go of. */
+/*
+ * The first counts an object that joins `epoch`, and the second a stored page
+ * that a slot has given up. Either may start a commit.
+ */
 void commit_count(struct volume *volume, struct epoch *epoch, uint32_t bytes);
 void commit_count_freed(struct volume *volume);
 
@@ -50,15 +55,15 @@ int commit_throttle(struct volume *volume);
 /* Makes every change so far durable. */
 int commit_all(struct volume *volume);
 
-/* The same, with a transaction even if nothing has changed. */
+/* Does the same, but writes a transaction even if nothing has changed. */
 int commit_force(struct volume *volume);
 
 void commit_take_baton(struct volume *volume);
 
-/* Also takes note of whatever the holder has committed. */
+/* Also brings commit_last() up to date with what the holder has committed. */
 void commit_drop_baton(struct volume *volume);
 
-/* Needs the baton. -EBUSY while a view is frozen. */
+/* Needs the baton. Returns -EBUSY while a view is frozen. */
 int commit_checkpoint(struct volume *volume, enum meta_checkpoint how);
 
 /* The same, but only if the WAL has grown enough to call for one. */

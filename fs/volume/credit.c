@@ -19,7 +19,7 @@ static struct credited_file *find_file(struct credits *credits, uint64_t ino)
 	return (struct credited_file *)tree_find(&credits->files, ino, 0);
 }
 
-/* After a change to the file's ranges. A file with no credit is forgotten. */
+/* Call this after changing a file's ranges. It frees a file with none left. */
 static void recount(struct credits *credits, struct credited_file *file)
 {
 	file->summary.pages += credits->ranges.total - credits->pages;

@@ -1,7 +1,8 @@
 /*
- * The pages that fallocate(2) has promised space for. A page's credit lasts
- * until the page is written, punched out or cut off, or the volume is closed.
- * This file keeps the books, and backing.h holds the host's space for them.
+ * A page has credit if fallocate(2) has promised space for it. That lasts until
+ * the page is written, punched out or cut off, or the volume is closed. This
+ * file records which pages have credit, and backing.h holds the host's space
+ * for them.
  */
 #ifndef FS_VOLUME_CREDIT_H
 #define FS_VOLUME_CREDIT_H
@@ -40,7 +41,7 @@ bool credit_find(struct credits *credits, uint64_t ino, uint64_t *page,
 int credit_grant(struct credits *credits, uint64_t ino, uint64_t offset,
 		 uint64_t size);
 
-/* Without the memory to split a range, the pages keep their credit. */
+/* If there is no memory to split a range, its pages keep their credit. */
 void credit_revoke(struct credits *credits, uint64_t ino, uint64_t page,
 		   uint64_t end_page);
 

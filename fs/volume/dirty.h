@@ -31,22 +31,24 @@ struct dirty_page {
 
 TAILQ_HEAD(dirty_queue, dirty_page);
 
-/* For space that is already claimed. All of them, or -ENOMEM. */
+/*
+ * Allocates all of the pages, or returns -ENOMEM. Their space must be claimed.
+ */
 int dirty_allocate(struct volume *volume, struct dirty_page **pages,
 		   size_t count);
 
 /* Frees them, passing over NULLs, and gives up their claims. */
 void dirty_free(struct volume *volume, struct dirty_page **pages, size_t count);
 
-/* For segment_set(): a slot has come to hold the page, or has ceased to. */
+/* segment_set() calls these when a slot takes a page, and gives it up. */
 void dirty_submit(struct volume *volume, struct dirty_page *page,
 		  uint64_t *slot);
 void dirty_abandon(struct volume *volume, struct dirty_page *page);
 
-/* Returns the memory that is kept for reuse. */
+/* Frees the pages that are kept for reuse. */
 void dirty_free_spares(struct volume *volume);
 
-/* For an epoch that will never commit. */
+/* Frees the queued pages of an epoch that will never commit. */
 void dirty_discard(struct volume *volume, struct epoch *epoch);
 
 #endif

@@ -112,7 +112,7 @@ static int append_runs(struct volume *volume, struct batch *batch,
 	return 0;
 }
 
-/* Without the lock. */
+/* Encodes the batch and appends its runs. Runs without the lock. */
 static int store(struct volume *volume, struct batch *batch,
 		 enum codec_urgency urgency)
 {
@@ -173,7 +173,10 @@ static void install(struct volume *volume, struct batch *batch)
 static int encode_some(struct volume *volume, struct epoch *epoch,
 		       enum codec_urgency urgency)
 {
-	/* A write that failed has used up space that was claimed. */
+	/*
+	 * A write that failed has used up claimed space, so more must be
+	 * preallocated before the next try.
+	 */
 	bool lacks_space = volume->encoders->err;
 	struct batch batch;
 

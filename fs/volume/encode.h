@@ -15,15 +15,17 @@ void *encode_thread(void *volume);
 unsigned encode_thread_count(const struct volume *volume);
 void encode_wake_threads(struct volume *volume);
 
-/* Call after submitting pages. */
+/*
+ * Wakes an encoder if there is a batch for it. Call it after submitting pages.
+ */
 void encode_notify(struct volume *volume);
 
 /* Waits until the encoders have room for more. May drop the lock. */
 int encode_throttle(struct volume *volume);
 
 /*
- * Brings the oldest dirty pages nearer to a pack, by encoding some or by
- * waiting for whoever is. There must be some. Drops the lock.
+ * Encodes a batch of the oldest dirty pages, or waits for the threads that are
+ * encoding them. There must be some such pages. Drops the lock.
  */
 int encode_help(struct volume *volume);
 

@@ -124,7 +124,7 @@ static int list(struct volume *volume, struct listing *listing)
 			list_cached(volume, listing, rows[i].cookie);
 			if (listing->count == listing->capacity)
 				break;
-			/* Or else a cached entry has stood in for the row. */
+			/* A cached entry with this cookie replaces the row. */
 			if (listing->cookie < rows[i].cookie)
 				listing->out[listing->count++] = rows[i];
 			listing->cookie = rows[i].cookie;

@@ -12,7 +12,10 @@ int entry_find(struct volume *volume, uint64_t parent, const char *name,
 int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 		struct entry **out);
 
-/* Points it at `inode`, or at nothing, and counts it in `directory`. */
+/*
+ * Makes the entry name `inode`, or nothing if that is NULL, and updates the
+ * directory's size, link count and times.
+ */
 void entry_set(struct volume *volume, struct inode *directory,
 	       struct entry *entry, const struct inode *inode);
 

@@ -8,7 +8,7 @@
 
 enum { READ_AHEAD_INODES = 32 };
 
-/* Apart from the inode, which may be evicted however long it is held. */
+/* A hold is separate from its inode, so that held inodes can be evicted. */
 struct hold {
 	struct tree_node node;
 	uint64_t count;
@@ -33,7 +33,10 @@ static void add_loaded(struct volume *volume, struct inode *inode)
 	add_to_cache(volume, inode);
 }
 
-/* A listing's inodes were mostly made in order, and one query beats many. */
+/*
+ * A directory's inodes were mostly created in order. So after two misses in a
+ * row, one query loads the next few inodes as well.
+ */
 static struct inode *read_ahead(struct volume *volume, uint64_t ino)
 {
 	bool is_in_order = ino == volume->cache.next_missed_ino;
@@ -128,8 +131,10 @@ void inode_set_xattrs(struct volume *volume, struct inode *inode,
 }
 
 /*
- * cp 9.1 reads and writes a file that seems to have any hole, and shares the
- * pages of others. Most large files have a few pages of zeros.
+ * cp 9.1 uses copy_file_range(2), which shares pages, only if st_blocks covers
+ * the whole size. Otherwise it takes the file for sparse, and reads and writes
+ * it. Most large files have a few pages of zeros, which are stored as holes. So
+ * a large file that is nearly whole is shown as whole.
  */
 static uint64_t count_shown_pages(const struct meta_inode *row)
 {

@@ -9,7 +9,7 @@ int inode_get(struct volume *volume, uint64_t ino, struct inode **out);
 /* The same for a regular file: otherwise -EISDIR or -EINVAL. */
 int inode_get_file(struct volume *volume, uint64_t ino, struct inode **out);
 
-/* Takes an object from calloc() with its row filled in, and numbers it. */
+/* Takes over a new inode from calloc(), and gives its row a number. */
 void inode_add(struct volume *volume, struct inode *inode);
 
 enum { STAMP_CTIME = 1, STAMP_MTIME = 2, STAMP_BOTH = 3 };
@@ -17,7 +17,7 @@ enum { STAMP_CTIME = 1, STAMP_MTIME = 2, STAMP_BOTH = 3 };
 /* Puts it in the open epoch, and sets the times in `stamps` to the present. */
 void inode_change(struct volume *volume, struct inode *inode, unsigned stamps);
 
-/* Takes `xattrs` in place of those it has. Follow with inode_change(). */
+/* Takes over `xattrs` and frees the old ones. inode_change() must follow. */
 void inode_set_xattrs(struct volume *volume, struct inode *inode,
 		      struct blob xattrs);
 
@@ -28,7 +28,10 @@ int inode_hold(struct volume *volume, uint64_t ino);
 void inode_release(struct volume *volume, uint64_t ino, uint64_t holds);
 bool inode_is_held(struct volume *volume, uint64_t ino);
 
-/* For one that has just lost its last link: it goes when nothing holds it. */
+/*
+ * Call this when an inode loses its last link. It is deleted once nothing holds
+ * it.
+ */
 void inode_orphan(struct volume *volume, struct inode *inode);
 
 void inodes_drop_holds(struct volume *volume);

@@ -89,7 +89,10 @@ static int reframe(struct volume *volume, struct meta_run *run,
 	return 0;
 }
 
-/* Loads the run after `move->row`, without its dead pages. 0 at the end. */
+/*
+ * Loads the run after `move->row`, without its dead pages. Returns 1 if there
+ * was one, and 0 at the end of the pack.
+ */
 static int load_next(struct volume *volume, struct move *move)
 {
 	struct meta_run *row = &move->row;
@@ -183,7 +186,7 @@ static int move_runs(struct volume *volume, struct move *move)
 	if (more || move->row.id)
 		return more;
 
-	/* Live bytes with no run are a wrong account, for repair to mend. */
+	/* A pack with live bytes and no run is damage, which repair mends. */
 	struct meta_pack pack;
 	return !meta_pack_get(volume->reader, move->pack, &pack) &&
 			       pack.live_bytes
@@ -212,7 +215,10 @@ int move_pack(struct volume *volume, const struct meta_pack *pack,
 	move->pack = pack->id;
 
 	int err = claim(volume, move, pack->live_bytes);
-	/* Solid runs may turn out to need more than their live shares. */
+	/*
+	 * Solid runs that are compressed again may need more than their live
+	 * shares, and that too may come from the reserve.
+	 */
 	move->may_use_reserve = frees_space;
 	if (io_is_full(err) && frees_space)
 		err = claim_from_reserve(volume, move, pack->live_bytes);

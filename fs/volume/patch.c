@@ -96,7 +96,9 @@ static int allocate(struct volume *volume, struct patch *patch)
 	return 0;
 }
 
-/* Returns 1, since it drops the lock. */
+/*
+ * Reads a stored page. Returns 1 on success, because it has dropped the lock.
+ */
 static int fetch(struct volume *volume, uint64_t slot, uint8_t *plain)
 {
 	struct page_place place = { .plain = plain };
@@ -110,14 +112,20 @@ static int fetch(struct volume *volume, uint64_t slot, uint8_t *plain)
 	return err ? err : 1;
 }
 
-/* Gives a page that is partly covered its old bytes. 1 means start again. */
+/*
+ * Loads the old bytes of a page that the patch covers only in part. Returns 1
+ * if it dropped the lock, so that the caller must start again.
+ */
 static int load_edge(struct volume *volume, struct patch *patch, size_t at)
 {
 	struct span span = span_at(patch, at);
 	uint64_t slot = segment_slot(*segment_at(patch, span.page), span.page);
 	uint64_t *fetched = &patch->fetched[at != 0];
 	uint8_t *plain = patch->pages[at]->plain;
-	/* Then not even damage to the old page matters. */
+	/*
+	 * If the patch covers all that the file has of this page, the old page
+	 * is not read, so even a damaged one can be overwritten.
+	 */
 	bool covers_all = !span.from && span.page * PAGE_BYTES + span.to >=
 						patch->inode->row.size;
 

@@ -1,6 +1,7 @@
 /*
- * New bytes for a range of one file, made ready so that they go in together
- * with whatever else the operation changes (V2).
+ * A patch holds new bytes for a range of one file. Preparing it does all that
+ * can fail, so that it can be applied in one go with whatever else the
+ * operation changes (V2).
  */
 #ifndef FS_VOLUME_PATCH_H
 #define FS_VOLUME_PATCH_H

@@ -32,7 +32,7 @@ static int list_live_packs(struct meta_db *db, struct array *out)
 int pins_open(struct volume *volume, const struct volume_view *frozen,
 	      struct pack_pins **out)
 {
-	/* No pack that it sees alive can be deleted before the pins are set. */
+	/* The view keeps its packs from being deleted until they are pinned. */
 	assert(frozen->frozen);
 
 	struct pack_pins *pins = calloc(1, sizeof(*pins));
@@ -53,7 +53,7 @@ int pins_open(struct volume *volume, const struct volume_view *frozen,
 	return 0;
 }
 
-/* With the lock. A pack may have died while it was pinned. */
+/* Needs the lock. Tells reclaim, since a pack may have died while pinned. */
 static void unpin_first(struct pack_pins *pins, size_t count)
 {
 	struct volume *volume = pins->volume;

@@ -128,7 +128,10 @@ static bool is_too_wasteful(const struct volume *volume,
 static int make_plan(struct volume *volume, enum reclaim_level level,
 		     struct waste_plan *plan)
 {
-	/* Only a survey shows that held bytes have come loose. */
+	/*
+	 * Only a survey notices that a snapshot has let go of its packs, so an
+	 * old one is trusted just briefly.
+	 */
 	bool trusts_survey =
 		level == RECLAIM_BUSY &&
 		monotonic_ns() <
@@ -146,7 +149,10 @@ static int make_plan(struct volume *volume, enum reclaim_level level,
 	return err;
 }
 
-/* Lists the packs that can go, and says if an active one is dead as well. */
+/*
+ * Lists the dead packs that can be deleted. Sets `*is_active_dead` if there is
+ * also a dead one that must be sealed first.
+ */
 static int list_dead(struct volume *volume, struct meta_pack *packs,
 		     bool *is_active_dead)
 {
@@ -203,12 +209,15 @@ static int delete_rows(struct volume *volume, const struct meta_pack *packs,
 	return err;
 }
 
-/* Files go before their rows, so that a crash between leaks nothing. */
+/* Files are deleted before their rows, so a crash in between leaks nothing. */
 static int delete_dead(struct volume *volume, bool *is_active_dead)
 {
 	struct meta_pack packs[LIST_PACKS];
 
-	/* With the baton, no commit is between its transaction and its end. */
+	/*
+	 * Holding the baton ensures that no commit is half-way, with its rows
+	 * written and the cache not yet brought up to date.
+	 */
 	commit_take_baton(volume);
 	int count = list_dead(volume, packs, is_active_dead);
 	int err = count > 0 ? commit_checkpoint(volume, CHECKPOINT_BUSY) : 0;
@@ -217,9 +226,7 @@ static int delete_dead(struct volume *volume, bool *is_active_dead)
 		return err ? err : count;
 
 	err = delete_files(volume, packs, count);
-	/*
-	 * On a full disk, the reserve is to get the blocks before anyone else.
-	 */
+	/* On a full disk, the reserve must get the freed blocks first. */
 	if (!err)
 		err = space_adjust_reserve(volume, BUSY_RESERVE_SLACK_BYTES);
 	if (!err)
@@ -430,6 +437,9 @@ int volume_seal_packs(struct volume *volume)
 
 	if (!err)
 		err = seal_packs(volume);
-	/* A commit records as sealed what the one before it finished. */
+	/*
+	 * A pack is retired after the commit that syncs it, so only the next
+	 * commit records it as sealed.
+	 */
 	return volume_leave(volume, err ? err : commit_force(volume));
 }

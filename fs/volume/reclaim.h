@@ -52,7 +52,7 @@ int reclaim_step(struct volume *volume, enum reclaim_level level);
  */
 bool reclaim_would_move(struct volume *volume, enum reclaim_level level);
 
-/* Whether writers should give way to work on much dead or dying space. */
+/* Whether so much space is dead, or about to be, that writers should wait. */
 bool reclaim_is_behind(const struct volume *volume);
 
 #endif

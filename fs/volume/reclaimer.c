@@ -9,7 +9,10 @@
 
 #define IDLE_NS (5 * SECOND_NS)
 
-/* Nothing announces a change of the host, so dead bytes make for a timer. */
+/*
+ * Nothing announces that a snapshot has gone or that the disk has filled. So
+ * while this much is dead, the thread looks at the host on a timer.
+ */
 #define WATCHED_BYTES_MIN MIB
 #define WATCH_NS_PER_PACK (10 * MS_NS)
 
@@ -80,7 +83,7 @@ static uint64_t wanted_by_host(const struct volume *volume,
 {
 	uint64_t least = MAX(host.bytes / 100, (uint64_t)HOST_FREE_BYTES_MIN);
 
-	/* A quota shows in no other way. */
+	/* A short reserve is the only sign that a quota is used up. */
 	if (space_reserve(volume)->bytes < RESERVE_BYTES)
 		return least;
 	return least - MIN(least, host.available_bytes);
@@ -114,7 +117,7 @@ static int work(struct volume *volume, enum reclaim_level level,
 	return more;
 }
 
-/* Says it again only when the amount has doubled. */
+/* Logs the dead space that links hold, each time that it has doubled. */
 static void log_linked(struct reclaimer *reclaimer)
 {
 	const struct volume *volume = reclaimer->volume;
@@ -164,7 +167,7 @@ static int tidy(struct reclaimer *reclaimer)
 	return more;
 }
 
-/* Does what the state of the host calls for, and what an idle volume does. */
+/* Tidies the volume if it is idle, and returns space if the host is full. */
 static void look(struct reclaimer *reclaimer)
 {
 	struct volume *volume = reclaimer->volume;
@@ -181,7 +184,7 @@ static void look(struct reclaimer *reclaimer)
 		more = tidy(reclaimer);
 		may_move = true;
 	}
-	/* That is not put off for writers, who may never pause. */
+	/* A full host does not wait for writers, who may never pause. */
 	if (wanted && may_move && would_move(volume, RECLAIM_DISK_FULL))
 		more = work(
 			volume, RECLAIM_DISK_FULL,
@@ -196,7 +199,7 @@ static void look(struct reclaimer *reclaimer)
 	reclaimer->looked_ns = monotonic_ns();
 }
 
-/* When the next look is due; 0 if nothing calls for one. */
+/* When the next look is due, or NO_DEADLINE if none is needed. */
 static int64_t due_ns(const struct reclaimer *reclaimer)
 {
 	const struct volume *volume = reclaimer->volume;

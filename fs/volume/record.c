@@ -84,7 +84,7 @@ static int list_extents(const struct segment *segment, struct meta_extent *out)
 	return count;
 }
 
-/* Either may be NULL. If neither is, they start at the same page. */
+/* Either extent may be NULL. If neither is, they start at the same page. */
 static int replace_extent(struct meta_db *db, const struct meta_extent *old,
 			  const struct meta_extent *next,
 			  struct touched_runs *touched)
@@ -177,7 +177,12 @@ static int write_move(struct meta_db *db, const struct run *move,
 
 	if (err)
 		return err == -ENOENT ? 0 : err;
-	/* V4 rules out the second, but a mistake here would be for ever. */
+	/*
+	 * The move is dropped if the run has left that pack. By V4, no page
+	 * that the move left out can be live again. That is checked all the
+	 * same, because the rows come from disk and the page would be lost for
+	 * ever.
+	 */
 	if (old.pack != move->from_pack || old.live & ~next.live)
 		return 0;
 	next.effort = MAX(next.effort, old.effort);

@@ -1,10 +1,10 @@
-/* An epoch, as rows. */
+/* Writes an epoch's changes as rows of the database. */
 #ifndef FS_VOLUME_RECORD_H
 #define FS_VOLUME_RECORD_H
 
 #include "fs/volume/state.h"
 
-/* Fills `epoch->copies`. This is the moment that its commit will show. */
+/* Fills `epoch->copies`. Its commit will show the tree as it is now. */
 int record_freeze(struct epoch *epoch);
 
 /* The stored runs whose rows a transaction has changed. Starts zeroed. */

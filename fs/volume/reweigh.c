@@ -16,7 +16,7 @@ struct step {
 	uint8_t plain[RUN_BYTES];
 };
 
-/* Of `weighed_live_bytes`, for a pack that will never have anything to mend. */
+/* `weighed_live_bytes` has this value if the pack has no runs to correct. */
 #define NO_EVEN_RUNS UINT32_MAX
 
 static int reweigh_run(struct volume *volume, struct meta_run *run,
@@ -84,7 +84,10 @@ int reweigh_step(struct volume *volume)
 		commit_last(volume)->counters.of[COUNTER_PAGES + CODEC_ZSTD];
 
 	assert(reclaim_is_mine(volume));
-	/* A short command that changed none of them should close quickly. */
+	/*
+	 * Closing skips this unless solid pages have changed, so that short
+	 * commands stay quick.
+	 */
 	if (!solid_pages ||
 	    (volume_is_stopping(volume) &&
 	     solid_pages == volume->reclaim->waste.solid_pages_at_open))

@@ -10,7 +10,9 @@ struct holder {
 	struct segment *segment;
 };
 
-/* 1 if `slot` holds `ref`, and 0 if it holds another page or is gone. */
+/*
+ * Returns 1 if `slot` holds `ref`, and 0 if it holds another page or is gone.
+ */
 static int find_holder(struct volume *volume, struct page_slot slot,
 		       struct page_ref ref, struct holder *out)
 {

@@ -1,6 +1,6 @@
 /*
- * Changes which stored page a page of a file is, and nothing that a program can
- * see: the caller vouches that both hold the same bytes.
+ * Replaces stored pages of files by others with the same bytes, so that no
+ * program sees a change. The caller guarantees that the bytes are the same.
  *
  * Invariants:
  *   W1  A slot changes only if it still holds the page that the caller read.
@@ -37,7 +37,7 @@ int rewrite_add_run(struct volume *volume, const struct meta_run *row,
 /* Makes each swap whose witness still holds its page. */
 int rewrite_share(struct volume *volume, struct page_swap *swaps, size_t count);
 
-/* codec_encode() as a write to this volume would do it. */
+/* Encodes pages as a write to this volume would. */
 void rewrite_encode(struct volume *volume, struct encode_page *pages,
 		    size_t count, uint8_t *out);
 

@@ -19,23 +19,32 @@ int run_read_plain(struct volume *volume, const struct meta_run *run,
 
 /*
  * Without the lock: writes a run's bytes to pack space that the caller has
- * claimed. One of the next three must follow, and takes the result.
+ * claimed. The result must go to run_add(), run_add_move() or run_discard().
  */
 int run_append(struct volume *volume, const struct meta_run *row,
 	       const void *bytes, struct run **out);
 
-/* Numbers it. Its pages live if slots take them before `epoch` is swapped. */
+/*
+ * Gives a new run its id, and adds it to `epoch`. Its pages live only if slots
+ * take them in that epoch (V4).
+ */
 void run_add(struct volume *volume, struct run *run, struct epoch *epoch);
 
-/* Has the open epoch move the run of its id, if still in `from_pack`, here. */
+/*
+ * Records in the open epoch that the run with this id has a new place. That
+ * takes effect only if the run is still in `from_pack` at the commit.
+ */
 void run_add_move(struct volume *volume, struct run *run, uint64_t from_pack);
 
-/* Has the open epoch give a solid run the shares of `row`, unless it moves. */
+/*
+ * Records in the open epoch that a solid run has the shares of `row`. That
+ * takes effect only if the run has not moved by the commit.
+ */
 int run_change_shares(struct volume *volume, const struct meta_run *row);
 
 void run_discard(struct volume *volume, struct run *run);
 
-/* For a run whose row a commit has changed. */
+/* Drops a run from the cache, because a commit has changed its row. */
 void run_forget(struct volume *volume, uint64_t id);
 
 #endif

@@ -47,7 +47,7 @@ static inline uint64_t segment_end(uint64_t page)
 	return (page / SEGMENT_PAGES + 1) * SEGMENT_PAGES;
 }
 
-/* The segment that has `page`. */
+/* Gets the segment that contains `page`. */
 int segment_get(struct volume *volume, const struct inode *inode, uint64_t page,
 		struct segment **out);
 
@@ -55,7 +55,9 @@ int segment_get(struct volume *volume, const struct inode *inode, uint64_t page,
 int segment_skip_empty(struct volume *volume, const struct inode *inode,
 		       uint64_t *page, uint64_t end_page);
 
-/* Keeps the inode's count of pages, and lets go of what the slot held. */
+/*
+ * Sets a page's slot, frees what it held, and updates the inode's page count.
+ */
 void segment_set(struct volume *volume, struct inode *inode,
 		 struct segment *segment, uint64_t page, uint64_t slot);
 

@@ -117,8 +117,9 @@ static int fill_reserve(struct volume *volume)
 }
 
 /*
- * Takes new blocks if a snapshot of the host has pinned the old ones, and takes
- * back what was given up, before something else fills the disk.
+ * Refills the reserve before something else fills the disk. If a snapshot of
+ * the host has pinned the reserve's blocks, it first gives those up for new
+ * ones.
  */
 static int tend_reserve(struct volume *volume)
 {
@@ -140,7 +141,10 @@ static int checkpoint(struct volume *volume)
 	return error_is_passing(err) ? 0 : err;
 }
 
-/* Returns to the host what is held for speed, and the metadata's copy. */
+/*
+ * Returns the packs' preallocated space and the WAL to the host. If that does
+ * not refill the reserve, it discards the metadata copy too.
+ */
 static int shed(struct volume *volume, struct attempt *attempt)
 {
 	attempt->has_shed = true;
@@ -161,7 +165,10 @@ static int shed(struct volume *volume, struct attempt *attempt)
 	return error_is_passing(err) ? 0 : err;
 }
 
-/* Tries to get past `err`, a lack of space. Returns 0 to have another go. */
+/*
+ * Reclaims to get past `err`, a lack of space. Returns 0 if the caller should
+ * try again.
+ */
 static int make_way_by_reclaim(struct volume *volume, int err,
 			       struct attempt *attempt)
 {
@@ -177,7 +184,10 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 		volume_await_progress(volume, monotonic_ns() + THROTTLE_NS);
 		return 0;
 	}
-	/* A step that gets no further still commits and returns spare space. */
+	/*
+	 * A step that finds nothing to move still commits and trims
+	 * preallocated space, so it is worth one more try.
+	 */
 	if (!attempt->has_reclaimed) {
 		attempt->has_reclaimed = true;
 		return 0;
@@ -188,7 +198,10 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 	return err;
 }
 
-/* Below its floor, deleting goes on with one step to each checkpoint. */
+/*
+ * When the reserve is below the floor for deleting, one step of deleting is
+ * still admitted after each checkpoint.
+ */
 static bool may_step_alone(const struct volume *volume, enum need need)
 {
 	return (need == NEED_TO_DELETE || need == NEED_TO_SWEEP) &&
@@ -197,17 +210,23 @@ static bool may_step_alone(const struct volume *volume, enum need need)
 	       volume->space->reserve.bytes >= LEAST_RESERVE_BYTES;
 }
 
-/* The same, for a change that the reserve is too small for. */
+/*
+ * Makes room for a change that the reserve is too small for. Returns 0 if the
+ * caller should try again.
+ */
 static int make_way(struct volume *volume, enum need need, int err,
 		    struct attempt *attempt)
 {
-	/* Spent credit has paid for the metadata of its pages. */
+	/*
+	 * Credit that has been spent included space for its pages' metadata.
+	 * Returning that to the host lets the reserve take it.
+	 */
 	if (backing_surplus(volume))
 		return backing_trim(volume);
 	if (need == NEED_TO_GROW || need == NEED_TO_ALTER)
 		return make_way_by_reclaim(volume, err, attempt);
 
-	/* What waits no longer counts against the reserve once it is stored. */
+	/* Pending changes stop counting against the reserve once committed. */
 	bool had_changes = commit_has_changes(volume);
 	int commit_err = commit_all(volume);
 	if (commit_err && !io_is_full(commit_err))
@@ -221,7 +240,7 @@ static int make_way(struct volume *volume, enum need need, int err,
 	return make_way_by_reclaim(volume, err, attempt);
 }
 
-/* Returns 1 if the change is admitted, and 0 to have another go. */
+/* Returns 1 if the change is admitted, and 0 if the caller should try again. */
 static int try_to_admit(struct volume *volume, enum need need,
 			struct attempt *attempt)
 {
@@ -321,7 +340,7 @@ static void wait_for_reclaim(struct volume *volume, uint64_t bytes)
 		volume_await_progress(volume, deadline);
 }
 
-/* Preallocates more of a pack. The reserve comes first, and is not starved. */
+/* Preallocates more of a pack. For new data, the reserve is filled first. */
 static int grow_packs(struct volume *volume, uint64_t bytes, enum need need)
 {
 	if (need == NEED_CREDITED)

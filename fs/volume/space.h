@@ -25,8 +25,8 @@ enum need {
 };
 
 /*
- * Call before looking anything up: it may drop the lock. A bounded change is
- * admitted until the lock is next dropped.
+ * Admits one change of bounded size, which must be made before the lock is next
+ * dropped. It may drop the lock itself, so call it before looking anything up.
  */
 int space_admit(struct volume *volume, enum need need);
 
@@ -46,7 +46,7 @@ uint64_t space_room_for_move(const struct volume *volume);
 /* How much must be freed on the host so that everything can be deleted. */
 uint64_t space_lacking_bytes(const struct volume *volume);
 
-/* Says that in the log, unless it was said a moment ago. */
+/* Logs that amount, at most once a minute. */
 void space_log_lack(struct volume *volume);
 
 /* When the last change was admitted, and the last that adds data. */

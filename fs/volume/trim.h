@@ -8,10 +8,10 @@
 
 #include "fs/volume/space.h"
 
-/* Takes the first step, and leaves any more to the sweep. */
+/* Takes the first step of trimming, and leaves any more to the sweep. */
 void trim_begin(struct volume *volume, struct inode *inode);
 
-/* Sets a smaller size, whose last page must have only zeros past it. */
+/* Shrinks a file. Its new last page must already be zero past the new end. */
 void trim_to(struct volume *volume, struct inode *inode, uint64_t size);
 
 /*
@@ -25,7 +25,9 @@ int trim_get_file(struct volume *volume, uint64_t ino, enum need need,
 void trim_want_sweep(struct volume *volume);
 bool trim_is_sweeping(const struct volume *volume);
 
-/* One step of the sweep: 1 if there may be more. Needs the reclaim mutex too.
+/*
+ * Takes one step of the sweep, and returns 1 if there may be more to do. Needs
+ * the reclaim mutex too.
  */
 int trim_sweep(struct volume *volume);
 

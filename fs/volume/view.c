@@ -1,4 +1,4 @@
-/* Ways into the metadata for work on the whole volume. */
+/* Access to the metadata and the volume's status, for whole-volume jobs. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -50,7 +50,7 @@ int volume_with_meta(struct volume *volume,
 		result = use(volume->meta, arg);
 
 	volume_enter(volume);
-	/* It may have been a sync that failed. */
+	/* EIO may come from a failed sync, which must never be retried. */
 	if (result == -EIO && !volume->store->read_only)
 		volume_latch(volume, result, "work on the database");
 	commit_drop_baton(volume);
@@ -97,7 +97,10 @@ void volume_get_status(struct volume *volume, struct volume_status *out)
 
 void volume_prefetch_metadata(struct volume *volume)
 {
-	/* No lock of SQLite's is lost by closing it: meta/vfs.h takes none. */
+	/*
+	 * Closing any descriptor of a file drops the process's POSIX locks on
+	 * it. That is harmless here, because our VFS takes none.
+	 */
 	int fd = io_open(volume->store->dir_fd, DATABASE_FILE, O_RDONLY);
 	uint64_t size;
 

@@ -14,7 +14,10 @@
 #include "fs/volume/space.h"
 #include "fs/volume/trim.h"
 
-/* More ids than the epochs that a crash loses can have handed out. */
+/*
+ * After a crash, new ids skip this many. That is more than the lost epochs can
+ * have handed out, so no id is ever used twice.
+ */
 enum { CRASH_ID_GAP = 1 << 17 };
 
 /* The next mount can return what closing has no time for. */
@@ -237,9 +240,12 @@ static int start_writing(struct volume *volume)
 
 	volume_enter(volume);
 	err = retire_old_wal(volume);
-	/* Marks the store as in use. Without space, that can come later. */
+	/* This commit marks the store as in use. On a full disk it can wait. */
 	err = volume_leave(volume, err ? err : commit_force(volume));
-	/* So that a WAL that is lost before any checkpoint is missed. */
+	/*
+	 * The superblock names that commit, so that the loss of the WAL is
+	 * noticed even before the first checkpoint.
+	 */
 	if (!err)
 		err = store_mark_durable(volume->store,
 					 counters[COUNTER_COMMIT]);
@@ -254,7 +260,7 @@ static int start_writing(struct volume *volume)
 	return err;
 }
 
-/* Takes `codec`, even if it fails. */
+/* Takes over `codec`, and closes it on failure. */
 static int attach(struct store *store, struct codec *codec, struct volume **out,
 		  struct why *why)
 {

@@ -48,7 +48,7 @@ int volume_sync(struct volume *volume);
 const struct store *volume_store(struct volume *volume);
 struct codec *volume_codec(struct volume *volume);
 
-/* For damage that the caller met in the store's files by itself. */
+/* Counts damage that the caller has found in the store's files by itself. */
 void volume_count_errors(struct volume *volume, uint64_t count);
 
 struct volume_status {
@@ -69,9 +69,9 @@ void volume_get_status(struct volume *volume, struct volume_status *out);
 int volume_statfs(struct volume *volume, struct statvfs *out);
 
 /*
- * A connection of the caller's own, which sees what is committed. If `frozen`,
- * it stays at the present commit; until it is closed the WAL grows and no pack
- * is deleted, so keep it briefly.
+ * A view is a connection of the caller's own, which sees what is committed. A
+ * frozen view stays at the present commit. Until it is closed the WAL grows and
+ * no pack is deleted, so keep it briefly.
  */
 struct volume_view {
 	struct meta_db *db;
@@ -93,7 +93,10 @@ struct page_result {
 	int err; /* 0; -EIO for damage; -ENOENT for a page that has died */
 };
 
-/* Reads stored pages into `plain`, PAGE_BYTES apart. Fails only as a whole. */
+/*
+ * Reads stored pages into `plain`, PAGE_BYTES apart. Each page has its own
+ * result, and the call fails only for a passing reason such as lack of memory.
+ */
 int volume_read_refs(struct volume *volume, const struct page_ref *refs,
 		     size_t count, enum codec_urgency urgency, uint8_t *plain,
 		     struct page_result *results);
@@ -110,8 +113,8 @@ int volume_with_meta(struct volume *volume,
 		     int (*use)(struct meta *meta, void *arg), void *arg);
 
 /*
- * Makes a metadata copy that is not current anew, if there is room, and lets
- * commits through meanwhile. -EBUSY while a view is frozen.
+ * Remakes the metadata copy if it is not current and there is room. Commits go
+ * on meanwhile. Returns -EBUSY while a view is frozen.
  */
 int volume_remake_copy(struct volume *volume);
 
@@ -127,7 +130,9 @@ int volume_reclaim(struct volume *volume);
 /* The same, and it also rewrites packs that are linked elsewhere. */
 int volume_reclaim_linked(struct volume *volume);
 
-/* What a hard link, a reflink or a snapshot of the host holds too. */
+/*
+ * The space that a hard link, a reflink or a snapshot of the host also holds.
+ */
 struct linked_space {
 	uint64_t bytes;	     /* of the packs */
 	uint64_t dead_bytes; /* which therefore stay where they are */

@@ -10,8 +10,8 @@
 #include "fs/volume/reclaim.h"
 
 /*
- * An answer of the host is kept this long for each pack that has a note, so
- * that asking takes a small part of the time however large the store is.
+ * Whether a pack is linked is remembered for this long times the number of
+ * notes. So probing takes a small share of the time, however large the store.
  */
 #define PROBE_KEPT_NS MS_NS
 

@@ -68,10 +68,13 @@ struct host_space {
 /* Needs no the reclaim mutex. Drops the lock. */
 struct host_space waste_host_space(struct volume *volume);
 
-/* Finds or makes a note, which lasts until it is forgotten. NULL: no memory. */
+/*
+ * Finds or makes a note, which lasts until waste_forget(). Returns NULL without
+ * memory.
+ */
 struct pack_note *waste_note(struct waste *waste, uint64_t id);
 
-/* For a pack that has been deleted. */
+/* Call this once a pack has been deleted. */
 void waste_forget(struct waste *waste, uint64_t id);
 
 void waste_clear(struct waste *waste);
