@@ -9,10 +9,10 @@
 #include "ptxgen/program.h"
 
 struct node_facts {
-	bool used;    /* a statement depends on it; of memory, a load does */
+	bool used;    /* a statement needs its value, or loads from it */
 	bool written; /* a region is stored to by an earlier statement */
 	const struct ir_statement *declaration;
-	const struct ir_statement *visitor; /* the last to have read it */
+	const struct ir_statement *visitor; /* the last statement to read it */
 };
 
 struct checker {
@@ -104,7 +104,10 @@ static bool result_varies(const struct ir_statement *s)
 	return any_varies(s->operands, ir_ops[s->op].operand_count);
 }
 
-/* One round of spreading `varying`. True if it reached another variable. */
+/*
+ * Marks as `varying` whatever depends on a value that may differ between lanes.
+ * Returns true if it marked a variable, since another pass is then needed.
+ */
 static bool spread_varying(struct checker *c)
 {
 	struct ir *k = c->k;
@@ -172,7 +175,7 @@ static void check_read(struct checker *c, const struct ir_statement *s,
 		return;
 	facts(c, node)->visitor = s;
 	node->readers++;
-	/* Feeding only its own next value is no use of a variable. */
+	/* A variable that is read only to update itself counts as unused. */
 	facts(c, node)->used |= node != s->results[0];
 
 	if (node->op == IR_OP_VARIABLE || node->op == IR_OP_RESULT)
@@ -248,7 +251,7 @@ static void check_kernel(struct checker *c)
 		;
 	for (unsigned i = 0; i < k->statement_count; i++)
 		check_statement(c, &k->statements[i]);
-	/* Last first, which names a dropped tree and not one of its parts. */
+	/* Going backwards reports an unused tree's root before its operands. */
 	for (unsigned i = k->node_count; i--;)
 		check_used(c, &k->nodes[i]);
 }

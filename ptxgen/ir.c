@@ -152,7 +152,10 @@ ir_val ir_truth(struct ir *k, bool value)
 	return handle(k, plain_leaf(k, IR_OP_CONST, IR_TRUTH, value));
 }
 
-/* Unrolled loops make many of these in their first round. */
+/*
+ * Whether the operation gives back its first operand, as x + 0 does. Unrolled
+ * loops make many such operations in their first round.
+ */
 static bool changes_nothing(const struct ir_node *node)
 {
 	const struct ir_node *right = node->operands[1];

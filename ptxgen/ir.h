@@ -24,13 +24,16 @@ enum { IR_LANES = 32 };
 
 struct ir;
 
-/* A handle on an expression, or with no `k`, the literal `id`. */
+/* A handle on an expression. If `k` is NULL, it is the literal number `id`. */
 typedef struct {
 	struct ir *k;
 	uint32_t id;
 } ir_val;
 
-/* Names must be identifiers that outlive the builder. NULL without memory. */
+/*
+ * Returns NULL if memory runs out. Every name that a builder is given must be
+ * an identifier, and must outlive the builder.
+ */
 struct ir *ir_create(const char *name);
 
 /* Checks the kernel. Returns NULL, or the first mistake, which `k` owns. */
@@ -38,11 +41,11 @@ const char *ir_finish(struct ir *k);
 
 void ir_destroy(struct ir *k);
 
-/* Parameters, in the order of these calls. */
+/* These declare the kernel's parameters, in the order of the calls. */
 ir_val ir_buffer(struct ir *k, const char *name);
 ir_val ir_param(struct ir *k, const char *name);
 
-/* Memory of this warp's own, not initialised. `bytes` is a multiple of 16. */
+/* Declares uninitialised memory for each warp. `bytes` is a multiple of 16. */
 ir_val ir_shared(struct ir *k, const char *name, uint32_t bytes);
 
 /* A hint: with fewer registers for each lane, more warps run at once. */
@@ -103,7 +106,7 @@ ir_val ir_truth(struct ir *k, bool value);
 	ir_store(k, IR_OP_ATOMIC_OR, memory, IR_V(index),                      \
 		 (ir_val[]){ IR_V(value) })
 
-/* Four words at once. The index counts 16 bytes. */
+/* These move four words at once. The index counts units of 16 bytes. */
 #define ir_load4(k, words, memory, index)                                      \
 	ir_load_vector(k, words, memory, IR_V(index))
 #define ir_store4(k, memory, index, words)                                     \
@@ -137,7 +140,7 @@ void ir_barrier(struct ir *k);
 		 (ir_add_to(k, i, step), ir_close_do(k, ir_lt(i, to)),         \
 		  ir_close_if(k)))
 
-/* Makes a value of a value or an integer, to pass to a function. */
+/* Turns an integer into an ir_val, and leaves an ir_val as it is. */
 #define IR_V(x)                                                                \
 	({                                                                     \
 		__auto_type ir_operand = (x);                                  \

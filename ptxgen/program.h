@@ -25,7 +25,7 @@ struct ir_node {
 	enum ir_type type;
 	struct ir_node *operands[3];
 	uint32_t number;  /* a CONST's value, or a SHARED's bytes */
-	const char *name; /* of a leaf; only parameters' and regions' differ */
+	const char *name; /* of a leaf; variables' names need not be unique */
 	unsigned readers; /* statements that read it; set by the checker */
 	bool varying;	  /* may differ between lanes; set by the checker */
 };

@@ -1,8 +1,8 @@
 /*
  * Each value gets a fresh virtual register, and ptxas allocates and schedules.
- * Little is optimised here, only so that counts of PTX instructions mean
- * something: a value is not computed again while its register holds, and the
- * constant part of an index goes into the address.
+ * The emitter optimises only enough to make counts of PTX instructions
+ * meaningful. It reuses a value while its register is still valid, and it puts
+ * the constant part of an index into the address.
  */
 #include "ptxgen/ptx.h"
 
@@ -75,7 +75,10 @@ struct operand {
 	enum lifetime lifetime;
 };
 
-/* A value in a register: `node`, or the address of that index in `memory`. */
+/*
+ * A value that is already in a register. It is `node` itself, or if `memory` is
+ * set, the address of the element whose index is `node`.
+ */
 struct known {
 	const struct ir_node *node, *memory;
 	unsigned element_bytes, depth;
@@ -170,7 +173,7 @@ static void remember(struct emitter *e, struct known known)
 		e->known[e->known_count++] = known;
 }
 
-/* Drops values from closed blocks, and those no longer-lived than `ended`. */
+/* Forgets values from closed blocks, and those whose lifetime has `ended`. */
 static void forget(struct emitter *e, enum lifetime ended)
 {
 	unsigned kept = 0;
@@ -184,7 +187,10 @@ static void forget(struct emitter *e, enum lifetime ended)
 
 static struct operand evaluate(struct emitter *e, const struct ir_node *node);
 
-/* Splits an index into what must be computed, or NULL, and a constant. */
+/*
+ * Adds the constant terms of an index to `constant`. Returns the part that must
+ * be computed at run time, or NULL if there is none.
+ */
 static const struct ir_node *split_index(const struct ir_node *index,
 					 uint32_t *constant)
 {
@@ -211,7 +217,8 @@ static struct operand element_address(struct emitter *e, struct known key)
 	bool shared = key.memory->op == IR_OP_SHARED;
 	struct operand index = evaluate(e, key.node);
 
-	/* Signed, since an index less its constant part may be negative. */
+	/* Without its constant part the index may be negative, so it is signed.
+	 */
 	key.operand = new_register(e, shared ? BANK_WORD : BANK_POINTER);
 	key.operand.lifetime = index.lifetime;
 	line(e, "mad.%s %s, %s, %u, %s", shared ? "lo.u32" : "wide.s32",
@@ -235,7 +242,7 @@ static void evaluate_address(struct emitter *e, enum ir_op op,
 	in->address_offset = (int32_t)(constant * key.element_bytes);
 }
 
-/* Returns how long a result computed from these operands stays true. */
+/* Returns how long a result computed from these operands stays valid. */
 static enum lifetime evaluate_operands(struct emitter *e, enum ir_op op,
 				       struct ir_node *const *operands,
 				       struct instruction *in)
@@ -255,7 +262,7 @@ static enum lifetime evaluate_operands(struct emitter *e, enum ir_op op,
 	return lifetime;
 }
 
-/* Computes `node` into `target`, or with NULL into a new register. */
+/* Computes `node` into `target`, or into a new register if that is NULL. */
 static struct operand compute(struct emitter *e, const struct ir_node *node,
 			      const struct operand *target)
 {
@@ -375,7 +382,7 @@ static void write_control(struct emitter *e, const struct ir_statement *s)
 		fprintf(e->out, "L%u:\n", close_block(e));
 		break;
 	case IR_OP_DO:
-		/* The body's own SETs come before its second round. */
+		/* The body may set variables before it runs again. */
 		forget(e, UNTIL_A_SET);
 		fprintf(e->out, "L%u:\n", open_block(e));
 		break;
@@ -482,7 +489,7 @@ static void write_prologue(struct emitter *e)
 	line(e, "mov.u32 %s, %%tid.x", LANE);
 	line(e, "shr.u32 %s, %s, 5", WARP_IN_BLOCK, LANE);
 	line(e, "and.b32 %s, %s, 31", LANE, LANE);
-	/* Changes no value, but shows ptxas that all lanes hold the same. */
+	/* This changes nothing, but shows ptxas that the value is uniform. */
 	line(e, "shfl.sync.idx.b32 %s, %s, 0, 31, 0xffffffff", WARP_IN_BLOCK,
 	     WARP_IN_BLOCK);
 	line(e, "mov.u32 %s, %%ctaid.x", WARP);
@@ -526,7 +533,10 @@ void ptx_write_header(FILE *out)
 	fputs(".version 6.3\n.target sm_75\n.address_size 64\n", out);
 }
 
-/* The body goes to memory first: the declarations count its registers. */
+/*
+ * Writes the body to a string. The declarations come before it, but need to
+ * know how many registers it uses.
+ */
 static int write_body(struct emitter *e, char **body)
 {
 	size_t size;

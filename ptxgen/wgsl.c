@@ -4,8 +4,9 @@
  *   - Lanes that act together. Shuffles and votes go through workgroup memory.
  *   - Stores narrower than a word. Memory that gets one is an array of atomics,
  *     so that lanes can write different bytes of one word.
- *   - The checker's idea of uniform. To WGSL all that was loaded from memory
- *     varies, so the test of a block with a barrier in it goes through agree().
+ *   - Uniform values from memory. WGSL assumes that any loaded value differs
+ *     between lanes, so the test of a block that contains a barrier goes
+ *     through agree().
  */
 #include "ptxgen/wgsl.h"
 
@@ -132,7 +133,7 @@ static const char *const spellings[IR_OP_COUNT] = {
 struct value {
 	char name[80];
 	const struct ir_statement *computed_for;
-	bool atomic; /* of memory */
+	bool atomic; /* it is memory, declared as an array of atomics */
 };
 
 struct emitter {
@@ -190,7 +191,7 @@ static void finish_line(struct emitter *e, enum ir_op op,
 	fputs(";\n", e->out);
 }
 
-/* The number keeps a name clear of its namesakes and of reserved words. */
+/* Each name gets a number, which makes it unique and never a reserved word. */
 static void declare(struct emitter *e, const struct ir_node *node)
 {
 	struct value *value = value_of(e, node);
