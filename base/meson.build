@@ -1,5 +1,6 @@
 # Public headers: *.h
-base_deps = [dependency('threads'), dependency('libisal'), cc.find_library('unistring')]
+base_deps = [dependency('threads'), dependency('libisal'), dependency('libgcrypt'),
+  cc.find_library('unistring')]
 base_dep = declare_dependency(
   link_with: static_library('base',
     'array.c',
@@ -11,6 +12,7 @@ base_dep = declare_dependency(
     'log.c',
     'named.c',
     'ranges.c',
+    'sha256.c',
     'sharing.c',
     'text.c',
     'thread.c',

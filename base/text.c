@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unictype.h>
@@ -26,4 +27,15 @@ char *text_escape(char *out, size_t capacity, const char *bytes)
 	}
 	out[used] = '\0';
 	return out;
+}
+
+char *text_format(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	int size = vasprintf(&text, format, args);
+	va_end(args);
+	return size < 0 ? NULL : text;
 }

@@ -1,4 +1,5 @@
 # Each folder uses only the folders before it.
+subdir('objects')
 subdir('codec')
 subdir('bench')
 subdir('store')

@@ -13,7 +13,7 @@ from harness import mounts  # noqa: E402
 from harness.commands import run  # noqa: E402
 from harness.store import PlainDirectory, Store  # noqa: E402
 
-pytest_plugins = ["crash.fixtures", "harness.system"]
+pytest_plugins = ["crash.fixtures", "harness.system", "objects.fixtures"]
 
 SANITIZERS = {
     "ASAN_OPTIONS": "detect_leaks=1",
