@@ -13,10 +13,14 @@ enum {
 	HEADER_BYTES = sizeof(struct posix_acl_xattr_header),
 	ENTRY_BYTES = sizeof(struct posix_acl_xattr_entry),
 	PERMISSIONS_AT = offsetof(struct posix_acl_xattr_entry, e_perm),
-	CLASSES = 3, /* others, group and owner: as in a mode, from the right */
+	/* Others, group and owner, in the order of their bits in a mode. */
+	CLASSES = 3,
 };
 
-/* Where the entry with `tag` has its permission bits; 0 if there is none. */
+/*
+ * Returns the offset of the permission bits of the entry with `tag`, or 0 if
+ * there is no such entry.
+ */
 static size_t find(const void *acl, size_t size, unsigned tag)
 {
 	for (size_t at = HEADER_BYTES; at < size; at += ENTRY_BYTES) {
@@ -35,8 +39,10 @@ static size_t find_class(const void *acl, size_t size, unsigned who)
 						ACL_USER_OBJ };
 	size_t at = find(acl, size, tags[who]);
 
-	return !at && tags[who] == ACL_MASK ? find(acl, size, ACL_GROUP_OBJ)
-					    : at;
+	/* The group's bits of a mode are the mask, if the ACL has one. */
+	if (!at && tags[who] == ACL_MASK)
+		return find(acl, size, ACL_GROUP_OBJ);
+	return at;
 }
 
 bool acl_is_valid(const void *acl, size_t size)

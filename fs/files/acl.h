@@ -1,6 +1,7 @@
 /*
- * Keeps POSIX ACLs and modes in step. An ACL is the value of its extended
- * attribute, in Linux's form; the kernel enforces it. None needs the lock.
+ * Keeps POSIX ACLs and modes consistent. An ACL is the value of an extended
+ * attribute, in Linux's format, and the kernel enforces it. These functions do
+ * not need the volume's lock.
  */
 #ifndef FS_FILES_ACL_H
 #define FS_FILES_ACL_H
@@ -10,13 +11,13 @@
 
 #include "meta/rows.h"
 
-/* Whether it has the form that the rest expect. */
+/* Returns whether the ACL is well-formed, which the other functions assume. */
 bool acl_is_valid(const void *acl, size_t size);
 
-/* Whether it says more than a mode can. */
+/* Returns whether the ACL has entries that a mode cannot express. */
 bool acl_is_extended(size_t size);
 
-/* `mode`, with the permissions that a valid access ACL gives. */
+/* Returns `mode` with the permission bits of a valid access ACL. */
 mode_t acl_mode(const void *acl, size_t size, mode_t mode);
 
 /* Gives the access ACL among `xattrs`, if any, the permissions of `mode`. */

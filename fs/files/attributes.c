@@ -34,7 +34,10 @@ int files_readlink(struct volume *volume, uint64_t ino, char *target)
 	return volume_leave(volume, err);
 }
 
-/* Leaves the file at its new size, and the lock held since. */
+/*
+ * Sets the file's size. It may drop the lock before that, but not after, so the
+ * caller's other changes go into the same commit.
+ */
 static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 		  struct inode **out)
 {
@@ -47,7 +50,10 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 		err = trim_get_file(volume, ino, NEED_TO_ALTER, out);
 	if (err)
 		return err;
-	/* As on ext4, even the same size gives up the credit past the end. */
+	/*
+	 * As on ext4, truncating to the current size releases the space that
+	 * fallocate(2) reserved past the end.
+	 */
 	if (size == (*out)->row.size)
 		backing_revoke(volume, ino, howmany(size, PAGE_BYTES),
 			       FILE_PAGES_MAX);
@@ -56,7 +62,10 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 		return 0;
 	}
 
-	/* The last page's checksum covers the zeros past the end. */
+	/*
+	 * The rest of the new last page must be zeroed, because a page's
+	 * checksum covers the bytes past the end of the file.
+	 */
 	patch_init(&patch, ino, size, roundup(size, PAGE_BYTES) - size, NULL);
 	if (!patch.count)
 		patch.need = NEED_TO_SHRINK;
@@ -107,7 +116,10 @@ int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 	if (which & SET_SIZE) {
 		err = resize(volume, ino, values->st_size, &inode);
 	} else {
-		/* A row grows with its numbers, but a mode keeps its size. */
+		/*
+		 * SQLite stores larger integers in more bytes, so a new owner
+		 * or time can make the row grow. A new mode cannot.
+		 */
 		const unsigned numbers =
 			SET_UID | SET_GID | SET_ATIME | SET_MTIME;
 

@@ -10,7 +10,7 @@ int files_hold(struct volume *volume, uint64_t ino)
 
 	volume_enter(volume);
 	int err = inode_get(volume, ino, &inode);
-	/* An orphan that nothing holds may be half gone. */
+	/* An unlinked inode that nothing holds may be partly deleted. */
 	if (!err && !inode->row.nlink && !inode_is_held(volume, ino))
 		err = -ESTALE;
 	return volume_leave(volume, err ? err : inode_hold(volume, ino));

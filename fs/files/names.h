@@ -15,14 +15,20 @@ struct name {
 int name_stage(struct volume *volume, uint64_t parent, const char *text,
 	       struct name *out);
 
-/* Makes an inode for `directory`, which must be freed or given a number. */
+/*
+ * Allocates an inode to be linked in `directory`. The caller passes it to
+ * inode_add(), or frees it.
+ */
 int name_new_inode(const struct inode *directory, const struct new_file *file,
 		   struct inode **out);
 
-/* 0 if the name may go in favour of a directory, or of something else. */
+/*
+ * Returns 0 if the name may be removed or replaced: by rmdir(2) or by a
+ * directory if `as_directory`, and otherwise by unlink(2) or by a file.
+ */
 int name_check_removable(const struct name *name, bool as_directory);
 
-/* For an inode whose entry now names something else. */
+/* Takes one link from an inode whose entry was removed or replaced. */
 void name_drop_link(struct volume *volume, struct inode *inode);
 
 #endif

@@ -1,4 +1,4 @@
-/* Reading pages: those of a file, or stored ones by name. */
+/* Reading pages, by their place in a file or by their place in a run. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,7 +7,10 @@
 #include "fs/volume/runs.h"
 #include "fs/volume/segments.h"
 
-/* Finds what must be fetched. Returns 1 if `place` is to be. */
+/*
+ * Copies a dirty page or a hole to `plain` and returns 0. For a stored page it
+ * fills `place` and returns 1.
+ */
 static int locate(struct volume *volume, uint64_t slot, uint8_t *plain,
 		  struct page_place *place)
 {
@@ -62,7 +65,10 @@ static void fail_page(struct reading *reading, size_t at, int err)
 	reading->err = reading->err ? reading->err : err;
 }
 
-/* Goes on towards `count` pages, as far as it may pin their packs. */
+/*
+ * Locates further pages, up to `count` in all. It stops early if it has pinned
+ * as many packs as a read may.
+ */
 static void locate_some(struct volume *volume, const struct inode *inode,
 			struct reading *reading, size_t count)
 {
@@ -115,7 +121,10 @@ static void fetch_all(struct volume *volume, struct reading *reading)
 	}
 }
 
-/* Reads the next part. `size_out` is how much of the range the file has. */
+/*
+ * Reads the next part of the range. `size_out` receives how many bytes of the
+ * range lie within the file.
+ */
 static int read_some(struct volume *volume, struct reading *reading,
 		     uint64_t *size_out)
 {
@@ -211,7 +220,10 @@ struct stretch {
 
 enum { PREFETCH_STRETCHES = 16 };
 
-/* Returns how many stretches there now are. */
+/*
+ * Extends a stretch with the run, or adds one for it. Returns the new number of
+ * stretches.
+ */
 static size_t add_run(struct stretch *stretches, size_t count,
 		      const struct meta_run *run)
 {

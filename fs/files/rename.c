@@ -65,6 +65,7 @@ int files_rename(struct volume *volume, const struct rename *rename)
 {
 	const unsigned others = RENAME_NOREPLACE | RENAME_WHITEOUT;
 
+	/* RENAME_EXCHANGE cannot be combined with another flag. */
 	if (rename->flags & ~others && rename->flags != RENAME_EXCHANGE)
 		return -EINVAL;
 	volume_enter(volume);

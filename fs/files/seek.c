@@ -5,7 +5,10 @@
 #include "fs/volume/inodes.h"
 #include "fs/volume/segments.h"
 
-/* Looks through one segment. Returns 1 if `*page` is not yet the answer. */
+/*
+ * Searches one segment, and advances `*page`. Returns 1 if the search must go
+ * on.
+ */
 static int advance(struct volume *volume, const struct inode *inode,
 		   bool wants_data, uint64_t *page)
 {
@@ -13,6 +16,7 @@ static int advance(struct volume *volume, const struct inode *inode,
 	struct segment *segment;
 	int err = 0;
 
+	/* A file without holes needs no search. */
 	if (!inode->row.trimming && inode->row.pages == end_page) {
 		*page = wants_data ? *page : end_page;
 		return 0;
