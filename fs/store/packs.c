@@ -24,6 +24,11 @@ enum {
 	RECOVERY_GAP = 64,
 	/* The host rewrites a whole block when one byte of it changes. */
 	BLOCK_BYTES = 4096,
+	/*
+	 * Recovery visits every pack from the first open one on. So a pack is
+	 * sealed once the other kind has taken this many ids since.
+	 */
+	OPEN_IDS_MAX = 8,
 };
 
 struct pack {
@@ -39,6 +44,8 @@ struct pack {
 	unsigned awaited; /* runs being written that a sync waits for */
 	uint64_t last_epoch;
 	bool sealed, dirty;
+	bool is_optimized; /* it takes no fresh runs, and no claim counts on it
+			    */
 };
 
 TAILQ_HEAD(pack_list, pack);
@@ -51,7 +58,7 @@ struct packs {
 	bool dir_dirty;
 	uint64_t next_id;
 	uint64_t claimed;
-	struct pack_list active; /* by id; the sealed ones come first */
+	struct pack_list active; /* by id */
 };
 
 struct pack_name pack_name(uint64_t id)
@@ -148,6 +155,24 @@ int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
 	return err ? err : io_sync(dir_fd);
 }
 
+/* Returns the first pack for fresh runs from `pack` on, or NULL. */
+static struct pack *fresh_from(struct pack *pack)
+{
+	while (pack && pack->is_optimized)
+		pack = TAILQ_NEXT(pack, link);
+	return pack;
+}
+
+/* Returns the last pack of its kind, unless that is sealed. */
+static struct pack *last_open(struct packs *packs, bool is_optimized)
+{
+	struct pack *pack = TAILQ_LAST(&packs->active, pack_list);
+
+	while (pack && pack->is_optimized != is_optimized)
+		pack = TAILQ_PREV(pack, pack_list, link);
+	return pack && !pack->sealed ? pack : NULL;
+}
+
 /*
  * Returns the space that can be claimed in `pack` and the packs after it. A run
  * that does not fit goes to the next pack, so the last RUN_BYTES of each are
@@ -161,7 +186,8 @@ static uint64_t room_from(const struct pack *pack)
 	for (; pack; pack = TAILQ_NEXT(pack, link)) {
 		uint64_t unsure = whole_blocks(pack->used) + RUN_BYTES;
 
-		if (!pack->sealed && pack->allocated > unsure)
+		if (!pack->sealed && !pack->is_optimized &&
+		    pack->allocated > unsure)
 			room += pack->allocated - unsure;
 	}
 	return room;
@@ -213,7 +239,24 @@ static int allocate(int fd, uint32_t *size, uint64_t lack,
 	return err;
 }
 
-static int add_pack(struct packs *packs, uint64_t lack,
+static void seal(struct pack *pack)
+{
+	pack->sealed = pack->dirty = true;
+}
+
+/* Needs both locks. */
+static void seal_stale(struct packs *packs)
+{
+	struct pack *pack;
+
+	TAILQ_FOREACH (pack, &packs->active, link)
+		if (!pack->sealed && pack->used &&
+		    pack->id + OPEN_IDS_MAX < packs->next_id &&
+		    (pack->is_optimized || !packs->claimed))
+			seal(pack);
+}
+
+static int add_pack(struct packs *packs, bool is_optimized, uint64_t lack,
 		    const struct io_room *room)
 {
 	struct pack_name name = pack_name(packs->next_id);
@@ -241,22 +284,25 @@ static int add_pack(struct packs *packs, uint64_t lack,
 
 	pthread_mutex_lock(&packs->lock);
 	pack->id = packs->next_id++;
+	pack->is_optimized = is_optimized;
 	packs->dir_dirty = true;
 	TAILQ_INSERT_TAIL(&packs->active, pack, link);
+	seal_stale(packs);
 	pthread_mutex_unlock(&packs->lock);
 	return 0;
 }
 
 /* Needs resize_lock, which keeps the last pack from being sealed or freed. */
-static int grow(struct packs *packs, uint64_t lack, const struct io_room *room)
+static int grow(struct packs *packs, bool is_optimized, uint64_t lack,
+		const struct io_room *room)
 {
 	pthread_mutex_lock(&packs->lock);
-	struct pack *last = TAILQ_LAST(&packs->active, pack_list);
-	uint32_t size = last && !last->sealed ? last->allocated : PACK_BYTES;
+	struct pack *last = last_open(packs, is_optimized);
+	uint32_t size = last ? last->allocated : PACK_BYTES;
 	pthread_mutex_unlock(&packs->lock);
 
 	if (size == PACK_BYTES)
-		return add_pack(packs, lack, room);
+		return add_pack(packs, is_optimized, lack, room);
 
 	int err = allocate(last->fd, &size, lack, room);
 	pthread_mutex_lock(&packs->lock);
@@ -272,14 +318,9 @@ int packs_claim(struct packs *packs, uint64_t bytes, const struct io_room *room)
 
 	pthread_mutex_lock(&packs->resize_lock);
 	while (!err && (lack = claim_or_lack(packs, bytes)))
-		err = grow(packs, lack, room);
+		err = grow(packs, false, lack, room);
 	pthread_mutex_unlock(&packs->resize_lock);
 	return err;
-}
-
-static void seal(struct pack *pack)
-{
-	pack->sealed = pack->dirty = true;
 }
 
 static uint32_t next_offset(const struct pack *pack)
@@ -296,39 +337,32 @@ static struct pack *pack_with_room(struct packs *packs, uint32_t size)
 	struct pack *pack;
 
 	TAILQ_FOREACH (pack, &packs->active, link) {
-		if (pack->sealed)
+		if (pack->sealed || pack->is_optimized)
 			continue;
 		if (pack->allocated - next_offset(pack) >= size)
 			break;
-		if (TAILQ_NEXT(pack, link))
+		if (fresh_from(TAILQ_NEXT(pack, link)))
 			seal(pack);
 	}
 	return pack;
 }
 
-int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
-		 const struct io_room *room)
+/* Needs the lock. Gives the run its place, which write_run() then fills. */
+static void place_run(struct pack *pack, struct meta_run *run, uint32_t size)
+{
+	run->pack = pack->id;
+	run->offset = next_offset(pack);
+	pack->used = run->offset + size;
+	pack->dirty = true;
+	pack->appending++;
+	pack->writing++;
+}
+
+static int write_run(struct packs *packs, struct pack *pack,
+		     const struct meta_run *run, const void *bytes,
+		     const struct io_room *room)
 {
 	uint32_t size = meta_run_bytes(run, RUN_ALL);
-
-	pthread_mutex_lock(&packs->lock);
-	assert(packs->claimed >= size); /* P3 */
-	struct pack *pack = pack_with_room(packs, size);
-	if (pack) {
-		assert(next_offset(pack) >=
-		       whole_blocks(pack->synced));		     /* P1 */
-		assert(next_offset(pack) + size <= pack->allocated); /* P3 */
-		run->pack = pack->id;
-		run->offset = next_offset(pack);
-		pack->used = run->offset + size;
-		pack->dirty = true;
-		pack->appending++;
-		pack->writing++;
-	}
-	pthread_mutex_unlock(&packs->lock);
-	if (!pack)
-		return -ENOSPC;
-
 	int err = io_write_with_room(pack->fd, bytes, size, run->offset, room);
 
 	/* Writing out early leaves the commit little to wait for. */
@@ -350,6 +384,49 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 		io_await_writeback(packs->dir_fd, pack_name(run->pack).text,
 				   from - WRITEBACK_BYTES);
 	return 0;
+}
+
+int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
+		 const struct io_room *room)
+{
+	uint32_t size = meta_run_bytes(run, RUN_ALL);
+
+	pthread_mutex_lock(&packs->lock);
+	struct pack *pack = pack_with_room(packs, size);
+	if (pack)
+		place_run(pack, run, size);
+	pthread_mutex_unlock(&packs->lock);
+	return pack ? write_run(packs, pack, run, bytes, room) : -ENOSPC;
+}
+
+/* Needs resize_lock. Returns NULL if a pack must grow, or be added, first. */
+static struct pack *place_optimized(struct packs *packs, struct meta_run *run,
+				    uint32_t size)
+{
+	pthread_mutex_lock(&packs->lock);
+	struct pack *pack = last_open(packs, true);
+	bool fits = pack && pack->allocated - next_offset(pack) >= size;
+
+	if (fits)
+		place_run(pack, run, size);
+	else if (pack && pack->allocated == PACK_BYTES)
+		seal(pack);
+	pthread_mutex_unlock(&packs->lock);
+	return fits ? pack : NULL;
+}
+
+int packs_append_optimized(struct packs *packs, struct meta_run *run,
+			   const void *bytes)
+{
+	uint32_t size = meta_run_bytes(run, RUN_ALL);
+	struct pack *pack = NULL;
+	int err = 0;
+
+	pthread_mutex_lock(&packs->resize_lock);
+	while (!err && !(pack = place_optimized(packs, run, size)))
+		err = grow(packs, true, size, NULL);
+	pthread_mutex_unlock(&packs->resize_lock);
+	return pack ? write_run(packs, pack, run, bytes, NULL) : err;
 }
 
 static struct pack *find(struct packs *packs, uint64_t id)
@@ -524,7 +601,7 @@ static uint64_t seal_or_lack(struct packs *packs, bool *is_last)
 		uint64_t room = room_from(TAILQ_NEXT(pack, link));
 
 		lack = packs->claimed - MIN(room, packs->claimed);
-		*is_last = !TAILQ_NEXT(pack, link);
+		*is_last = !fresh_from(TAILQ_NEXT(pack, link));
 		if (!lack)
 			seal(pack);
 	}
@@ -539,9 +616,14 @@ int packs_seal(struct packs *packs, const struct io_room *room)
 	int err = 0;
 
 	pthread_mutex_lock(&packs->resize_lock);
+	pthread_mutex_lock(&packs->lock);
+	struct pack *optimized = last_open(packs, true);
+	if (optimized)
+		seal(optimized);
+	pthread_mutex_unlock(&packs->lock);
 	while (!err && (lack = seal_or_lack(packs, &is_last)))
-		err = is_last ? add_pack(packs, lack, room)
-			      : grow(packs, lack, room);
+		err = is_last ? add_pack(packs, false, lack, room)
+			      : grow(packs, false, lack, room);
 	pthread_mutex_unlock(&packs->resize_lock);
 	return err;
 }
@@ -553,11 +635,12 @@ int packs_trim(struct packs *packs)
 	pthread_mutex_lock(&packs->resize_lock);
 	pthread_mutex_lock(&packs->lock);
 	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next;
-	     pack && !packs->claimed && !err; pack = next) {
+	     pack && !err; pack = next) {
 		next = TAILQ_NEXT(pack, link);
 
 		uint32_t kept = whole_blocks(pack->used);
-		if (pack->sealed || pack->allocated == kept)
+		if (pack->sealed || pack->allocated == kept ||
+		    (packs->claimed && !pack->is_optimized))
 			continue;
 		if (kept) {
 			err = cut_to(pack, kept);

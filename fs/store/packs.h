@@ -62,6 +62,14 @@ void packs_unclaim(struct packs *packs, uint64_t bytes);
 int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 		 const struct io_room *room);
 
+/*
+ * The same for a run that the optimizer made. Those go to packs of their own,
+ * since fresh pages soon die, and would have reclaim copy their neighbours. It
+ * needs no claim, never draws on the reserve, and may fail for lack of space.
+ */
+int packs_append_optimized(struct packs *packs, struct meta_run *run,
+			   const void *bytes);
+
 /* Says which epoch will commit an appended run, if any does. */
 void packs_release(struct packs *packs, uint64_t id, uint64_t epoch);
 
@@ -89,7 +97,7 @@ bool packs_has_synced(struct packs *packs, const struct meta_run *run);
 /* Seals every pack that holds bytes, so that nothing more is appended to it. */
 int packs_seal(struct packs *packs, const struct io_room *room);
 
-/* Returns preallocated space to the host, unless any is claimed. */
+/* Returns preallocated space to the host, unless a claim counts on it. */
 int packs_trim(struct packs *packs);
 
 /* Returns the space that is preallocated and not yet in a pack's row. */

@@ -40,6 +40,8 @@ enum committer_state {
 
 /* The volume's lock guards all of this. */
 struct committer {
+	volume_commit_watch *watch;
+	void *watch_arg;
 	enum committer_state state;
 	pthread_cond_t wake;
 	struct last_commit last;
@@ -316,6 +318,38 @@ static int write_epoch(struct volume *volume, const struct epoch *epoch,
 	return err;
 }
 
+/* The two epochs take run ids in turns, so the open one may hold lower ones. */
+static uint64_t first_uncommitted_run(const struct volume *volume)
+{
+	const struct epoch *epochs[] = { volume->epochs.closing,
+					 volume->epochs.open };
+	uint64_t id = volume->epochs.next.run;
+
+	for (size_t i = 0; i < ARRAY_COUNT(epochs); i++)
+		if (epochs[i] && !TAILQ_EMPTY(&epochs[i]->runs))
+			id = MIN(id, TAILQ_FIRST(&epochs[i]->runs)->node.major);
+	return id;
+}
+
+static void tell_watcher(const struct volume *volume)
+{
+	const struct committer *committer = volume->committer;
+
+	if (committer->watch)
+		committer->watch(committer->watch_arg,
+				 first_uncommitted_run(volume));
+}
+
+void volume_watch_commits(struct volume *volume, volume_commit_watch *watch,
+			  void *arg)
+{
+	volume_enter(volume);
+	volume->committer->watch = watch;
+	volume->committer->watch_arg = arg;
+	tell_watcher(volume);
+	volume_leave(volume, 0);
+}
+
 static void finish(struct volume *volume, const struct touched_runs *touched)
 {
 	struct last_commit *last = &volume->committer->last;
@@ -336,6 +370,7 @@ static void finish(struct volume *volume, const struct touched_runs *touched)
 	if (last->dead_bytes >= (uint64_t)FREED_PAGES_MIN * PAGE_BYTES)
 		reclaimer_call(volume);
 	reclaimer_tidy_later(volume);
+	tell_watcher(volume);
 }
 
 static int commit_closing(struct volume *volume)

@@ -24,6 +24,7 @@ static const struct tolerance {
 } tolerances[] = {
 	[RECLAIM_BUSY] = { 33, 4 * MIB, { .pack_percent = 20 } },
 	[RECLAIM_IDLE] = { 10, 1 * MIB, { .pack_percent = 8 } },
+	[RECLAIM_EMPTIED] = { 0, 512 * KIB, { .pack_percent = 50 } },
 	[RECLAIM_DISK_FULL] = { 0, 256 * KIB, { .pack_percent = 3 } },
 	[RECLAIM_THOROUGH] = { 0, 0, { .pack_percent = 1 } },
 	[RECLAIM_EVEN_LINKED] = { 0,
@@ -407,6 +408,11 @@ bool reclaim_would_move(struct volume *volume, enum reclaim_level level)
 int volume_reclaim(struct volume *volume)
 {
 	return reclaim_step(volume, RECLAIM_THOROUGH);
+}
+
+int volume_reclaim_emptied(struct volume *volume)
+{
+	return reclaim_step(volume, RECLAIM_EMPTIED);
 }
 
 int volume_reclaim_linked(struct volume *volume)

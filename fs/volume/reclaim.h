@@ -12,6 +12,7 @@
 enum reclaim_level {
 	RECLAIM_BUSY,
 	RECLAIM_IDLE,
+	RECLAIM_EMPTIED, /* every pack that is mostly dead */
 	RECLAIM_DISK_FULL,
 	RECLAIM_THOROUGH,
 	RECLAIM_EVEN_LINKED, /* which may take more space than it returns */

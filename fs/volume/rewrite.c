@@ -40,19 +40,30 @@ static int make_swap(struct volume *volume, struct page_swap *swap)
 	return MIN(holds, 0);
 }
 
+struct appending {
+	const struct meta_run *row;
+	const uint8_t *bytes;
+	struct run **out;
+};
+
+static int try_append(struct volume *volume, void *arg)
+{
+	const struct appending *appending = arg;
+
+	volume_leave(volume, 0);
+	int err = run_append_optimized(volume, appending->row, appending->bytes,
+				       appending->out);
+	volume_enter(volume);
+	return volume_latch(volume, err, "writing a pack");
+}
+
 static int append(struct volume *volume, const struct meta_run *row,
 		  const uint8_t *bytes, struct run **out)
 {
-	uint32_t size = meta_run_bytes(row, RUN_ALL);
-	int err = space_claim(volume, size, NEED_TO_GROW);
+	struct appending appending = { row, bytes, out };
 
-	if (err)
-		return err;
-	volume_leave(volume, 0);
-	err = run_append(volume, row, bytes, out);
-	packs_unclaim(volume->packs, size);
-	volume_enter(volume);
-	return volume_latch(volume, err, "writing a pack");
+	return space_with_room(volume, meta_run_bytes(row, RUN_ALL), try_append,
+			       &appending);
 }
 
 int rewrite_add_run(struct volume *volume, const struct meta_run *row,

@@ -27,9 +27,9 @@ struct page_swap {
 };
 
 /*
- * Stores a new run, of which `row` has the kind, effort and page table, and
- * makes a swap for each of its pages, in order. It fills in their `to`, and
- * their own slot as `witness`.
+ * Stores a new run in a pack for optimized runs. `row` has the kind, effort
+ * and page table. It makes a swap for each of its pages, in order, and fills in
+ * their `to`, and their own slot as `witness`.
  */
 int rewrite_add_run(struct volume *volume, const struct meta_run *row,
 		    const uint8_t *bytes, struct page_swap *swaps);

@@ -67,8 +67,8 @@ int run_read_plain(struct volume *volume, const struct meta_run *run,
 	return err;
 }
 
-int run_append(struct volume *volume, const struct meta_run *row,
-	       const void *bytes, struct run **out)
+static int append(struct volume *volume, const struct meta_run *row,
+		  const void *bytes, bool is_optimized, struct run **out)
 {
 	struct run *run = allocate();
 
@@ -76,13 +76,27 @@ int run_append(struct volume *volume, const struct meta_run *row,
 		return -ENOMEM;
 	run->row = *row;
 
-	int err = packs_append(volume->packs, &run->row, bytes,
-			       space_pack_room(volume));
+	int err = is_optimized ? packs_append_optimized(volume->packs,
+							&run->row, bytes)
+			       : packs_append(volume->packs, &run->row, bytes,
+					      space_pack_room(volume));
 	if (err)
 		free(run);
 	else
 		*out = run;
 	return err;
+}
+
+int run_append(struct volume *volume, const struct meta_run *row,
+	       const void *bytes, struct run **out)
+{
+	return append(volume, row, bytes, false, out);
+}
+
+int run_append_optimized(struct volume *volume, const struct meta_run *row,
+			 const void *bytes, struct run **out)
+{
+	return append(volume, row, bytes, true, out);
 }
 
 static void bind_to_epoch(struct volume *volume, const struct run *run,

@@ -24,6 +24,10 @@ int run_read_plain(struct volume *volume, const struct meta_run *run,
 int run_append(struct volume *volume, const struct meta_run *row,
 	       const void *bytes, struct run **out);
 
+/* The same, to a pack for optimized runs and without a claim. */
+int run_append_optimized(struct volume *volume, const struct meta_run *row,
+			 const void *bytes, struct run **out);
+
 /*
  * Gives a new run its id, and adds it to `epoch`. Its pages live only if slots
  * take them in that epoch (V4).

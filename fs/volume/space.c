@@ -379,6 +379,33 @@ int space_claim(struct volume *volume, uint64_t bytes, enum need need)
 	}
 }
 
+enum { WRITE_TRIES_MAX = 128 };
+
+int space_with_room(struct volume *volume, uint64_t bytes,
+		    int (*write)(struct volume *volume, void *arg), void *arg)
+{
+	struct attempt attempt = { 0 };
+
+	if (reclaim_is_behind(volume))
+		wait_for_reclaim(volume, bytes);
+	for (int tries = 1;; tries++) {
+		int err = space_admit(volume, NEED_TO_GROW);
+
+		if (err)
+			return err;
+		err = write(volume, arg);
+		/*
+		 * Where fallocate reserves nothing, a write that fails leaves
+		 * dead bytes, so reclaim might find work for ever.
+		 */
+		if (!io_is_full(err) || tries == WRITE_TRIES_MAX)
+			return err;
+		err = make_way_by_reclaim(volume, err, &attempt);
+		if (err)
+			return err;
+	}
+}
+
 int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
 		       uint64_t size)
 {

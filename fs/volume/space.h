@@ -33,6 +33,13 @@ int space_admit(struct volume *volume, enum need need);
 /* Claims pack space, to be given up by packs_unclaim(). May drop the lock. */
 int space_claim(struct volume *volume, uint64_t bytes, enum need need);
 
+/*
+ * For `bytes` that are written at once, and so need no claim. It calls `write`
+ * while the reserve is whole, and again for as long as reclaim makes room.
+ */
+int space_with_room(struct volume *volume, uint64_t bytes,
+		    int (*write)(struct volume *volume, void *arg), void *arg);
+
 /* Holds host space for a range of a file, and credits it. May drop the lock. */
 int space_grant_credit(struct volume *volume, uint64_t ino, uint64_t offset,
 		       uint64_t size);

@@ -45,6 +45,15 @@ void volume_prefetch_metadata(struct volume *volume);
 /* Makes every change so far durable. */
 int volume_sync(struct volume *volume);
 
+/*
+ * Has `watch` called now and after each commit, until it is replaced by NULL.
+ * Every run below `end_run` is then committed. It is called with the volume's
+ * lock held, so it must be quick, and must not call the volume.
+ */
+typedef void volume_commit_watch(void *arg, uint64_t end_run);
+void volume_watch_commits(struct volume *volume, volume_commit_watch *watch,
+			  void *arg);
+
 const struct store *volume_store(struct volume *volume);
 struct codec *volume_codec(struct volume *volume);
 
@@ -129,6 +138,9 @@ int volume_reclaim(struct volume *volume);
 
 /* The same, and it also rewrites packs that are linked elsewhere. */
 int volume_reclaim_linked(struct volume *volume);
+
+/* The same, but it moves only packs that are at least half dead. */
+int volume_reclaim_emptied(struct volume *volume);
 
 /*
  * The space that a hard link, a reflink or a snapshot of the host also holds.

@@ -392,6 +392,78 @@ static void the_reserve_is_real_and_goes_in_steps(void **state)
 	reserve_close(&reserve);
 }
 
+static struct meta_run append_optimized(uint32_t size, uint64_t epoch)
+{
+	struct meta_run run = run_of(size);
+	uint8_t bytes[RUN_BYTES];
+
+	memset(bytes, (uint8_t)size, size);
+	assert_int_equal(packs_append_optimized(packs, &run, bytes), 0);
+	packs_release(packs, run.pack, epoch);
+	return run;
+}
+
+static void optimized_runs_have_packs_of_their_own(void **state)
+{
+	struct meta_run optimized = append_optimized(1001, 1);
+
+	(void)state;
+	assert_false(packs_try_claim(packs, 1));
+
+	struct meta_run fresh = append(1002, 1);
+	assert_int_not_equal(fresh.pack, optimized.pack);
+	assert_int_equal(append_optimized(1003, 1).pack, optimized.pack);
+	assert_int_equal(append(1004, 1).pack, fresh.pack);
+	commit(1);
+
+	/* A claim keeps only the fresh pack from being trimmed. */
+	assert_true(packs_try_claim(packs, MIB));
+	assert_int_equal(packs_trim(packs), 0);
+	assert_int_equal(file_bytes(optimized.pack), PAGE_BYTES);
+	assert_true(file_bytes(fresh.pack) > MIB);
+	packs_unclaim(packs, MIB);
+
+	append_optimized(1005, 2);
+	crash_and_recover();
+	assert_int_equal(file_bytes(optimized.pack), PAGE_BYTES);
+	check_holds(&optimized);
+	check_holds(&fresh);
+}
+
+static void sealing_ends_both_kinds_of_pack(void **state)
+{
+	uint64_t fresh = append(1, 1).pack;
+	uint64_t optimized = append_optimized(1, 1).pack;
+
+	(void)state;
+	assert_int_equal(packs_seal(packs, NULL), 0);
+	commit(1);
+	assert_false(packs_is_active(packs, fresh));
+	assert_false(packs_is_active(packs, optimized));
+}
+
+static void an_unused_pack_does_not_stay_open_for_ever(void **state)
+{
+	uint64_t fresh = append(1, 1).pack, last = 0;
+
+	(void)state;
+	while (packs_is_active(packs, fresh) && last < 12) {
+		struct meta_run run = append_optimized(RUN_BYTES, 1);
+
+		assert_true(run.offset + RUN_BYTES <= PACK_BYTES);
+		if (run.pack == last)
+			continue;
+		commit(1);
+		if (last)
+			assert_int_equal(
+				io_remove(scratch.dir_fd, pack_name(last).text),
+				0);
+		last = run.pack;
+	}
+	assert_false(packs_is_active(packs, fresh));
+	assert_true(append(1, 2).pack > last);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -409,6 +481,9 @@ int main(void)
 		TEST(recovery_keeps_just_what_was_committed),
 		TEST(a_linked_pack_is_never_changed),
 		TEST(writers_and_a_committer_lose_nothing),
+		TEST(optimized_runs_have_packs_of_their_own),
+		TEST(sealing_ends_both_kinds_of_pack),
+		TEST(an_unused_pack_does_not_stay_open_for_ever),
 		TEST(the_reserve_is_real_and_goes_in_steps),
 	};
 
