@@ -10,7 +10,10 @@
 
 enum {
 	ROW_BITS = IR_LANES * 32,
-	/* A table of 32 entries is a register, and a look-up is a shuffle. */
+	/*
+	 * A table of 32 entries takes one register on each lane, and a shuffle
+	 * looks an entry up.
+	 */
 	DIGIT_BITS = 5,
 	DIGITS = 7,
 };
@@ -28,7 +31,10 @@ static ir_val has_bit(ir_val value, unsigned bit)
 	return ir_ne(ir_and(value, 1u << bit), 0);
 }
 
-/* Lane l gets (l << shift) * x^ROW_BITS. */
+/*
+ * Builds the table that moves one digit of a remainder past a row of 32 words.
+ * Lane l holds (l << shift) * x^ROW_BITS.
+ */
 static ir_val row_table(struct ir *k, unsigned shift)
 {
 	ir_val entry = IR_V(0);
@@ -57,7 +63,7 @@ static ir_val lane_weight(struct ir *k)
 	return ir_let(k, "weight", choices[0]);
 }
 
-/* Horner's rule, from the highest power of `b` down. */
+/* Multiplies two polynomials by Horner's rule, modulo POLYNOMIAL. */
 static ir_val multiply(struct ir *k, ir_val a, ir_val b)
 {
 	ir_val product = ir_select(has_bit(b, 0), a, 0);
@@ -96,7 +102,10 @@ ir_val warp_crc32c(struct ir *k, ir_val seed, ir_val memory, ir_val first,
 	for (unsigned d = 0; d < DIGITS; d++)
 		tables[d] = row_table(k, d * DIGIT_BITS);
 
-	/* Leading zeros change nothing, so the first row is the short one. */
+	/*
+	 * If the words do not fill whole rows, the first row is the short one.
+	 * Its idle lanes act as leading zeros, which change no remainder.
+	 */
 	ir_val head =
 		ir_let(k, "head", ir_add(ir_and(ir_sub(words, 1), 31), 1));
 	ir_val column = ir_let(k, "column", ir_sub(ir_lane(k), IR_LANES));

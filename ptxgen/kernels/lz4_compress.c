@@ -1,9 +1,9 @@
 /*
- * The LZ4 encoder. Its bytes are those of lz4_ref_encode(), the serial twin.
+ * The LZ4 encoder. It gives the same bytes as the serial lz4_ref_encode().
  *
  * The warp moves through the page in tiles of 32 positions, one for each lane.
- * All lanes find and measure a candidate at once; then the warp hops from match
- * to match across the tile, and queues those it lands on. A full queue is
+ * All lanes find and measure a candidate at once. The warp then hops from match
+ * to match across the tile, and queues those that it lands on. A full queue is
  * written out with one sequence for each lane.
  */
 #include "cpu_ref/lz4_ref.h"
@@ -14,7 +14,7 @@
 enum {
 	PADDING_BYTES = 2 * IR_LANES, /* lanes compare past the page's end */
 	TABLE_BYTES = 2 << LZ4_REF_HASH_BITS,
-	/* One mask for each value of a hash's low bits, and of its high. */
+	/* There is a mask of lanes for each value of either half of a hash. */
 	LOW_BITS = 5,
 	LOW_MASKS = 1 << LOW_BITS,
 	MASK_BYTES = 4 * (LOW_MASKS + (1 << (LZ4_REF_HASH_BITS - LOW_BITS))),
@@ -23,7 +23,10 @@ enum {
 	/* A lane copies literals a word at a time. */
 	PIECE_SHIFT = 2,
 	PIECE_BYTES = 1 << PIECE_SHIFT,
-	/* In place of a hop: this lane's match may be longer than the probe. */
+	/*
+	 * A hop with this flag says that the match fills the probe, so the
+	 * whole warp must find its real end.
+	 */
 	UNMEASURED = 1 << 16,
 };
 
@@ -50,8 +53,9 @@ struct match {
 };
 
 /*
- * The lanes with this lane's hash: those that agree on both its halves. Two
- * atomics cost less than a ballot for each bit, and WGSL has them too.
+ * Returns the mask of the lanes that have the same hash as this one, which are
+ * those that agree on both its halves. Two atomics cost less than a ballot for
+ * each bit, and WGSL has them too.
  */
 static ir_val lanes_with_hash(const struct encoder *e, ir_val hash)
 {
@@ -91,7 +95,10 @@ static ir_val find_candidate(const struct encoder *e, ir_val tile, ir_val word)
 	return source;
 }
 
-/* The bytes, up to LZ4_REF_PROBE, that `mine` shares with those at `source`. */
+/*
+ * Counts the leading bytes, up to LZ4_REF_PROBE, in which `mine` and the page
+ * at `source` agree.
+ */
 static ir_val common_prefix(const struct encoder *e, const ir_val *mine,
 			    ir_val source)
 {
@@ -130,7 +137,10 @@ static struct match probe_tile(const struct encoder *e, ir_val tile)
 	return m;
 }
 
-/* Where a match that fills the probe ends. The whole warp compares. */
+/*
+ * Returns the end of a match that fills the probe. Each lane compares one byte
+ * at a time.
+ */
 static ir_val find_end(const struct encoder *e, ir_val at, ir_val source)
 {
 	struct ir *k = e->k;
@@ -151,7 +161,10 @@ static ir_val find_end(const struct encoder *e, ir_val at, ir_val source)
 	return end;
 }
 
-/* The first lane of `lanes` at or after `from`, or else `from` + 32. */
+/*
+ * Returns the first lane in the mask at or after `from`, or `from` + 32 if
+ * there is none.
+ */
 static ir_val first_from(ir_val lanes, ir_val from)
 {
 	return ir_add(from, ir_ctz(ir_shr(lanes, from)));
@@ -161,9 +174,14 @@ static ir_val first_from(ir_val lanes, ir_val from)
 struct walk {
 	ir_val eligible; /* the mask of lanes whose match may be taken */
 	ir_val hop;	 /* where the walk goes after this lane's match */
-	ir_val pick;  /* where it is: a lane, UNMEASURED + a lane, or 32 + its
-			 end */
-	ir_val taken; /* it has been to this lane */
+	/*
+	 * The lane that the walk has reached, with UNMEASURED added if its
+	 * match needs measuring. When the walk has left the tile, this is 32
+	 * more than the last match's end, counted from the tile's start.
+	 */
+	ir_val pick;
+	/* Whether the walk has chosen this lane's match. */
+	ir_val taken;
 };
 
 static void follow_hops(const struct encoder *e, const struct walk *w)
@@ -236,7 +254,10 @@ static struct match queue_take(const struct encoder *e)
 	return m;
 }
 
-/* How many of the `spare` literals before a match could join it. */
+/*
+ * Returns by how many bytes a match can grow backwards, into the `spare`
+ * literals before it.
+ */
 static ir_val reach_back(const struct encoder *e, struct match m, ir_val spare)
 {
 	struct ir *k = e->k;
@@ -260,11 +281,15 @@ struct sequence {
 	ir_val bytes;
 };
 
+/* Returns how many bytes a length needs besides its nibble in the token. */
 static ir_val length_bytes(ir_val length)
 {
 	ir_val rounded = ir_add(length, LZ4_BYTE_MAX - LZ4_NIBBLE_MAX);
 
-	/* Exact below 2^16. ptxas divides at run time, even by a constant. */
+	/*
+	 * This divides by 255, and is exact below 2^16. It is written as a
+	 * multiply because ptxas would emit a real division.
+	 */
 	return ir_shr(ir_mul(rounded, (1 << 23) / LZ4_BYTE_MAX + 1), 23);
 }
 
@@ -318,8 +343,9 @@ static void write_length(const struct encoder *e, ir_val place, ir_val length)
 }
 
 /* Writes all of a lane's sequence but its literals. */
-static void write_frame(const struct encoder *e, const struct sequence *s,
-			ir_val token_at, ir_val literals_at)
+static void write_token_and_match(const struct encoder *e,
+				  const struct sequence *s, ir_val token_at,
+				  ir_val literals_at)
 {
 	struct ir *k = e->k;
 	ir_val slots = e->job->slots;
@@ -338,7 +364,10 @@ static void write_frame(const struct encoder *e, const struct sequence *s,
 	}
 }
 
-/* The first lane whose `ends`, which never fall, is more than `value`. */
+/*
+ * Finds, by binary search, the first lane whose `ends` exceeds `value`. No
+ * lane's `ends` is less than that of the lane before it.
+ */
 static ir_val find_owner(struct ir *k, ir_val ends, ir_val value)
 {
 	ir_val guess = ir_let(k, "guess", IR_LANES / 2 - 1);
@@ -398,7 +427,10 @@ static void flush_queue(const struct encoder *e)
 {
 	struct ir *k = e->k;
 	struct sequence s = take_sequences(e);
-	/* Two sums in one: neither reaches 2^16. */
+	/*
+	 * One prefix sum adds up both the pieces and the bytes, in the two
+	 * halves of a word. Neither total reaches 2^16.
+	 */
 	ir_val sums = warp_prefix_sum(
 		k, ir_mad(literal_pieces(&s), 1 << 16, s.bytes));
 	ir_val end = ir_and(sums, 0xffff);
@@ -414,14 +446,17 @@ static void flush_queue(const struct encoder *e)
 			ir_add(ir_add(token_at, 1), length_bytes(s.literals)));
 
 		IR_IF (k, s.active) {
-			write_frame(e, &s, token_at, literals_at);
+			write_token_and_match(e, &s, token_at, literals_at);
 		}
 		write_literals(e, &s, ir_let(k, "ends", ir_shr(sums, 16)),
 			       literals_at);
 	}
 }
 
-/* Always leaves one place free, for the last sequence. */
+/*
+ * Queues the chosen matches. It always leaves one place free for the page's
+ * last sequence.
+ */
 static void queue_matches(const struct encoder *e, struct match m, ir_val taken)
 {
 	struct ir *k = e->k;
@@ -449,8 +484,10 @@ static void encode_tiles(const struct encoder *e)
 		struct walk w = choose_matches(e, tile, m);
 
 		queue_matches(e, m, w.taken);
-		/* What a match covers past its tile is not searched or
-		 * inserted. */
+		/*
+		 * Positions that a match covers beyond its tile are neither
+		 * searched nor inserted.
+		 */
 		ir_add_to(k, tile, ir_max(ir_sub(w.pick, IR_LANES), IR_LANES));
 	}
 	IR_IF (k, ir_eq(e->lane, 0)) {
@@ -460,7 +497,8 @@ static void encode_tiles(const struct encoder *e)
 	flush_queue(e);
 }
 
-static ir_val all_but(ir_val bytes, uint32_t last)
+/* Returns `bytes` - `last`, or 0 if that would be negative. */
+static ir_val subtract_to_zero(ir_val bytes, uint32_t last)
 {
 	return ir_sub(ir_max(bytes, last), last);
 }
@@ -485,13 +523,13 @@ static struct encoder start_encoder(const struct page_job *job, ir_val page)
 	e.lanes_below = warp_lanes_below(k);
 	e.lane_bit = ir_let(k, "lane_bit", ir_shl(1, e.lane));
 	e.plain_bytes = bytes;
-	e.match_limit =
-		ir_let(k, "match_limit", all_but(bytes, LZ4_REF_LAST_LITERALS));
+	e.match_limit = ir_let(k, "match_limit",
+			       subtract_to_zero(bytes, LZ4_REF_LAST_LITERALS));
 	e.start_limit = ir_let(k, "start_limit",
-			       all_but(bytes, LZ4_REF_LAST_MATCH - 1));
-	e.probe_limit =
-		ir_let(k, "probe_limit",
-		       all_but(e.match_limit, IR_LANES + LZ4_REF_PROBE));
+			       subtract_to_zero(bytes, LZ4_REF_LAST_MATCH - 1));
+	e.probe_limit = ir_let(
+		k, "probe_limit",
+		subtract_to_zero(e.match_limit, IR_LANES + LZ4_REF_PROBE));
 	e.queued = ir_var(k, "queued", 0);
 	e.anchor = ir_var(k, "anchor", 0);
 	e.size = ir_var(k, "size", 0);

@@ -17,13 +17,19 @@
 #include "ptxgen/kernels/warp.h"
 
 enum {
-	/* 18 bytes, a row, and up to 15 lost to alignment, rounded up. */
+	/*
+	 * The gap allows for those 18 bytes, a row of 32, and up to 15 bytes
+	 * that aligning the input loses. The sum is rounded up.
+	 */
 	INPUT_END = PAGE_BYTES + 80,
 	/* A lane may take a token and its lengths from past the input. */
 	PADDING_BYTES = 2 * IR_LANES,
 	/* A round's last window may find 11 tokens more than it needs. */
 	TOKENS_BYTES = 4 * (IR_LANES + 12),
-	/* A bit for each output byte, and for an empty last sequence. */
+	/*
+	 * The bitmap of starts has a bit for each output byte, and one more for
+	 * an empty last sequence.
+	 */
 	STARTS_BYTES = PAGE_BYTES / 8 + VECTOR_BYTES,
 };
 
@@ -63,7 +69,10 @@ static ir_val read_length(const struct decoder *d, ir_val nibble, ir_val at)
 	return length;
 }
 
-/* Checks nothing, but stays within the padding whatever is at `token_at`. */
+/*
+ * Parses without checking. Whatever bytes are at `token_at`, it reads no
+ * further than the padding.
+ */
 static struct sequence parse_sequence(const struct decoder *d, ir_val token_at)
 {
 	struct ir *k = d->k;
@@ -125,15 +134,17 @@ static ir_val find_tokens(const struct decoder *d)
 	return found;
 }
 
-/* Where each lane's sequence goes in the output, and whence its bytes come. */
+/* Where each lane's sequence goes in the output, and what it copies. */
 struct plan {
 	ir_val start, match_start, end;
-	ir_val to_literal, to_match; /* the source's place less the byte's */
+	/* Adding one of these to an output byte's place gives its source. */
+	ir_val to_literal, to_match;
 };
 
 /*
- * Sources count from the row's start. One inside the row is a byte not made
- * yet, so take that byte's source instead. Each step halves the longest chain.
+ * Each `source` counts from the start of the row of 32 bytes that is being
+ * made. A source inside that row has not been written yet, so the lane takes
+ * that byte's own source instead. Each step halves the longest such chain.
  */
 static void resolve_sources(struct ir *k, ir_val source)
 {
@@ -146,7 +157,10 @@ static void resolve_sources(struct ir *k, ir_val source)
 	}
 }
 
-/* The last row overshoots into the gap, and later output replaces that. */
+/*
+ * Writes the round's output. The last row may run past it into the gap before
+ * the input, and the next round overwrites those bytes.
+ */
 static void make_output(const struct decoder *d, const struct plan *p,
 			ir_val bytes)
 {

@@ -1,7 +1,8 @@
 /*
- * numeric's words of 2, 4 or 8 bytes, on a device that has only 32 bits. The
- * width is known while building. Above it a number holds rubbish, which is
- * harmless since carries only travel upwards.
+ * Arithmetic on the numeric codec's words of 2, 4 or 8 bytes, on a device whose
+ * registers have 32 bits. The width is known while the kernel is built. The
+ * bits above a 2-byte number are undefined, which is harmless because carries
+ * only travel upwards.
  */
 #ifndef PTXGEN_KERNELS_NUMBER_H
 #define PTXGEN_KERNELS_NUMBER_H
@@ -12,7 +13,7 @@
 /* The bit of a param that is set at phases 4 to 7. */
 enum { PHASE_PAST_WORD = 4 << NUMERIC_PHASE_SHIFT };
 
-/* For ir_permute(). */
+/* With these picks, ir_permute() joins the low halves of two words. */
 enum { PICK_LOW_HALVES = 0x5410 };
 
 struct number {
@@ -23,32 +24,40 @@ struct number {
 /* How a numeric param lays numbers over words. It may differ between lanes. */
 struct number_layout {
 	unsigned width;
-	ir_val picks; /* of a number's bytes, at the phase modulo 4 */
+	/* For ir_permute(): a number's bytes, at the phase modulo 4. */
+	ir_val picks;
 	ir_val big_endian;
 };
 
 struct number_layout number_layout(struct ir *k, unsigned width, ir_val param);
 
-/* The number at `byte` plus the phase modulo 4. Uses up to three words. */
+/*
+ * Returns the number that starts at `byte` plus the phase modulo 4. It reads up
+ * to three of the words.
+ */
 struct number number_at(const struct number_layout *layout, const ir_val *words,
 			unsigned byte);
 
-/* Statements, as their namesakes in ptxgen/ir.h. */
+/* These work like ir_let(), ir_var() and ir_set(). */
 struct number number_let(struct ir *k, struct number a);
 struct number number_var(struct ir *k, struct number a);
 void number_set(struct ir *k, struct number place, struct number a);
 
 /*
- * Replaces an even `count` of numbers with variables that hold them. At width 2
- * neighbours share one, or a strip would take twice the registers.
+ * Replaces an even `count` of numbers with variables that hold them. At width
+ * 2, two neighbours share a variable, since a strip would otherwise take twice
+ * the registers.
  */
 void numbers_var(struct ir *k, struct number *numbers, unsigned count);
 
-/* Sets such variables, the last first, so a value may read those before it. */
+/*
+ * Sets variables that numbers_var() made. It sets the last one first, so each
+ * value may use the old contents of the variables before it.
+ */
 void numbers_set(struct ir *k, const struct number *places,
 		 const struct number *values, unsigned count);
 
-/* Sets each such variable to `base` minus itself. */
+/* Sets each of those variables to `base` minus its own value. */
 void numbers_take_from(struct ir *k, const struct number *places,
 		       unsigned count, struct number base);
 
@@ -56,14 +65,14 @@ void numbers_take_from(struct ir *k, const struct number *places,
 struct number number_shuffle(struct ir *k, enum ir_op op, struct number a,
 			     ir_val lane);
 
-/* Expressions. */
+/* These build expressions, and add no statement. */
 struct number number_select(ir_val truth, struct number yes, struct number no);
 struct number number_add(struct number a, struct number b);
 struct number number_sub(struct number a, struct number b);
 struct number number_to_negabinary(struct number a);
 struct number number_from_negabinary(struct number a);
 
-/* Without the sign bit or the rubbish. Not for width 8. */
+/* Clears the sign bit and all above it. The width must be 2 or 4. */
 ir_val number_magnitude(struct number a);
 
 /* Whether a param has a flag. */

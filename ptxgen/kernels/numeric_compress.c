@@ -1,7 +1,8 @@
 /*
- * numeric_compress_warp: guesses a param as numeric_guess() does, and encodes
- * as cpu_ref/numeric_ref.c does. Each width is built apart; byte order and
- * phase are only the operand of a byte permute.
+ * The encoder of numeric pages. It guesses a param as numeric_guess() does, and
+ * encodes as cpu_ref/numeric_ref.c does. Each width has code of its own. Byte
+ * order and phase need none, since they only change the operand of a byte
+ * permute.
  */
 #include "cpu_ref/numeric.h"
 #include "ptxgen/kernels/planes.h"
@@ -35,7 +36,10 @@ static ir_val largest_magnitude(const struct number *numbers, unsigned count)
 	return peak;
 }
 
-/* The bytes from which a spot's numbers, and the one before them, are cut. */
+/*
+ * Returns how many bytes are loaded before a spot, to hold the number that its
+ * first difference is taken from.
+ */
 static unsigned spot_lead_bytes(unsigned width)
 {
 	return width == 8 ? 8 : 4;
@@ -80,7 +84,7 @@ static void score(struct ir *k, const ir_val *words, unsigned width,
 				   8 / width << 8, param)));
 }
 
-/* `first` is the spot's word. */
+/* Loads the words around the spot that starts at word `first`. */
 static void load_spot(const struct page_job *job, ir_val first, unsigned width,
 		      ir_val *words)
 {
@@ -98,7 +102,10 @@ static ir_val make_param(unsigned log2_width, ir_val phase, ir_val flags)
 		     flags);
 }
 
-/* Returns (cost << 8 | param), read straight from global memory. */
+/*
+ * Scores every param on spots that it reads from global memory, and returns the
+ * least (cost << 8 | param).
+ */
 static ir_val guess(const struct page_job *job, ir_val plain_bytes)
 {
 	struct ir *k = job->k;
@@ -133,7 +140,10 @@ static ir_val guess(const struct page_job *job, ir_val plain_bytes)
 	return warp_reduce(k, IR_OP_MIN, best);
 }
 
-/* The last lane's next is the first, which wraps the last number round. */
+/*
+ * Splits the strip into numbers. With a phase, a lane's last number ends in the
+ * next lane's strip, and the page's last number wraps round to its start.
+ */
 static void cut_numbers(const struct page_job *job, const ir_val *strip,
 			unsigned width, ir_val param, struct number *numbers)
 {
@@ -181,7 +191,10 @@ static void take_from_peak(struct ir *k, const struct number *numbers,
 	numbers_take_from(k, numbers, count, base);
 }
 
-/* Leaves the planes in the tile, and sets as much of `base` as the width. */
+/*
+ * Writes the residuals' bit planes to the tile, and sets `base`, of which only
+ * `base.width` bytes count.
+ */
 static void make_planes(const struct rze_warp *z, const ir_val *strip,
 			ir_val param, struct number base)
 {

@@ -1,4 +1,7 @@
-/* numeric_decompress_warp. It accepts what cpu_ref/numeric_ref.c accepts. */
+/*
+ * The decoder of numeric pages. It accepts the streams that
+ * cpu_ref/numeric_ref.c accepts.
+ */
 #include "cpu_ref/numeric.h"
 #include "ptxgen/kernels/planes.h"
 #include "ptxgen/kernels/rze.h"

@@ -1,6 +1,7 @@
 /*
- * Compaction: lays the encoded pages end to end, so that one copy takes them
- * to the host. A scan, unlike an atomic counter, gives the same order each run.
+ * Lays the encoded pages end to end, so that one copy takes them to the host. A
+ * prefix sum places them, because an atomic counter would give a different
+ * order each time.
  */
 #include "ptxgen/kernels/page.h"
 #include "ptxgen/kernels/warp.h"
@@ -56,8 +57,9 @@ void kernel_pack_scan(struct ir *k)
 }
 
 /*
- * Copies `bytes` of this page's part of `source`, and pads them with zeros.
- * The last vector goes by bytes: an encoder has written nothing past its end.
+ * Copies `bytes` of this page's part of `source`, and pads them with zeros. The
+ * last vector is copied byte by byte, because what follows the encoder's output
+ * is unwritten.
  */
 static void copy_page(const struct page_job *job, ir_val source, ir_val offset,
 		      ir_val bytes)

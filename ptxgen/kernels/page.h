@@ -51,9 +51,10 @@ void page_set_encoding(const struct page_job *job, ir_val codec, ir_val param,
 		       ir_val encoded_bytes);
 
 /*
- * Ends a decoder, starting with a barrier. If `well_formed` is true, `region`
- * begins with the page's plain_bytes. Zeroes the rest, or else all of it, sets
- * decoded_crc and status, and writes the page out unless KERNEL_CHECK_ONLY.
+ * Finishes a decoder, and starts with a barrier. If `well_formed` is true,
+ * `region` begins with the page's plain_bytes and the rest is zeroed. Otherwise
+ * all of it is zeroed. It then sets decoded_crc and status, and writes the page
+ * to `plain` unless KERNEL_CHECK_ONLY is set.
  */
 void page_deliver(const struct page_job *job, ir_val region,
 		  ir_val well_formed);

@@ -1,6 +1,7 @@
 /*
- * A strip is 32 rows of 32 bits. At width 4 that is one square matrix. At the
- * other widths it is four of 16 x 16 bits, two in each half of the rows:
+ * Transposes a strip, seen as 32 rows of 32 bits. At width 4 it is one square
+ * matrix. At the other widths it is four matrices of 16 x 16 bits: two side by
+ * side in the first 16 rows (h = 0), and two in the last 16 (h = 1).
  *
  *   width  row 16 h + i, before            row 16 h + b, after
  *   2      numbers 32 h + i and + 16 + i   bit b of numbers 32 h to 32 h + 31
@@ -66,7 +67,10 @@ static ir_val word_place(struct ir *k, ir_val tile, unsigned width,
 	if (width == 4)
 		return ir_at(tile, ir_add(lane, plane_start(4, row) / 4));
 
-	/* Such a plane takes two rows of the tile, with a gap between. */
+	/*
+	 * At width 2 a plane takes two rows of the tile, with padding between
+	 * them.
+	 */
 	ir_val column =
 		ir_mad(ir_shr(lane, 4), VECTOR_BYTES / 4, ir_shl(lane, 1));
 	return ir_at(tile, ir_add(column, plane_start(2, row % HALF_ROWS) / 4 +

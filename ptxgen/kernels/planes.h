@@ -1,7 +1,8 @@
 /*
- * Numbers to bit planes and back. A lane transposes its own strip in registers,
- * and the planes are put together in a tile (ptxgen/kernels/strip.h).
- * `numbers` has STRIP_BYTES / width entries. Neither function has a barrier.
+ * Turns numbers into bit planes and back. A lane transposes its own strip in
+ * registers, and the planes are put together in a tile
+ * (ptxgen/kernels/strip.h). `numbers` has STRIP_BYTES / width entries. Neither
+ * function has a barrier.
  */
 #ifndef PTXGEN_KERNELS_PLANES_H
 #define PTXGEN_KERNELS_PLANES_H
@@ -11,7 +12,10 @@
 
 enum {
 	STRIP_NUMBERS_MAX = STRIP_BYTES / 2,
-	/* Enough for a transposition, and few enough for 24 warps. */
+	/*
+	 * This many registers hold a transposition, and still let 24 warps
+	 * share a multiprocessor.
+	 */
 	PLANES_REGISTERS = 80,
 };
 

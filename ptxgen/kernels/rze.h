@@ -1,6 +1,6 @@
 /*
- * rze on a warp, for its own kernels and for numeric's. cpu_ref/rze_ref.c is
- * the definition. Call these in uniform control flow, with uniform values.
+ * The rze codec on a warp, which the numeric kernels use too. cpu_ref/rze_ref.c
+ * defines it. Call these in uniform control flow, with uniform values.
  */
 #ifndef PTXGEN_KERNELS_RZE_H
 #define PTXGEN_KERNELS_RZE_H
@@ -9,8 +9,10 @@
 
 struct rze_warp {
 	const struct page_job *job;
-	ir_val stream;	/* also serves as the tile, before or after */
-	ir_val bitmaps; /* the first level for each param, then the others */
+	/* The encoded bytes. While it holds none, it serves as the tile. */
+	ir_val stream;
+	/* The first bitmap for each param, followed by the upper levels. */
+	ir_val bitmaps;
 	ir_val param;
 };
 
@@ -21,8 +23,9 @@ struct rze_warp rze_begin(const struct page_job *job);
 void rze_mark(const struct rze_warp *z, const ir_val *strip);
 
 /*
- * After rze_mark(), writes the stream from byte `start` on, with zeros before
- * it, and returns its end. An end of `limit` or more means nothing but that.
+ * Writes the stream from byte `start` on, with zeros before it, and returns its
+ * end. Call rze_mark() first. A result of `limit` or more says only that the
+ * stream is too long, and the stream may then be unwritten.
  */
 ir_val rze_write(const struct rze_warp *z, const ir_val *strip, ir_val start,
 		 ir_val limit);
@@ -31,7 +34,10 @@ ir_val rze_write(const struct rze_warp *z, const ir_val *strip, ir_val start,
 void rze_submit(const struct rze_warp *z, enum codec_id codec, ir_val param,
 		ir_val bytes);
 
-/* Copies a page of sane sizes to the stream, and returns its size. */
+/*
+ * Copies the encoded page to the stream, and returns its size. The caller has
+ * checked page_has_sane_sizes().
+ */
 ir_val rze_load(const struct rze_warp *z);
 
 /*

@@ -56,9 +56,10 @@ ir_val rze_count_word_bytes(const struct rze_warp *z)
 }
 
 /*
- * A table across the warp. If a word's bits of the bitmap are the low ones of
- * l, lane l has the picks that pack or unpack the word, and above them the
- * number of bits kept. So it is the table that knows the width, not the loops.
+ * Builds the table behind rze_picks_for_word(), with an entry on each lane.
+ * Lane l has the entry for a 32-bit word whose bits in the bitmap are the low
+ * bits of l. Only this table depends on the width, so one loop serves all
+ * widths.
  */
 static ir_val picks_table(const struct rze_warp *z, bool packing)
 {

@@ -1,4 +1,7 @@
-/* What both directions of rze need: the first bitmap, and a walk along it. */
+/*
+ * What rze's encoder and decoder share: the first bitmap, which marks the
+ * non-zero words, and each lane's walk along it.
+ */
 #ifndef PTXGEN_KERNELS_RZE_BITMAP_H
 #define PTXGEN_KERNELS_RZE_BITMAP_H
 
@@ -14,7 +17,9 @@ enum {
 	UPPER_LEVEL_BYTES = RZE_BITMAP_BYTES / 8,
 	BITMAPS_BYTES = UPPER_LEVELS_AT + RZE_MAX_LEVELS * UPPER_LEVEL_BYTES,
 
-	/* The words are cut off at a page, but the levels come on top. */
+	/*
+	 * The non-zero words take at most a page, and the bitmaps follow them.
+	 */
 	STREAM_BYTES = PAGE_BYTES + RZE_BITMAP_BYTES + 2 * UPPER_LEVEL_BYTES,
 };
 
@@ -25,7 +30,7 @@ ir_val rze_first_level_at(const struct rze_warp *z);
 /* The size of the words that the first bitmap marks. */
 ir_val rze_count_word_bytes(const struct rze_warp *z);
 
-/* A lane's way through the stream's words. */
+/* What a lane needs to find its strip's non-zero words in the stream. */
 struct rze_walk {
 	ir_val table, groups[GROUPS], shifts[GROUP_WORDS];
 	ir_val first_bit;
@@ -36,8 +41,8 @@ struct rze_walk rze_start_walk(const struct rze_warp *z, ir_val start,
 			       bool packing);
 
 /*
- * For word `i` of the strip: the picks that pack or unpack it, and from bit 16
- * up the number of bits that it has in the stream.
+ * Returns the operand of ir_permute() that packs or unpacks word `i` of the
+ * strip. Its bits from 16 up hold how many bits that word takes in the stream.
  */
 ir_val rze_picks_for_word(struct ir *k, const struct rze_walk *walk,
 			  unsigned i);

@@ -1,8 +1,8 @@
-/* rze_compress_warp, and the half of rze.h that writes. */
+/* The encoder of rze pages, and the functions of rze.h that write a stream. */
 #include "ptxgen/kernels/rze_bitmap.h"
 #include "ptxgen/kernels/warp.h"
 
-/* The top nibble has a bit for each non-zero byte. */
+/* Returns a word whose top four bits say which bytes of `word` are non-zero. */
 static ir_val nonzero_bytes(ir_val word)
 {
 	ir_val tops = ir_or(ir_add(ir_and(word, 0x7f7f7f7f), 0x7f7f7f7f), word);
@@ -60,7 +60,11 @@ static void pack_words(const struct rze_warp *z, const ir_val *strip,
 	ir_atomic_or(k, z->stream, at, pending);
 }
 
-/* Marks the changes in `bytes` at `from` in a bitmap at `to`, a byte a lane. */
+/*
+ * Makes the next level of bitmap. It marks, at `to`, which of the `bytes` at
+ * `from` differ from the byte before them. Those bytes are kept: `end` moves
+ * past them, and if `writing` they go into the stream.
+ */
 static void reduce_level(const struct rze_warp *z, ir_val from, ir_val bytes,
 			 ir_val to, ir_val end, bool writing)
 {
@@ -164,7 +168,10 @@ void rze_submit(const struct rze_warp *z, enum codec_id codec, ir_val param,
 	page_set_encoding(job, IR_V((uint32_t)codec), param, bytes);
 }
 
-/* Makes the first level for the next param from this one's, and moves on. */
+/*
+ * Moves on to the next param, whose words are twice as wide. Its first bitmap
+ * comes from ORing the present one's bits in pairs.
+ */
 static void halve_bitmap(const struct rze_warp *z)
 {
 	struct ir *k = z->job->k;
@@ -189,9 +196,9 @@ static void halve_bitmap(const struct rze_warp *z)
 }
 
 /*
- * Sets the param to the best, the lowest on a tie, and returns its size, or
- * `limit` if none is below that. Wider words never keep fewer bytes, which ends
- * the search on most pages at once.
+ * Sets the param that gives the smallest stream, the lowest on a tie. Returns
+ * that size, or `limit` if no size is below it. Wider words never keep fewer
+ * bytes, so on most pages the search ends at once.
  */
 static ir_val choose_param(const struct rze_warp *z, ir_val limit)
 {

@@ -1,4 +1,4 @@
-/* rze_decompress_warp, and the half of rze.h that reads. */
+/* The decoder of rze pages, and the functions of rze.h that read a stream. */
 #include "ptxgen/kernels/rze_bitmap.h"
 #include "ptxgen/kernels/warp.h"
 
@@ -8,13 +8,20 @@ ir_val rze_load(const struct rze_warp *z)
 	ir_val bytes = ir_let(k, "bytes", PAGE_FIELD(z->job, encoded_bytes));
 	ir_val past = ir_shl(ir_shr(ir_add(bytes, VECTOR_BYTES - 1), 4), 2);
 
-	/* Unaligned reads of the last words run over. */
+	/*
+	 * An unaligned load of the last bytes reads past them, so write some
+	 * padding.
+	 */
 	ir_set(k, ir_at(z->stream, ir_add(past, z->job->lane)), 0);
 	page_load_packed(z->job, z->stream, IR_V(0), bytes);
 	return bytes;
 }
 
-/* A byte a lane: each is the last kept byte at or before its place. */
+/*
+ * Rebuilds one level of bitmap from the level above it, with a byte on each
+ * lane. Each byte is the last kept byte at or before its place, or 0 if there
+ * is none.
+ */
 static void expand_level(const struct rze_warp *z, ir_val marks_at,
 			 ir_val kept_at, ir_val to, ir_val bytes)
 {
@@ -41,7 +48,7 @@ static void expand_level(const struct rze_warp *z, ir_val marks_at,
 	ir_barrier(k);
 }
 
-/* The bits set in an upper level, which fills whole words. */
+/* Counts the bits set in an upper level, which is padded to whole words. */
 static ir_val count_marks(const struct rze_warp *z, ir_val at, ir_val bytes)
 {
 	struct ir *k = z->job->k;

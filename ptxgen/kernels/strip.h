@@ -1,10 +1,11 @@
 /*
- * A page held in registers: lane l has bytes 128 l to 128 l + 127, its strip.
- * A lane then works through its strip alone, and the warp needs one prefix sum
- * for the page instead of one for each row.
+ * Holds a page in registers. Lane l has bytes 128 l to 128 l + 127, which are
+ * called its strip. A lane can then work through its strip alone, and the warp
+ * needs one prefix sum for the page instead of one for each row.
  *
- * Strips pass through a tile: shared memory with 16 spare bytes after each
- * strip, so that neither whole strips nor columns meet in a bank.
+ * Strips are loaded and stored through a tile, which is a region of shared
+ * memory with 16 spare bytes after each strip. The padding avoids bank
+ * conflicts, whether the lanes read along their strips or across them.
  */
 #ifndef PTXGEN_KERNELS_STRIP_H
 #define PTXGEN_KERNELS_STRIP_H
@@ -18,7 +19,7 @@ enum {
 	TILE_BYTES = IR_LANES * TILE_ROW_BYTES,
 };
 
-/* These two have a barrier on each side. */
+/* Both of these begin and end with a barrier. */
 void strip_from_tile(struct ir *k, ir_val *strip, ir_val tile);
 void strip_to_tile(struct ir *k, const ir_val *strip, ir_val tile);
 

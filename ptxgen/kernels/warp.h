@@ -10,20 +10,26 @@ ir_val warp_lanes_below(struct ir *k);
 /* The sum of `value` over this lane and those before it. */
 ir_val warp_prefix_sum(struct ir *k, ir_val value);
 
-/* Combines all lanes' values by IR_OP_ADD, OR, XOR, MIN or MAX. Uniform. */
+/*
+ * Combines all lanes' values by IR_OP_ADD, OR, XOR, MIN or MAX. Every lane gets
+ * the result.
+ */
 ir_val warp_reduce(struct ir *k, enum ir_op op, ir_val value);
 
-/* Sets all of a region of `bytes` to copies of `word`. No barrier. */
+/* Fills a region of `bytes` with copies of `word`. It has no barrier. */
 void warp_fill(struct ir *k, ir_val region, uint32_t bytes, uint32_t word);
 
 /*
- * The `count` words that start at any byte. Reads one aligned word more, so
- * the memory needs written padding. Any control flow will do.
+ * Loads `count` words from any byte address. It reads one aligned word more, so
+ * the memory needs written padding. Unlike the others, it may be called where
+ * lanes have diverged.
  */
 void warp_load_unaligned(struct ir *k, ir_val *words, unsigned count,
 			 ir_val memory, ir_val byte);
 
-/* crc32c(seed, ...) of `count` words from word `first` on. Uniform. */
+/*
+ * Gives every lane crc32c(seed, ...) of the `count` words from word `first` on.
+ */
 ir_val warp_crc32c(struct ir *k, ir_val seed, ir_val memory, ir_val first,
 		   ir_val count);
 
