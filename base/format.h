@@ -38,6 +38,9 @@ enum {
 #define COPY_DRAFT_FILE "meta.copy.new"
 #define PACKS_DIR "packs"
 
+/* The incompatible features. */
+enum { FEATURE_FILTER = 1 << 0 /* RUN_FILTERED */ };
+
 /* Which store this is, and what it takes to read it. */
 struct store_identity {
 	uint8_t uuid[UUID_BYTES];
@@ -57,8 +60,9 @@ enum codec_id {
 };
 
 enum run_kind {
-	RUN_PAGED = 0, /* each page is encoded alone */
-	RUN_SOLID = 1, /* all the pages are one zstd frame */
+	RUN_PAGED = 0,	  /* each page is encoded alone */
+	RUN_SOLID = 1,	  /* all the pages are one zstd frame */
+	RUN_FILTERED = 2, /* the same, after a filter for arrays of numbers */
 	RUN_KIND_COUNT
 };
 

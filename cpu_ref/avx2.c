@@ -156,6 +156,8 @@ const struct vector_ops *vector_avx2(void)
 		.repeat = repeat,
 		.to_planes = avx2_to_planes,
 		.from_planes = avx2_from_planes,
+		.to_columns = avx2_to_columns,
+		.from_columns = avx2_from_columns,
 	};
 
 	if (!__builtin_cpu_supports("avx2") ||

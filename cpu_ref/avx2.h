@@ -23,6 +23,8 @@ AVX2 SPECIALISED void store_32(uint8_t *at, __m256i bytes)
 
 AVX2 vector_to_planes_fn avx2_to_planes;
 AVX2 vector_from_planes_fn avx2_from_planes;
+AVX2 vector_columns_fn avx2_to_columns;
+AVX2 vector_columns_fn avx2_from_columns;
 
 #endif
 #endif

@@ -1,106 +1,9 @@
-/*
- * Words to bit planes and back with AVX2. Most shuffles stay inside a 16-byte
- * half of a register, so the two halves work on different words throughout.
- */
-#include "cpu_ref/avx2.h"
-
+/* The bit planes of `numeric` with AVX2: from words to planes, and back. */
 #include "base/util.h"
+#include "cpu_ref/avx2_words.h"
 #include "cpu_ref/numeric.h"
 
 #ifdef __x86_64__
-
-AVX2 SPECIALISED __m256i add(__m256i a, __m256i b, size_t width)
-{
-	return width == 2   ? _mm256_add_epi16(a, b)
-	       : width == 4 ? _mm256_add_epi32(a, b)
-			    : _mm256_add_epi64(a, b);
-}
-
-AVX2 SPECIALISED __m256i subtract(__m256i a, __m256i b, size_t width)
-{
-	return width == 2   ? _mm256_sub_epi16(a, b)
-	       : width == 4 ? _mm256_sub_epi32(a, b)
-			    : _mm256_sub_epi64(a, b);
-}
-
-AVX2 SPECIALISED __m256i broadcast(uint64_t word, size_t width)
-{
-	uint64_t copies = word * (UINT64_MAX / word_mask(width));
-
-	return _mm256_set1_epi64x((long long)copies);
-}
-
-AVX2 SPECIALISED __m256i byte_indices(void)
-{
-	return _mm256_broadcastsi128_si256(_mm_setr_epi8(
-		0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
-}
-
-/* The shuffle between the param's byte order and the processor's. */
-AVX2 SPECIALISED __m256i byte_order(size_t width, uint8_t param)
-{
-	size_t flip = param & NUMERIC_BIG_ENDIAN ? width - 1 : 0;
-
-	return byte_indices() ^ _mm256_set1_epi8((char)flip);
-}
-
-AVX2 SPECIALISED __m256i load_halves(const uint8_t *low, size_t apart)
-{
-	return _mm256_loadu2_m128i((const __m128i *)(low + apart),
-				   (const __m128i *)low);
-}
-
-/* Moves the even bytes of `count` registers before the odd ones. */
-AVX2 SPECIALISED void unzip(__m256i *v, size_t count)
-{
-	const __m256i low = _mm256_set1_epi16(0xff);
-	__m256i out[8];
-
-	for (size_t i = 0; i < count / 2; i++) {
-		__m256i a = v[2 * i], b = v[2 * i + 1];
-
-		out[i] = _mm256_packus_epi16(a & low, b & low);
-		out[count / 2 + i] = _mm256_packus_epi16(
-			_mm256_srli_epi16(a, 8), _mm256_srli_epi16(b, 8));
-	}
-	for (size_t i = 0; i < count; i++)
-		v[i] = out[i];
-}
-
-/* The inverse of unzip(). */
-AVX2 SPECIALISED void zip(__m256i *v, size_t count)
-{
-	__m256i out[8];
-
-	for (size_t i = 0; i < count / 2; i++) {
-		out[2 * i] = _mm256_unpacklo_epi8(v[i], v[count / 2 + i]);
-		out[2 * i + 1] = _mm256_unpackhi_epi8(v[i], v[count / 2 + i]);
-	}
-	for (size_t i = 0; i < count; i++)
-		v[i] = out[i];
-}
-
-/*
- * On entry register k holds byte k of each of some words. On return it holds
- * the k-th part of those words, with their bytes together.
- */
-AVX2 SPECIALISED void interleave(__m256i *v, size_t count)
-{
-	zip(v, count);
-	if (count > 2)
-		zip(v, count);
-	if (count > 4)
-		zip(v, count);
-}
-
-AVX2 SPECIALISED void deinterleave(__m256i *v, size_t count)
-{
-	unzip(v, count);
-	if (count > 2)
-		unzip(v, count);
-	if (count > 4)
-		unzip(v, count);
-}
 
 AVX2 SPECIALISED uint64_t find_peak(const uint8_t *words, size_t width,
 				    __m256i order)
@@ -135,7 +38,7 @@ AVX2 SPECIALISED __m256i difference(__m256i x, __m256i previous, size_t width)
 AVX2 SPECIALISED uint64_t make_residuals(const uint8_t *words, size_t width,
 					 uint8_t param, uint8_t *residuals)
 {
-	__m256i order = byte_order(width, param);
+	__m256i order = byte_order(width, param & NUMERIC_BIG_ENDIAN);
 	uint8_t head[8 + 32];
 
 	if (param & NUMERIC_FROM_PEAK) {
@@ -271,34 +174,12 @@ AVX2 SPECIALISED void join_planes(const uint8_t *planes, size_t width,
 	}
 }
 
-/* The running sum of `x` on top of `*carry`, which becomes the last sum. */
-AVX2 SPECIALISED __m256i prefix_sum(__m256i x, __m256i *carry, size_t width)
-{
-	const __m256i last_word =
-		byte_indices() | _mm256_set1_epi8((char)(16 - width));
-
-	if (width == 2)
-		x = add(x, _mm256_slli_si256(x, 2), width);
-	if (width <= 4)
-		x = add(x, _mm256_slli_si256(x, 4), width);
-	x = add(x, _mm256_slli_si256(x, 8), width);
-
-	__m256i totals = _mm256_shuffle_epi8(x, last_word);
-	__m256i swapped = _mm256_permute2x128_si256(totals, totals, 1);
-	__m256i from_low =
-		_mm256_blend_epi32(_mm256_setzero_si256(), swapped, 0xf0);
-
-	x = add(add(x, from_low, width), *carry, width);
-	*carry = add(*carry, add(totals, swapped, width), width);
-	return x;
-}
-
 AVX2 SPECIALISED void planes_to_words(const uint8_t *planes, size_t width,
 				      uint8_t param, uint64_t base,
 				      uint8_t *words)
 {
 	const __m256i negabinary = broadcast(NUMERIC_NEGABINARY, 8);
-	__m256i order = byte_order(width, param);
+	__m256i order = byte_order(width, param & NUMERIC_BIG_ENDIAN);
 	__m256i carry = broadcast(base, width);
 	_Alignas(32) uint8_t residuals[PAGE_BYTES];
 
@@ -311,7 +192,7 @@ AVX2 SPECIALISED void planes_to_words(const uint8_t *planes, size_t width,
 		else
 			x = prefix_sum(
 				subtract(x ^ negabinary, negabinary, width),
-				&carry, width);
+				&carry, width, width);
 		store_32(words + i, _mm256_shuffle_epi8(x, order));
 	}
 }

@@ -1,6 +1,7 @@
 #include "cpu_ref/encodings.h"
 
 #include "base/util.h"
+#include "cpu_ref/filtered.h"
 #include "cpu_ref/heuristics.h"
 #include "cpu_ref/solid.h"
 
@@ -53,6 +54,14 @@ const struct encoding encodings[] = {
 		.kind = RUN_SOLID,
 		.encode_solid = solid_encode,
 		.decode_solid = solid_decode,
+	},
+	{
+		.name = "filter",
+		.codec = CODEC_ZSTD,
+		.kind = RUN_FILTERED,
+		.feature = FEATURE_FILTER,
+		.encode_solid = filtered_encode,
+		.decode_solid = filtered_decode,
 	},
 };
 

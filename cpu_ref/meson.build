@@ -4,9 +4,16 @@
 cpu_ref_deps = [base_dep, dependency('liblz4'), dependency('libzstd')]
 cpu_ref_sources = files(
   'avx2.c',
+  'avx2_columns.c',
   'avx2_planes.c',
   'choose.c',
+  'choose_solid.c',
+  'columns.c',
   'encodings.c',
+  'filter.c',
+  'filter_guess.c',
+  'filter_ref.c',
+  'filtered.c',
   'heuristics.c',
   'lz4.c',
   'lz4_ref.c',

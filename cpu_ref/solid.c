@@ -2,13 +2,19 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #include "base/format.h"
 
-enum { WEIGH_LEVEL = 1 };
+enum {
+	WEIGH_LEVEL = 1,
+	/* In a column of residuals, shorter matches are chance, and cost more
+	   than they save. */
+	COLUMN_MATCH_MIN = 6,
+};
 
 /* A thread makes each context at its first use, since most only ever decode. */
 struct contexts {
@@ -84,6 +90,39 @@ int solid_encode(const void *plain, size_t plain_bytes, int level, void *out,
 	}
 }
 
+static void begin_frame(ZSTD_CCtx *encoder, int level, size_t plain_bytes)
+{
+	ZSTD_CCtx_reset(encoder, ZSTD_reset_session_and_parameters);
+	ZSTD_CCtx_setParameter(encoder, ZSTD_c_compressionLevel, level);
+	ZSTD_CCtx_setPledgedSrcSize(encoder, plain_bytes);
+}
+
+int solid_encode_columns(const struct solid_columns *columns, int level,
+			 void *out, size_t capacity, size_t *size_out)
+{
+	ZSTD_CCtx *encoder = thread_encoder();
+	ZSTD_inBuffer in = { .src = columns->bytes };
+	ZSTD_outBuffer frame = { .dst = out, .size = capacity };
+
+	if (!encoder)
+		return -ENOMEM;
+	begin_frame(encoder, level, columns->size);
+	ZSTD_CCtx_setParameter(encoder, ZSTD_c_minMatch, COLUMN_MATCH_MIN);
+	for (size_t i = 1; i <= columns->count; i++) {
+		bool is_last = i == columns->count;
+
+		in.size = is_last ? columns->size : i * columns->column_bytes;
+
+		size_t unwritten = ZSTD_compressStream2(encoder, &frame, &in,
+							is_last ? ZSTD_e_end
+								: ZSTD_e_flush);
+		if (unwritten)
+			return ZSTD_isError(unwritten) ? -ENOMEM : -ENOSPC;
+	}
+	*size_out = frame.pos;
+	return 0;
+}
+
 /*
  * Ending a zstd block after each page shows what that page takes. It would make
  * the real frame larger, so this is a separate pass, at a fast level.
@@ -100,9 +139,7 @@ int solid_weigh(const void *plain, const uint32_t *sizes, size_t count,
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
 		plain_bytes += sizes[i];
-	ZSTD_CCtx_reset(encoder, ZSTD_reset_session_and_parameters);
-	ZSTD_CCtx_setParameter(encoder, ZSTD_c_compressionLevel, WEIGH_LEVEL);
-	ZSTD_CCtx_setPledgedSrcSize(encoder, plain_bytes);
+	begin_frame(encoder, WEIGH_LEVEL, plain_bytes);
 	for (size_t i = 0; i < count; i++) {
 		ZSTD_outBuffer out = { .dst = block, .size = sizeof(block) };
 

@@ -1,6 +1,6 @@
 /*
- * The inner loops of rze and numeric. There is one set for each instruction
- * set, and all give the same results. The streams' layout and every check on
+ * The inner loops of rze, numeric and the filter. Each instruction set has its
+ * own, and all give the same results. The streams' layout and every check on
  * them are in rze.c and numeric.c, so no set can accept what another rejects.
  *
  * Bit i of a bitmap is bit i % 8 of byte i / 8. Sizes are multiples of 8.
@@ -48,6 +48,23 @@ typedef uint64_t vector_to_planes_fn(const uint8_t *words, uint8_t param,
 typedef void vector_from_planes_fn(const uint8_t *planes, uint8_t param,
 				   uint64_t base, uint8_t *words);
 
+enum { VECTOR_BLOCK_WORDS = 32 };
+
+/*
+ * A part of the filter's work: words `first` up to `end` of an array of `count`
+ * go to their places in the columns, or back. The words before `first` must be
+ * in place. Except for the portable loops, `first` and `end` must be multiples
+ * of VECTOR_BLOCK_WORDS, and `first` must not be 0.
+ */
+struct vector_columns {
+	const uint8_t *from;
+	uint8_t *to;
+	size_t count, first, end;
+	uint8_t filter; /* its phase is ignored */
+};
+
+typedef void vector_columns_fn(const struct vector_columns *job);
+
 struct vector_ops {
 	vector_mark_nonzero_fn *mark_nonzero;
 	vector_mark_changes_fn *mark_changes;
@@ -57,6 +74,8 @@ struct vector_ops {
 	vector_repeat_fn *repeat;
 	vector_to_planes_fn *to_planes;
 	vector_from_planes_fn *from_planes;
+	vector_columns_fn *to_columns;
+	vector_columns_fn *from_columns;
 };
 
 extern const struct vector_ops vector_portable;

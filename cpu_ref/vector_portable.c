@@ -1,5 +1,6 @@
 /* The inner loops for any processor, 64 bits at a time where possible. */
 #include "base/util.h"
+#include "cpu_ref/columns.h"
 #include "cpu_ref/numeric.h"
 #include "cpu_ref/vector.h"
 #include "cpu_ref/words.h"
@@ -226,4 +227,6 @@ const struct vector_ops vector_portable = {
 	.repeat = repeat,
 	.to_planes = to_planes,
 	.from_planes = from_planes,
+	.to_columns = portable_to_columns,
+	.from_columns = portable_from_columns,
 };

@@ -1,5 +1,6 @@
 #include "meta/search.h"
 
+#include "cpu_ref/encodings.h"
 #include "meta/db.h"
 
 int meta_parent_next(struct meta_db *db, uint64_t ino, uint64_t *out)
@@ -40,4 +41,27 @@ int meta_run_note_effort(struct meta_db *db, uint64_t id, uint32_t tried,
 				   "UPDATE run SET effort = ?3 WHERE id = ?1"
 				   " AND effort < ?3 AND live & ~?2 = 0",
 				   id, tried, effort));
+}
+
+int meta_find_features(struct meta_db *db, uint64_t among, uint64_t *out)
+{
+	*out = 0;
+	for (size_t row = 0; row < encoding_count; row++) {
+		const struct encoding *encoding = &encodings[row];
+		uint64_t id;
+
+		if (!(encoding->feature & among))
+			continue;
+
+		int err = db_one_int(
+			db,
+			DB_QUERY(db, "SELECT id FROM run WHERE kind = ?1",
+				 encoding->kind),
+			&id);
+		if (!err)
+			*out |= encoding->feature;
+		else if (err != -ENOENT)
+			return err;
+	}
+	return 0;
 }

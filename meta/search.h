@@ -19,4 +19,7 @@ int meta_extent_list_of_run(struct meta_db *db, const struct meta_extent *after,
 int meta_run_note_effort(struct meta_db *db, uint64_t id, uint32_t tried,
 			 int effort);
 
+/* Of the incompatible features in `among`, finds those that some run needs. */
+int meta_find_features(struct meta_db *db, uint64_t among, uint64_t *out);
+
 #endif

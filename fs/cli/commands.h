@@ -16,6 +16,7 @@
 	X(estimate) \
 	X(import) \
 	X(export) \
+	X(upgrade) \
 	X(devices) \
 	X(bench) \
 	/* end of the list */

@@ -13,6 +13,7 @@ cli_sources = files(
   'cmd_snapshot.c',
   'cmd_stats.c',
   'cmd_unmount.c',
+  'cmd_upgrade.c',
   'cmd_verify.c',
   'duration.c',
   'main.c',

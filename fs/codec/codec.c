@@ -302,6 +302,25 @@ void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 	}
 }
 
+size_t codec_batch_runs(struct codec *codec, int level)
+{
+	(void)codec, (void)level;
+	return 1;
+}
+
+void codec_encode_runs(struct codec *codec, const struct solid_options *options,
+		       struct encode_run *runs, size_t count)
+{
+	for (struct encode_run *run = runs; run < runs + count; run++) {
+		run->level = options->level;
+		run->err = solid_encode_best(run->plain, run->plain_bytes,
+					     options->level, options->features,
+					     run->out, &run->result);
+		if (codec)
+			codec->pages[GPU_ENCODE][ACCEL_CPU] += run->pages;
+	}
+}
+
 void codec_get_counts(struct codec *codec, struct codec_counts *out)
 {
 	for (int kind = 0; kind < ACCEL_COUNT; kind++) {

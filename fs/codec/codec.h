@@ -20,6 +20,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "cpu_ref/page.h"
+#include "cpu_ref/solid.h"
 
 enum accel_kind { ACCEL_CPU, ACCEL_CUDA, ACCEL_WEBGPU, ACCEL_AUTO };
 enum { ACCEL_COUNT = ACCEL_AUTO }; /* the kinds that do work */
@@ -107,6 +108,40 @@ enum { CODEC_LARGE_READ_PAGES = 32 };
  */
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 		  enum codec_urgency urgency);
+
+/* How a batch of solid runs is encoded. */
+struct solid_options {
+	int level;	   /* zstd's */
+	uint64_t features; /* the incompatible features that runs may use */
+	enum codec_urgency urgency;
+	/* When the CPU takes over from a device, on a mount. 0 is never. */
+	int64_t deadline_ns;
+	bool even_shares; /* see solid_runs_encode() */
+};
+
+struct encode_run {
+	const uint8_t *plain; /* its pages, unpadded and end to end */
+	size_t plain_bytes;   /* 1 to RUN_BYTES */
+	uint8_t *out;	      /* holds `plain_bytes` */
+	unsigned pages;	      /* for the counts */
+
+	/* Encoding sets the rest. */
+	int err; /* 0, -ENOMEM, or -ENOSPC if it does not fit in `out` */
+	struct solid_result result;
+	int level; /* the one reached, which is at least the one asked for */
+};
+
+enum { CODEC_BATCH_RUNS_MAX = 32 };
+
+/* How many runs to gather for one call at this level. It is 1 for the CPU. */
+size_t codec_batch_runs(struct codec *codec, int level);
+
+/*
+ * Encodes any number of solid runs. If `codec` is NULL, it uses the CPU, takes
+ * no lock and counts nothing.
+ */
+void codec_encode_runs(struct codec *codec, const struct solid_options *options,
+		       struct encode_run *runs, size_t count);
 
 void codec_get_counts(struct codec *codec, struct codec_counts *out);
 

@@ -79,14 +79,16 @@ static size_t encode_pieces(struct reader *reader, struct piece *first)
 static int measure_stretch(struct reader *reader, struct piece *first)
 {
 	size_t written_bytes = encode_pieces(reader, first);
-	size_t size = written_bytes;
 
 	if (!written_bytes)
 		return 0;
 
-	int err =
-		solid_encode(reader->solid, reader->solid_bytes, LEVEL_DEFAULT,
-			     reader->encoded, RUN_BYTES, &size);
+	struct solid_result solid;
+	int err = solid_encode_best(reader->solid, reader->solid_bytes,
+				    LEVEL_DEFAULT, encoding_features(),
+				    reader->encoded, &solid);
+	size_t size = err ? written_bytes : solid.size;
+
 	for (struct piece *piece = first; piece; piece = piece->next)
 		piece->solid_bytes = piece->written_bytes *
 				     MIN(size, written_bytes) / written_bytes;

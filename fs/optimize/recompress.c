@@ -149,7 +149,7 @@ static void encode_paged(struct volume *volume, struct batch *batch)
 }
 
 /* Returns -ENOSPC if the frame would not save enough. */
-static int encode_solid(struct batch *batch, int level)
+static int encode_solid(struct volume *volume, struct batch *batch, int level)
 {
 	size_t plain_bytes = 0, old_bytes = 0;
 
@@ -162,8 +162,15 @@ static int encode_solid(struct batch *batch, int level)
 		old_bytes += info->encoded_bytes;
 	}
 
-	int err = solid_run_encode(&batch->run, batch->plain, level,
-				   batch->encoded);
+	const struct solid_options options = {
+		.level = level,
+		.features = volume_store(volume)->label.identity.incompatible,
+	};
+	struct solid_job job = { &batch->run, batch->plain, batch->encoded, 0 };
+
+	solid_runs_encode(NULL, &options, &job, 1);
+
+	int err = job.err;
 	if (!err && meta_run_bytes(&batch->run, RUN_ALL) * 100 >
 			    old_bytes * (100 - GAIN_PERCENT_MIN))
 		return -ENOSPC;
@@ -227,7 +234,7 @@ static int rewrite_batch(struct workers *workers, void *arg)
 	if (work->level == LEVEL_PAGED)
 		encode_paged(work->job->volume, batch);
 	else
-		err = encode_solid(batch, work->level);
+		err = encode_solid(work->job->volume, batch, work->level);
 	if (err)
 		return err == -ENOSPC ? keep(work, batch) : err;
 	return install(work, batch);

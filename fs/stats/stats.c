@@ -64,6 +64,17 @@ static json_t *by_device(const uint64_t *counts)
 	return object;
 }
 
+json_t *stats_feature_names(uint64_t features)
+{
+	json_t *names = json_array();
+
+	for (size_t row = 0; row < encoding_count; row++)
+		if (encodings[row].feature & features)
+			json_array_append_new(names,
+					      json_string(encodings[row].name));
+	return names;
+}
+
 static json_t *describe_store(struct job *job,
 			      const struct volume_status *status)
 {
@@ -73,14 +84,17 @@ static json_t *describe_store(struct job *job,
 		[COPY_STALE] = "stale",
 	};
 
-	return json_pack(
-		"{sI sI sI sI sI ss}", "format",
-		number(volume_store(job->volume)->label.identity.version),
-		"dead_bytes", number(status->dead_bytes), "metadata_bytes",
-		number(status->metadata_bytes), "reserve_bytes",
-		number(status->reserve_bytes), "lacking_bytes",
-		number(status->lacking_bytes), "metadata_copy",
-		copy_states[status->copy]);
+	const struct store_identity *identity =
+		&volume_store(job->volume)->label.identity;
+
+	return json_pack("{sI so sI sI sI sI ss}", "format",
+			 number(identity->version), "features",
+			 stats_feature_names(identity->incompatible),
+			 "dead_bytes", number(status->dead_bytes),
+			 "metadata_bytes", number(status->metadata_bytes),
+			 "reserve_bytes", number(status->reserve_bytes),
+			 "lacking_bytes", number(status->lacking_bytes),
+			 "metadata_copy", copy_states[status->copy]);
 }
 
 /*

@@ -20,4 +20,7 @@ extern const struct job_kind job_stats;
  */
 int listing_expand(json_t *result, uint64_t limit_bytes, struct why *why);
 
+/* The names of a store's incompatible features, as a JSON array. */
+json_t *stats_feature_names(uint64_t features);
+
 #endif

@@ -14,10 +14,10 @@ struct fetcher;
 /* Where one page is, and what became of reading it. */
 struct page_place {
 	struct pack_file *file; /* pinned; NULL if the page cannot be reached */
+	solid_decode_fn *decode; /* for the frame's kind of run */
 	bool starved; /* memory or descriptors ran out, which is not damage */
 	uint32_t offset, bytes;		/* of the page, or of its solid frame */
 	uint32_t solid_at, solid_bytes; /* within the frame's plain bytes */
-	solid_decode_fn *decode;	/* for the frame's kind of run */
 	struct page_info info;
 	uint8_t *plain; /* receives PAGE_BYTES; zeros for a page that fails */
 	int err;

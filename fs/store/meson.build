@@ -12,5 +12,6 @@ store_dep = declare_dependency(
     'solid_run.c',
     'store.c',
     'tenure.c',
+    'upgrade.c',
     dependencies: store_deps),
   dependencies: store_deps)

@@ -53,6 +53,21 @@ static int64_t flexibility(uint32_t weight, uint32_t plain_bytes)
 	return plain_bytes ? weight * (plain_bytes - weight) / plain_bytes : 0;
 }
 
+/*
+ * Pages are weighed without a filter. With one, even a page that zstd alone
+ * cannot compress gets smaller, so every weight shrinks alike.
+ */
+static void scale_weights(uint32_t *weights, unsigned count,
+			  uint32_t frame_bytes)
+{
+	uint64_t total = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		total += weights[i];
+	for (unsigned i = 0; i < count && total > frame_bytes; i++)
+		weights[i] = weights[i] * (uint64_t)frame_bytes / total;
+}
+
 int solid_run_share_out(struct meta_run *run, const uint8_t *plain,
 			uint32_t frame_bytes)
 {
@@ -64,6 +79,9 @@ int solid_run_share_out(struct meta_run *run, const uint8_t *plain,
 	int err = solid_weigh(plain, sizes, run->count, weights);
 	if (err)
 		return err;
+
+	if (run->kind != RUN_SOLID)
+		scale_weights(weights, run->count, frame_bytes);
 
 	/* These five are sums over the pages that have no share yet. */
 	int64_t left = frame_bytes, pages = count_pages(run);
@@ -95,13 +113,13 @@ int solid_run_share_out(struct meta_run *run, const uint8_t *plain,
 	return 0;
 }
 
-bool solid_run_has_even_shares(const struct meta_run *run)
+/* Gives each page one byte, and the rest in proportion to its other bytes. */
+static void share_evenly(struct meta_run *run, uint32_t frame_bytes)
 {
 	unsigned pages = count_pages(run);
-	uint64_t to_share = meta_run_bytes(run, RUN_ALL) - pages;
+	uint64_t to_share = frame_bytes - pages;
 	uint64_t weight = solid_run_plain_at(run, run->count) - pages;
 
-	/* One byte each, and the rest in proportion to what is left of each. */
 	for (unsigned i = 0; i < run->count; i++) {
 		if (!run->pages[i].plain_bytes)
 			continue;
@@ -109,40 +127,80 @@ bool solid_run_has_even_shares(const struct meta_run *run)
 		uint64_t own = run->pages[i].plain_bytes - 1;
 		uint64_t share = weight ? to_share * own / weight : 0;
 
-		if (run->pages[i].encoded_bytes != 1 + share)
-			return false;
+		run->pages[i].encoded_bytes = 1 + share;
 		to_share -= share;
 		weight -= own;
 	}
+}
+
+bool solid_run_has_even_shares(const struct meta_run *run)
+{
+	struct meta_run even = *run;
+
+	share_evenly(&even, meta_run_bytes(run, RUN_ALL));
+	for (unsigned i = 0; i < run->count; i++)
+		if (run->pages[i].encoded_bytes != even.pages[i].encoded_bytes)
+			return false;
 	return true;
 }
 
-int solid_run_encode(struct meta_run *run, const uint8_t *plain, int level,
-		     uint8_t *frame)
+/* Fills in the job's row for its frame. A failure leaves the row as it was. */
+static int describe(struct solid_job *job, const struct encode_run *encoded,
+		    bool even_shares)
 {
-	size_t plain_bytes = solid_run_plain_at(run, run->count);
-	size_t size = 0;
-	int err = solid_encode(plain, plain_bytes, level, frame, plain_bytes,
-			       &size);
+	size_t size = pad(job->frame, encoded->result.size, encoded->pages);
+	struct meta_run run = *job->run;
+	int err = 0;
 
+	if (size > encoded->plain_bytes)
+		return -ENOSPC;
+	run.kind = encoded->result.kind;
+	run.effort = MAX(run.effort, encoded->level);
+	if (even_shares)
+		share_evenly(&run, size);
+	else
+		err = solid_run_share_out(&run, job->plain, size);
 	if (err)
 		return err;
-	size = pad(frame, size, count_pages(run));
-	err = size > plain_bytes ? -ENOSPC
-				 : solid_run_share_out(run, plain, size);
-	if (err)
-		return err;
-	for (unsigned i = 0; i < run->count; i++) {
-		struct page_info *page = &run->pages[i];
+	for (unsigned i = 0; i < run.count; i++) {
+		struct page_info *page = &run.pages[i];
 
 		if (page->plain_bytes) {
 			page->codec = CODEC_ZSTD;
-			page->param = level;
+			page->param = encoded->level;
 		} else {
 			*page = (struct page_info){ 0 };
 		}
 	}
-	run->kind = RUN_SOLID;
-	run->effort = MAX(run->effort, level);
+	*job->run = run;
 	return 0;
+}
+
+static void encode_batch(struct codec *codec,
+			 const struct solid_options *options,
+			 struct solid_job *jobs, size_t count)
+{
+	struct encode_run runs[CODEC_BATCH_RUNS_MAX] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		runs[i] = (struct encode_run){
+			.plain = jobs[i].plain,
+			.plain_bytes = solid_run_plain_at(jobs[i].run,
+							  jobs[i].run->count),
+			.pages = count_pages(jobs[i].run),
+			.out = jobs[i].frame,
+		};
+	codec_encode_runs(codec, options, runs, count);
+	for (size_t i = 0; i < count; i++)
+		jobs[i].err = runs[i].err
+				      ?: describe(&jobs[i], &runs[i],
+						  options->even_shares);
+}
+
+void solid_runs_encode(struct codec *codec, const struct solid_options *options,
+		       struct solid_job *jobs, size_t count)
+{
+	for (size_t at = 0; at < count; at += CODEC_BATCH_RUNS_MAX)
+		encode_batch(codec, options, jobs + at,
+			     MIN(count - at, CODEC_BATCH_RUNS_MAX));
 }

@@ -135,6 +135,17 @@ static bool is_newer(const struct store_identity *identity)
 	       (identity->incompatible & ~encoding_features());
 }
 
+/* Features are only ever added, so of two labels the later one has more. */
+static bool supersedes(const struct label *label, const struct label *other)
+{
+	if (is_newer(&label->identity) || is_newer(&other->identity))
+		return is_newer(&label->identity);
+	if (label->identity.incompatible != other->identity.incompatible)
+		return label->identity.incompatible >
+		       other->identity.incompatible;
+	return label->commit > other->commit;
+}
+
 static int read_slots(struct store *store)
 {
 	int err = -EMEDIUMTYPE;
@@ -150,9 +161,7 @@ static int read_slots(struct store *store)
 		if (slot_err) {
 			store->bad_slots |= 1U << slot;
 			err = err ? slot_err : 0;
-		} else if (err || is_newer(&label.identity) ||
-			   (label.commit > store->label.commit &&
-			    !is_newer(&store->label.identity))) {
+		} else if (err || supersedes(&label, &store->label)) {
 			store->label = label;
 			store->next_slot = (slot + 1) % SLOTS;
 			err = 0;

@@ -37,9 +37,10 @@ struct store {
 };
 
 /*
- * Locks a missing or empty directory and gives it a new identity. It is no
- * store until store_write_superblock(), which the caller does last. What an
- * earlier attempt left counts as empty. Refuses a place inside another store.
+ * Locks a missing or empty directory and gives it a new identity, with no
+ * features. It is no store until store_write_superblock(), which the caller
+ * does last. What an earlier attempt left counts as empty. Refuses a place
+ * inside another store.
  */
 int store_create(const char *path, struct store **out, struct why *why);
 
@@ -76,6 +77,12 @@ unsigned store_find_bad_slots(const struct store *store);
 
 /* Writes both slots from `store->label`, durably. */
 int store_write_superblock(struct store *store);
+
+/*
+ * Adds incompatible features, durably. The store must be sound, and open for
+ * writing by nobody but the caller, with no volume on it.
+ */
+int store_add_features(struct store *store, uint64_t features);
 
 /* Records, durably, that the database must hold at least `commit`. */
 int store_mark_durable(struct store *store, uint64_t commit);

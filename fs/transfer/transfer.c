@@ -257,7 +257,7 @@ static int open_or_create(const struct transfer_request *request,
 	err = volume_open(path, &options, &ends->volume, why);
 	if (err != -ENOENT && err != -EMEDIUMTYPE)
 		return err;
-	err = volume_create(path, why);
+	err = volume_create(path, encoding_features(), why);
 	return err ?: volume_open(path, &options, &ends->volume, why);
 }
 

@@ -4,6 +4,7 @@
 #include "fs/verify/checks.h"
 #include "meta/audit.h"
 #include "meta/copy.h"
+#include "meta/search.h"
 
 struct meta_options verify_meta_options(const struct store *store, int dir_fd,
 					bool read_only)
@@ -52,6 +53,19 @@ static int check_copy(const struct check *check, uint64_t least_commit)
 		!err && replay.whole ? "out of date" : "damaged or missing");
 }
 
+/* Without its feature, an older program would take such a run for damage. */
+static int check_features(const struct check *check)
+{
+	uint64_t declared = check->store->label.identity.incompatible, missing;
+	int err = meta_find_features(check->db, ~declared, &missing);
+
+	if (err || !missing)
+		return err;
+	return findings_add_problem(
+		check->findings, PART_SUPERBLOCK,
+		"the superblock lacks a feature that some runs need");
+}
+
 static int check_database(const struct check *check)
 {
 	struct why why;
@@ -63,6 +77,8 @@ static int check_database(const struct check *check)
 					    why.text);
 	if (!err)
 		err = verify_tables(check);
+	if (!err)
+		err = check_features(check);
 	return err ? err : verify_packs(check);
 }
 

@@ -9,6 +9,7 @@
 #include "fs/store/reserve.h"
 #include "fs/verify/repair_files.h"
 #include "fs/verify/repair_steps.h"
+#include "meta/search.h"
 
 /* Scratch directories: copies of the inputs, and the new database. */
 #define OLD_DIR "repair.old"
@@ -219,6 +220,7 @@ static int finish(struct repair *repair, bool has_bad_copy)
 	const struct meta_options options =
 		verify_meta_options(store, store->dir_fd, false);
 	struct meta *meta = NULL;
+	uint64_t missing = 0;
 	int err = store_write_superblock(store);
 
 	if (!err)
@@ -232,8 +234,16 @@ static int finish(struct repair *repair, bool has_bad_copy)
 	if (!err)
 		err = store_mark_durable(
 			store, meta_counters(meta)->of[COUNTER_COMMIT]);
+	/*
+	 * The label may be made up, or the metadata may be that of a snapshot
+	 * that was upgraded. Only a feature that is already in use is added.
+	 */
+	if (!err)
+		err = meta_find_features(repair->db,
+					 ~store->label.identity.incompatible,
+					 &missing);
 	meta_close(meta);
-	return err;
+	return err || !missing ? err : store_add_features(store, missing);
 }
 
 static bool needs_database(const struct repair *repair)

@@ -72,7 +72,11 @@ static void make_raw(struct meta_run *run)
 static int reframe(struct volume *volume, struct meta_run *run,
 		   struct buffers *buffers)
 {
-	int level = run->pages[__builtin_ctz(run->live)].param;
+	const struct solid_options as_before = {
+		.level = run->pages[__builtin_ctz(run->live)].param,
+		.features = encoding_find(run->kind, CODEC_ZSTD)->feature,
+	};
+	struct solid_job job = { run, buffers->plain, buffers->bytes, 0 };
 	int err = run_read_plain(volume, run, run->live, buffers->plain);
 
 	if (err)
@@ -81,9 +85,9 @@ static int reframe(struct volume *volume, struct meta_run *run,
 		if (!is_live(run, i))
 			run->pages[i] = (struct page_info){ 0 };
 
-	err = solid_run_encode(run, buffers->plain, level, buffers->bytes);
-	if (err != -ENOSPC)
-		return err;
+	solid_runs_encode(NULL, &as_before, &job, 1);
+	if (job.err != -ENOSPC)
+		return job.err;
 	make_raw(run);
 	memcpy(buffers->bytes, buffers->plain, meta_run_bytes(run, RUN_ALL));
 	return 0;
@@ -105,7 +109,7 @@ static int load_next(struct volume *volume, struct move *move)
 		return -EIO;
 
 	bool needs_frame =
-		row->kind == RUN_SOLID &&
+		row->kind != RUN_PAGED &&
 		meta_run_bytes(row, row->live) < meta_run_bytes(row, RUN_ALL);
 	volume_leave(volume, 0);
 	err = needs_frame ? reframe(volume, row, &move->buffers)

@@ -60,7 +60,7 @@ static int reweigh_pack(struct volume *volume, const struct meta_pack *pack,
 		return 0;
 	while (!err && !(err = meta_run_next_in_pack(volume->reader, pack->id,
 						     run.id, &run))) {
-		bool is_even = run.kind == RUN_SOLID &&
+		bool is_even = run.kind != RUN_PAGED &&
 			       solid_run_has_even_shares(&run);
 
 		step->rows++;

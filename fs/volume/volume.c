@@ -42,13 +42,14 @@ static int create_files(struct store *store)
 	return err ? err : store_write_superblock(store);
 }
 
-int volume_create(const char *path, struct why *why)
+int volume_create(const char *path, uint64_t features, struct why *why)
 {
 	struct store *store;
 	int err = store_create(path, &store, why);
 
 	if (err)
 		return err;
+	store->label.identity.incompatible = features;
 	err = create_files(store);
 	if (err) {
 		store_unmake(store);

@@ -20,8 +20,11 @@
 
 struct volume;
 
-/* Makes an empty store, whose root belongs to the caller. */
-int volume_create(const char *path, struct why *why);
+/*
+ * Makes an empty store with those incompatible features, which are usually
+ * encoding_features(). Its root belongs to the caller.
+ */
+int volume_create(const char *path, uint64_t features, struct why *why);
 
 struct volume_options {
 	struct store_options store;

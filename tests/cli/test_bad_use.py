@@ -39,7 +39,7 @@ def test_not_a_store(new_store, refused, kind):
 @pytest.mark.parametrize("field_at", [12, 24], ids=["version", "incompatible feature"])
 def test_a_newer_format(store, refused, field_at):
     label = bytearray((store.path / "superblock").read_bytes())
-    label[field_at] += 1
+    label[field_at] += 0x80
     struct.pack_into("<I", label, 8, crc32c(label[12:56]))
     (store.path / "superblock").write_bytes(label)
     for line in (refused("mount", store.path, store.mnt), refused("stats", store.path),

@@ -131,6 +131,15 @@ def test_export(trial, flags):
         assert trial.store.verify(CPU)["files"] == (0 if flags else 3)
 
 
+def test_upgrade(trial):
+    trial.store.init("--compatible")
+    trial.fill()
+    for _ in trial.killing("upgrade", trial.store.path):
+        trial.store.command("upgrade", trial.store.path)
+        assert trial.store.stats()["features"] == ["filter"]
+        trial.check(trial.store)
+
+
 def test_optimize(trial):
     trial.fill()
     for _ in trial.killing("optimize", trial.store.path):

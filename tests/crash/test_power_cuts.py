@@ -368,6 +368,34 @@ def test_a_cut_during_optimize_changes_no_file(store_on_disk, faults):
     check_empties(store.mount("rw"))
 
 
+def test_a_cut_during_upgrade_leaves_an_old_store_or_a_new_one(store_on_disk, faults):
+    store = store_on_disk()
+    outcomes = set()
+
+    def start_again():
+        shutil.rmtree(store.path)
+        tree = snapshot(make_tree(store.init("--compatible").mount().mnt, files=6), times=False)
+        store.unmount()
+        store.disk.sync()
+        return tree
+
+    def check():
+        features = store.stats()["features"]
+        outcomes.add(tuple(features))
+        assert_same_tree(store.mount().mnt, expected, times=False)
+        store.unmount()
+        assert store.verify()["problems"] == []
+        # The copy's label must do if the superblock is lost.
+        assert not features or (store.path / "meta.copy").read_bytes()[24] == 1
+        start_again()
+
+    expected = start_again()
+    done = cut_ever_later(store, faults, ["upgrade", store.path], check, every_call=True)
+    assert done.returncode == 0 and store.stats()["features"] == ["filter"]
+    check()
+    assert outcomes == {(), ("filter",)}
+
+
 @pytest.mark.parametrize("lost", ["meta.db", "superblock"])
 def test_a_cut_during_repair_can_be_repaired(store_on_disk, faults, lost):
     store = store_on_disk().mount()

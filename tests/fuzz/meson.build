@@ -1,5 +1,6 @@
 # The inputs and their most bytes, when seeded.c stands in for libFuzzer.
 fuzz_targets = {
+  'filter': {'sources': [], 'seeded': ['3000', '4100']},
   'page': {'sources': [], 'seeded': ['5000', '4100']},
   'page_table': {'sources': [], 'seeded': ['5000', '10']},
   'store': {'sources': ['forge.c'], 'seeded': ['150', '33']},

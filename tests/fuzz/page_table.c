@@ -70,7 +70,10 @@ static void make_runs(void)
 			    encoded + meta_run_bytes(&run, run_mask(0, i)));
 	}
 	keep(&run, encoded);
-	require(!solid_run_encode(&run, plain, 1, encoded));
+
+	struct solid_job job = { &run, plain, encoded, 0 };
+	solid_runs_encode(NULL, &(struct solid_options){ .level = 1 }, &job, 1);
+	require(!job.err);
 	keep(&run, encoded);
 }
 

@@ -20,7 +20,7 @@ from harness import calls
 from harness.calls import opened
 from harness.commands import PAGE, run
 from harness.store import Store
-from harness.trees import noise, prose
+from harness.trees import noise, prose, samples
 
 GOLDEN = Path(__file__).parent
 
@@ -38,9 +38,9 @@ def wave(layout):
     return b"".join(struct.pack(layout, height + at % 3) for at, height in enumerate(heights))
 
 
-def weights():
+def weights(size=PAGE):
     rng = random.Random(1)
-    return b"".join(struct.pack("<f", rng.gauss(0, 0.02))[2:] for _ in range(PAGE // 2))
+    return b"".join(struct.pack("<f", rng.gauss(0, 0.02))[2:] for _ in range(size // 2))
 
 
 def write_pages(folder):
@@ -114,12 +114,27 @@ def repaired(store):
     return listing(store.mount("ro").mnt)
 
 
-RECIPES = {recipe.__name__: recipe for recipe in (format1, crashed, repaired)}
+def filtered(store):
+    """Has the filter's feature, and a filtered run for each way in which one can be set."""
+    size, rng = 3 * PAGE + 5, random.Random(2)
+    records = (bytes([rng.randrange(4), rng.randrange(256), 200 + rng.randrange(9), 7])
+               for _ in range(size // 4))
+    contents = {**{f"samples{code}": samples(size, 1, f"<{code}") for code in "BHIQ"},
+                "shifted": b"abc" + samples(size, 2, ">I"), "stereo": samples(size, 3, "<H", 2),
+                "weights": weights(4 * size), "records": b"".join(records), "text": prose(size)}
+    for name, content in contents.items():
+        (store.mnt / name).write_bytes(content)
+        store.optimize(target=store.mnt / name)
+    return listing(store.mnt)
+
+
+RECIPES = {recipe.__name__: recipe for recipe in (format1, crashed, repaired, filtered)}
 
 
 def make(store, name):
     """Fills a new store, which it leaves unmounted. Returns the listing of its files."""
-    with contextlib.closing(store.init().mount("accel=cpu")):
+    flags = [] if name == "filtered" else ["--compatible"]
+    with contextlib.closing(store.init(*flags).mount("accel=cpu")):
         store.mnt.chmod(0o777)
         return RECIPES[name](store)
 

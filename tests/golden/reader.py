@@ -16,7 +16,8 @@ LABEL = struct.Struct("<8sIIQQ16sQ")
 TABLE_ENTRY = struct.Struct("<IHHBB")
 RECORD = struct.Struct("<4sII")
 RAW, LZ4, RZE, NUMERIC, ZSTD = range(1, 6)
-SOLID = 1
+SOLID, FILTERED = 1, 2
+FEATURE_FILTER = 1
 
 
 def unzstd(frame, most):
@@ -69,13 +70,29 @@ def unnumeric(stream, param):
     return words[PAGE - phase:] + words[:PAGE - phase]
 
 
+def unfilter(param, columns):
+    width, phase, transform = 1 << (param & 3), param >> 3 & 7, param >> 6
+    count = max(len(columns) - phase, 0) // width
+    body, rest = columns[:count * width], columns[count * width:]
+    words = [0, 0]
+    for index in range(count):
+        word = int.from_bytes(body[index::count], "little")
+        if transform == 2:
+            word = word >> 1 | (word & 1) << 8 * width - 1
+        elif transform:
+            word = words[-1 if transform == 1 else -2] + (word >> 1 ^ -(word & 1))
+        words.append(word % 256**width)
+    order = "big" if param & 4 else "little"
+    return rest[:phase] + b"".join(word.to_bytes(width, order) for word in words[2:]) + rest[phase:]
+
+
 DECODERS = {RAW: lambda stream, _: stream, LZ4: unlz4, RZE: unrze, NUMERIC: unnumeric}
 
 
 def read_label(data):
     magic, crc, version, _, incompatible, uuid, commit = LABEL.unpack_from(data)
     assert (magic, crc) == (b"pleatfs\0", crc32c(data[12:LABEL.size]))
-    assert (version, incompatible) == (1, 0)
+    assert version == 1 and not incompatible & ~FEATURE_FILTER
     return commit, uuid
 
 
@@ -136,6 +153,8 @@ class Reader(contextlib.closing):
             data = os.pread(pack.fileno(), sum(encodeds), run["pack_offset"])
         if run["kind"] == SOLID:
             page = unzstd(data, sum(plains))[sum(plains[:index]):]
+        elif run["kind"] == FILTERED:
+            page = unfilter(data[0], unzstd(data[1:], sum(plains)))[sum(plains[:index]):]
         else:
             page = DECODERS[codec](data[sum(encodeds[:index]):][:encoded], param)
         page = page[:plain].ljust(PAGE, b"\0")
@@ -171,3 +190,8 @@ class Reader(contextlib.closing):
         """Each (codec, param) of the page tables; (0, 0) is a page that was dropped."""
         return {page[3:] for (table,) in self.db.execute("SELECT page_table FROM run")
                 for page in TABLE_ENTRY.iter_unpack(table)}
+
+    def filters(self):
+        """The first byte of each filtered run."""
+        runs = self.db.execute("SELECT pack, pack_offset FROM run WHERE kind = ?", [FILTERED])
+        return {(self.store / "packs" / f"{pack:016x}").read_bytes()[at] for pack, at in runs}

@@ -86,3 +86,8 @@ def test_the_stores_have_what_the_format_allows(work):
         assert (work / "crashed" / "meta.db-wal").stat().st_size
         assert store.row("SELECT * FROM inode WHERE nlink = 0")
     assert files_of("repaired")["cut"]["content"]["lost_pages"] == [2, 3]
+
+    with Reader(GOLDEN / "filtered" / "store", work / "filtered") as store:
+        filters = store.filters()
+    assert {byte & 3 for byte in filters} == {byte >> 6 for byte in filters} == {0, 1, 2, 3}
+    assert all(any(byte & field for byte in filters) for field in (0x04, 0x38))

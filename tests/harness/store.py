@@ -40,8 +40,8 @@ class Store:
     def command(self, *args, **options):
         return run(self.binary, *args, **self.popen | options)
 
-    def init(self):
-        self.command("init", self.path)
+    def init(self, *flags):
+        self.command("init", *flags, self.path)
         return self
 
     @property

@@ -3,6 +3,7 @@ import hashlib
 import os
 import random
 import stat
+import struct
 
 WORDS = [bytes(random.Random(n).choices(b"etaoinshrdlucmfw", k=2 + n % 9)) for n in range(200)]
 
@@ -34,6 +35,17 @@ def long_prose(size, seed=0):
     """Like prose(), but quick for any size. No two of its first 4096 blocks share a page."""
     block = prose(256 * 1024 - 1, seed)
     return (block * (size // len(block) + 1))[:size]
+
+
+def samples(size, seed=0, layout="<H", channels=1):
+    """An array of numbers that wander as a sensor's do. `layout` is struct's, and unsigned."""
+    rng, word = random.Random(seed), struct.Struct(layout)
+    levels = [rng.getrandbits(8 * word.size) for _ in range(channels)]
+    words = []
+    for index in range(size // word.size + 1):
+        levels[index % channels] += round(rng.gauss(0, 2**(3 * word.size - 1)))
+        words.append(word.pack(levels[index % channels] % 256**word.size))
+    return b"".join(words)[:size]
 
 
 def make_tree(top, seed=0, files=40):

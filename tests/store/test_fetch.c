@@ -92,9 +92,10 @@ static int make_solid(struct sample *sample)
 		memcpy(plain + solid_run_plain_at(run, i), sample->plain[i],
 		       run->pages[i].plain_bytes);
 
-	int err = solid_run_encode(run, plain, 9, sample->encoded);
-	if (err)
-		return err;
+	struct solid_job job = { run, plain, sample->encoded, 0 };
+	solid_runs_encode(NULL, &(struct solid_options){ .level = 9 }, &job, 1);
+	if (job.err)
+		return job.err;
 	for (unsigned i = 0; i < run->count; i++)
 		assert_in_range(run->pages[i].encoded_bytes,
 				run->pages[i].plain_bytes != 0,

@@ -30,7 +30,7 @@ static int open_volume(void **state)
 	OK(rig_setup_empty(&bench->rig));
 	snprintf(path, sizeof(path), "%s/volume",
 		 ((struct rig *)bench->rig)->path);
-	OK(volume_create(path, NULL));
+	OK(volume_create(path, encoding_features(), NULL));
 	OK(volume_open(path,
 		       &(struct volume_options){ .store.purpose = "test" },
 		       &bench->volume, NULL));

@@ -98,7 +98,7 @@ static void a_newer_store_is_refused_untouched(void **state)
 	label.identity.compatible = 1;
 	OK(label_write(fd, 0, &label));
 	must_reopen(rig, false);
-	label.identity.incompatible = 1;
+	label.identity.incompatible = 1ULL << 63;
 	OK(label_write(fd, SECOND_SLOT, &label));
 	close(fd);
 
