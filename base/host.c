@@ -1,5 +1,6 @@
 #include "base/host.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -187,6 +188,31 @@ static void identify(int fd, struct host_kind *out, unsigned depth)
 void host_identify(int fd, struct host_kind *out)
 {
 	identify(fd, out, 0);
+}
+
+bool host_is_journaled_ext4(int fd)
+{
+	char path[PATH_MAX], device[PATH_MAX];
+	struct stat status;
+	unsigned char first = 0;
+
+	if (fstat(fd, &status))
+		return false;
+	snprintf(path, sizeof(path), "/sys/dev/block/%u:%u",
+		 major(status.st_dev), minor(status.st_dev));
+	if (!realpath(path, device))
+		return false;
+
+	/* This holds the id of the journal's thread, or "<none>". */
+	snprintf(path, sizeof(path), "/sys/fs/ext4%.*s/journal_task", NAME_MAX,
+		 strrchr(device, '/'));
+	int task_fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (task_fd < 0)
+		return false;
+
+	bool has_journal = read(task_fd, &first, 1) == 1 && isdigit(first);
+	close(task_fd);
+	return has_journal;
 }
 
 int host_sync_backing(const struct host_kind *kind)

@@ -31,6 +31,9 @@ struct host_kind {
 /* `fd` may be O_PATH. Without /proc, anything on FUSE is a local view. */
 void host_identify(int fd, struct host_kind *out);
 
+/* Returns false if /sys is not mounted. */
+bool host_is_journaled_ext4(int fd);
+
 /*
  * If `kind` is a local FUSE filesystem, syncs the filesystems that it keeps its
  * data on. gocryptfs needs this: it keeps a hidden file in each directory, no

@@ -159,8 +159,21 @@ static int write_row(struct meta_db *db, const struct meta_run *run)
 	return db_run(db, stmt);
 }
 
-int meta_run_put(struct meta_db *db, const struct meta_run *old,
-		 const struct meta_run *run)
+/*
+ * Replacing the row would also rewrite its entry in the index by pack, which
+ * is one more page in the WAL.
+ */
+static int write_masks(struct meta_db *db, const struct meta_run *run)
+{
+	return db_run(db, DB_QUERY(db,
+				   "UPDATE run SET live = ?2, shared = ?3"
+				   " WHERE id = ?1",
+				   run->id, run->live, run->shared));
+}
+
+static int put(struct meta_db *db, const struct meta_run *old,
+	       const struct meta_run *run,
+	       int (*write)(struct meta_db *, const struct meta_run *))
 {
 	struct meta_run next = *run;
 	int err = meta_extent_usage(db, run->id, &next.live, &next.shared);
@@ -173,7 +186,13 @@ int meta_run_put(struct meta_db *db, const struct meta_run *old,
 		return db_run(db, DB_QUERY(db, "DELETE FROM run WHERE id = ?1",
 					   run->id));
 	err = account(db, &next, 1);
-	return err ? err : write_row(db, &next);
+	return err ? err : write(db, &next);
+}
+
+int meta_run_put(struct meta_db *db, const struct meta_run *old,
+		 const struct meta_run *run)
+{
+	return put(db, old, run, write_row);
 }
 
 int meta_run_settle(struct meta_db *db, uint64_t id)
@@ -183,5 +202,5 @@ int meta_run_settle(struct meta_db *db, uint64_t id)
 
 	if (err)
 		return err == -ENOENT ? 0 : err;
-	return meta_run_put(db, &run, &run);
+	return put(db, &run, &run, write_masks);
 }

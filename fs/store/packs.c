@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/host.h"
 #include "base/named.h"
 #include "base/util.h"
 #include "fs/store/tenure.h"
@@ -24,6 +25,10 @@ enum {
 	RECOVERY_GAP = 64,
 	/* The host rewrites a whole block when one byte of it changes. */
 	BLOCK_BYTES = 4096,
+	/* See zero_ahead(). */
+	SMALL_SYNC_BYTES = 3 * BLOCK_BYTES,
+	SMALL_SYNC_STREAK = 8,
+	ZEROED_BYTES = 256 * KIB,
 	/*
 	 * Recovery visits every pack from the first open one on. So a pack is
 	 * sealed once the other kind has taken this many ids since.
@@ -40,8 +45,10 @@ struct pack {
 	uint32_t written_back;	   /* up to here the host was asked to write */
 	uint32_t synced, recorded; /* `used`, at the last sync and commit */
 	unsigned appending;
-	unsigned writing; /* runs being written that no sync waits for */
-	unsigned awaited; /* runs being written that a sync waits for */
+	unsigned writing;     /* runs being written that no sync waits for */
+	unsigned awaited;     /* runs being written that a sync waits for */
+	uint32_t zeroed;      /* the end of what zero_ahead() has written */
+	unsigned small_syncs; /* how many in a row */
 	uint64_t last_epoch;
 	bool sealed, dirty;
 	bool is_optimized; /* it takes no fresh runs, and no claim counts on it
@@ -56,6 +63,9 @@ struct packs {
 	pthread_cond_t written; /* a pack has no more awaited runs */
 	int dir_fd;
 	bool dir_dirty;
+	bool may_zero;	 /* see zero_ahead() */
+	bool is_zeroing; /* no run may be written meanwhile */
+	pthread_cond_t zeroing_ended;
 	uint64_t next_id;
 	uint64_t claimed;
 	struct pack_list active; /* by id */
@@ -84,8 +94,10 @@ int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
 	*packs = (struct packs){ .resize_lock = PTHREAD_MUTEX_INITIALIZER,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
 				 .written = PTHREAD_COND_INITIALIZER,
+				 .zeroing_ended = PTHREAD_COND_INITIALIZER,
 				 .dir_fd = dir_fd,
 				 .next_id = next_id };
+	packs->may_zero = host_is_journaled_ext4(dir_fd);
 	TAILQ_INIT(&packs->active);
 	*out = packs;
 	return 0;
@@ -350,6 +362,8 @@ static struct pack *pack_with_room(struct packs *packs, uint32_t size)
 /* Needs the lock. Gives the run its place, which write_run() then fills. */
 static void place_run(struct pack *pack, struct meta_run *run, uint32_t size)
 {
+	assert(next_offset(pack) >= whole_blocks(pack->synced)); /* P1 */
+	assert(next_offset(pack) + size <= pack->allocated);	 /* P3 */
 	run->pack = pack->id;
 	run->offset = next_offset(pack);
 	pack->used = run->offset + size;
@@ -363,6 +377,12 @@ static int write_run(struct packs *packs, struct pack *pack,
 		     const struct io_room *room)
 {
 	uint32_t size = meta_run_bytes(run, RUN_ALL);
+
+	pthread_mutex_lock(&packs->lock);
+	while (packs->is_zeroing)
+		pthread_cond_wait(&packs->zeroing_ended, &packs->lock);
+	pthread_mutex_unlock(&packs->lock);
+
 	int err = io_write_with_room(pack->fd, bytes, size, run->offset, room);
 
 	/* Writing out early leaves the commit little to wait for. */
@@ -392,6 +412,7 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 	uint32_t size = meta_run_bytes(run, RUN_ALL);
 
 	pthread_mutex_lock(&packs->lock);
+	assert(packs->claimed >= size); /* P3 */
 	struct pack *pack = pack_with_room(packs, size);
 	if (pack)
 		place_run(pack, run, size);
@@ -475,11 +496,48 @@ static int cut_to(const struct pack *pack, uint32_t size)
 }
 
 /*
+ * The first write to a preallocated block changes the file's extents, so ext4
+ * must commit its journal to sync it. That costs more than a small run does.
+ * During a streak of small syncs, the blocks ahead are therefore filled with
+ * zeros in large steps, and each later sync writes only its run.
+ *
+ * Without a journal this gains nothing. Other filesystems may copy on write,
+ * and using up a preallocated block there would break P3. This drops the lock
+ * while it writes.
+ */
+static int zero_ahead(struct packs *packs, struct pack *pack)
+{
+	static const uint8_t zeros[ZEROED_BYTES];
+	uint32_t from = whole_blocks(pack->used);
+	uint32_t to = MIN(from + ZEROED_BYTES, pack->allocated);
+	bool is_small = from - pack->fence <= SMALL_SYNC_BYTES;
+
+	pack->small_syncs = is_small ? pack->small_syncs + 1 : 0;
+	if (!packs->may_zero || pack->small_syncs < SMALL_SYNC_STREAK ||
+	    pack->sealed || from < pack->zeroed || from >= to)
+		return 0;
+
+	packs->is_zeroing = true;
+	pthread_mutex_unlock(&packs->lock);
+	int err = io_write(pack->fd, zeros, to - from, from);
+	pthread_mutex_lock(&packs->lock);
+	packs->is_zeroing = false;
+	pthread_cond_broadcast(&packs->zeroing_ended);
+	pack->zeroed = to;
+	return io_is_full(err) ? 0 : err;
+}
+
+/*
  * Drops the lock during the I/O. Only this thread frees packs, so `pack` stays
  * valid.
  */
 static int sync_pack(struct packs *packs, struct pack *pack)
 {
+	int err = zero_ahead(packs, pack);
+
+	if (err)
+		return err;
+
 	uint32_t used = pack->used, fence = whole_blocks(used);
 	bool cut = pack->sealed && pack->allocated > fence;
 
@@ -491,7 +549,7 @@ static int sync_pack(struct packs *packs, struct pack *pack)
 	while (pack->awaited)
 		pthread_cond_wait(&packs->written, &packs->lock);
 	pthread_mutex_unlock(&packs->lock);
-	int err = cut ? cut_to(pack, fence) : 0;
+	err = cut ? cut_to(pack, fence) : 0;
 	if (!err)
 		err = io_sync(pack->fd);
 	pthread_mutex_lock(&packs->lock);
@@ -645,6 +703,7 @@ int packs_trim(struct packs *packs)
 		if (kept) {
 			err = cut_to(pack, kept);
 			pack->allocated = kept;
+			pack->zeroed = pack->small_syncs = 0;
 		} else {
 			err = io_remove(packs->dir_fd,
 					pack_name(pack->id).text);
