@@ -42,6 +42,28 @@ static int open_descriptor(const struct meta_options *options, const char *name,
 	return fd;
 }
 
+/*
+ * All connections share the descriptors that the first one opened. So a later
+ * one needs none of its own, and reads the same files even if another program
+ * has replaced them.
+ */
+static int open_once(struct vfs *vfs, bool is_wal, int flags, int *fd_out)
+{
+	if (*fd_out != FD_NOT_OPENED)
+		return SQLITE_OK;
+
+	int fd = open_descriptor(&vfs->options,
+				 is_wal ? WAL_FILE : DATABASE_FILE, flags);
+	bool may_lack = is_wal && vfs->options.read_only;
+
+	if ((fd == -ENOENT && !may_lack) || fd == -ELOOP || fd == -EISDIR)
+		return SQLITE_CANTOPEN; /* not counted as a host failure */
+	if (fd < 0 && fd != -ENOENT)
+		return vfs_sqlite_code(vfs, fd, SQLITE_CANTOPEN);
+	*fd_out = fd < 0 ? FD_MISSING : fd;
+	return SQLITE_OK;
+}
+
 static int open_temporary(struct vfs *vfs, sqlite3_file *out, int flags,
 			  int *flags_out)
 {
@@ -65,19 +87,15 @@ static int open_file(sqlite3_vfs *base, const char *name, sqlite3_file *out,
 	if (!is_wal && !(flags & SQLITE_OPEN_MAIN_DB))
 		return SQLITE_CANTOPEN;
 
-	int fd = open_descriptor(&vfs->options,
-				 is_wal ? WAL_FILE : DATABASE_FILE, flags);
-	bool may_lack = is_wal && vfs->options.read_only;
-
-	if ((fd == -ENOENT && !may_lack) || fd == -ELOOP || fd == -EISDIR)
-		return SQLITE_CANTOPEN; /* not counted as a host failure */
-	if (fd < 0 && fd != -ENOENT)
-		return vfs_sqlite_code(vfs, fd, SQLITE_CANTOPEN);
+	int *fd = is_wal ? &vfs->wal_fd : &vfs->database_fd;
+	int code = open_once(vfs, is_wal, flags, fd);
+	if (code != SQLITE_OK)
+		return code;
 
 	*(struct vfs_file *)out =
 		(struct vfs_file){ .base.pMethods = &vfs_file_methods,
 				   .vfs = vfs,
-				   .fd = MAX(fd, -1),
+				   .fd = *fd,
 				   .is_wal = is_wal };
 	if (flags_out)
 		*flags_out = flags;
@@ -104,7 +122,8 @@ static int file_exists(sqlite3_vfs *base, const char *name, int flags, int *out)
 	*out = 0;
 	if (strcmp(name, WAL_FILE) != 0)
 		return SQLITE_OK;
-	*out = !faccessat(vfs->options.dir_fd, name, F_OK, 0);
+	*out = vfs->wal_fd >= 0 ||
+	       !faccessat(vfs->options.dir_fd, name, F_OK, 0);
 	if (*out || errno == ENOENT || errno == ELOOP)
 		return SQLITE_OK;
 	return vfs_sqlite_code(vfs, -errno, SQLITE_IOERR_ACCESS);
@@ -138,6 +157,7 @@ int vfs_open(const struct meta_options *options, struct vfs **out)
 	snprintf(vfs->name, sizeof(vfs->name), "pleatfs-%p", (void *)vfs);
 	vfs->system = system;
 	vfs->options = *options;
+	vfs->database_fd = vfs->wal_fd = FD_NOT_OPENED;
 	vfs->full_errno = -ENOSPC;
 	vfs->open_errno = -EACCES;
 	vfs->damage_logged = options->quiet;
@@ -163,6 +183,10 @@ void vfs_close(struct vfs *vfs)
 		return;
 	sqlite3_vfs_unregister(&vfs->base);
 	wal_index_destroy(&vfs->index);
+	if (vfs->database_fd >= 0)
+		close(vfs->database_fd);
+	if (vfs->wal_fd >= 0)
+		close(vfs->wal_fd);
 	free(vfs);
 }
 

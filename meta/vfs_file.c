@@ -310,8 +310,6 @@ static int file_close(sqlite3_file *base)
 
 	/* What is still buffered was never synced, so never committed. */
 	free(file->buffer);
-	if (file->fd >= 0)
-		close(file->fd);
 	return SQLITE_OK;
 }
 

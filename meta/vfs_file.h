@@ -10,12 +10,15 @@
 #include "meta/vfs.h"
 #include "meta/wal_index.h"
 
+enum { FD_MISSING = -1, FD_NOT_OPENED = -2 };
+
 struct vfs {
 	sqlite3_vfs base;
 	sqlite3_vfs *system; /* for temporary files */
 	char name[32];
 	struct meta_options options;
 	struct wal_index index;
+	int database_fd, wal_fd; /* FD_NOT_OPENED at first */
 	struct keeper *keeper;
 	uint64_t copy_commit;
 	atomic_int full_errno, open_errno;
@@ -27,7 +30,7 @@ struct vfs {
 struct vfs_file {
 	sqlite3_file base;
 	struct vfs *vfs;
-	int fd; /* -1 for a WAL that a read-only store lacks */
+	int fd; /* the VFS's; FD_MISSING if a read-only store has no WAL */
 	bool is_wal;
 	struct wal_locks locks;
 	uint8_t *buffer; /* WAL bytes not yet written, from buffer_offset */
