@@ -2,6 +2,7 @@
 import argparse
 import contextlib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -143,11 +144,21 @@ class Pleatfs(Filesystem):
     def du(self) -> int:
         return int(run("du", "-sB1", self.store).split()[0])
 
+    def daemon_file(self, name: str) -> str:
+        pid = run("pgrep", "--oldest", "--full", f"mount .*{re.escape(str(self.store))}").strip()
+        return Path(f"/proc/{pid}/{name}").read_text()
+
+    def daemon_figure(self, file: str, key: str) -> int:
+        """A number that /proc keeps for the daemon."""
+        return int(self.daemon_file(file).partition(f"{key}:")[2].split()[0])
+
+    def daemon_cpu_seconds(self) -> float:
+        fields = self.daemon_file("stat").rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def peak_memory(self) -> int:
         """The most bytes that the daemon has had resident since the mount."""
-        pid = run("pgrep", "--oldest", "--full", f"mount .*{re.escape(str(self.store))}").strip()
-        status = Path(f"/proc/{pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return self.daemon_figure("status", "VmHWM") * 1024
 
 
 @contextlib.contextmanager

@@ -9,8 +9,8 @@ parts:
   overwrites  20,000 and 200,000 random 4 KiB overwrites of one 1 GiB file
 
 Each step starts from a fresh mount and, as root, from empty caches. `growth` is the large figure
-over the small. The daemon's memory should stay under its allowance, which is 256 MiB and 200 bytes
-for each inode that the kernel holds.
+over the small. No operation's cost should grow by more than 1.5 times, the daemon should stay under
+256 MiB, and the 99th percentile should stay under 50 ms. Figures past a limit are named last.
 """
 import argparse
 import contextlib
@@ -80,10 +80,9 @@ class Session:
             statistics.quantiles(delays, n=100, method="inclusive")[-1] * 1e3)
         self.row[f"probe worst during {during}, ms"] = max(delays) * 1e3
 
-    def finish(self, inodes: int = 0) -> Row:
+    def finish(self) -> Row:
         return self.row | {"slowest mount, ms": self.slowest_mount * 1e3,
-                           "peak memory, MiB": self.peak_memory / rig.MIB,
-                           "memory allowance, MiB": 256 + 200 * inodes / rig.MIB}
+                           "peak memory, MiB": self.peak_memory / rig.MIB}
 
 
 def probe_until_told(path: Path, pipe: Connection) -> None:
@@ -144,7 +143,7 @@ def many_files(session: Session, count: int, per_directory: int) -> Row:
     session.step("read at random, µs", len(sample),
                  lambda: [Path(path).read_bytes() for path in sample])
     session.step("delete, µs", count, lambda: rig.run("rm", "-r", tree))
-    return session.finish(inodes=count)
+    return session.finish()
 
 
 def big_file(session: Session, mebibytes: int) -> Row:
@@ -187,6 +186,14 @@ def measure(args: argparse.Namespace, part: str, times: int) -> Row:
         return many_files(session, count, 1000 if part == "files" else count)
 
 
+def is_past_limit(name: str, row: Row) -> bool:
+    if "µs" in name:
+        return row["growth"] > 1.5
+    if name.startswith("probe p99"):
+        return row["large"] >= 50
+    return name.startswith("peak memory") and row["large"] >= 256
+
+
 def main() -> None:
     parts = ["files", "directory", "big", "overwrites"]
     parser = rig.make_parser(__doc__)
@@ -201,6 +208,10 @@ def main() -> None:
         tables[part] = {name: {"small": small[name], "large": large[name],
                                "growth": large[name] / small[name]} for name in small}
     rig.report(tables, args.json)
+    for part, table in tables.items():
+        for name, row in table.items():
+            if is_past_limit(name, row):
+                rig.note(f"past its limit: {part}, {name}")
 
 
 if __name__ == "__main__":
