@@ -160,7 +160,7 @@ static void check_access(struct checker *c, enum ir_op op,
 	    index->number >= memory->number / ir_ops[op].element_bytes)
 		ir_fail(c->k, "index %u is outside '%s'", index->number,
 			memory->name);
-	if ((!stores || op == IR_OP_ATOMIC_OR) && !facts(c, memory)->written)
+	if ((!stores || ir_op_is_atomic(op)) && !facts(c, memory)->written)
 		ir_fail(c->k, "'%s' is read before it is written",
 			memory->name);
 	facts(c, memory)->written |= stores;

@@ -105,6 +105,9 @@ ir_val ir_truth(struct ir *k, bool value);
 #define ir_atomic_or(k, memory, index, value)                                  \
 	ir_store(k, IR_OP_ATOMIC_OR, memory, IR_V(index),                      \
 		 (ir_val[]){ IR_V(value) })
+#define ir_atomic_add(k, memory, index, value)                                 \
+	ir_store(k, IR_OP_ATOMIC_ADD, memory, IR_V(index),                     \
+		 (ir_val[]){ IR_V(value) })
 
 /* These move four words at once. The index counts units of 16 bytes. */
 #define ir_load4(k, words, memory, index)                                      \

@@ -5,6 +5,8 @@
 #ifndef PTXGEN_OPS_H
 #define PTXGEN_OPS_H
 
+#include <stdbool.h>
+
 enum ir_type { IR_NONE, IR_WORD, IR_TRUTH, IR_MEMORY, IR_ANY_VALUE };
 
 enum ir_class {
@@ -72,6 +74,7 @@ enum ir_class {
 	X(STORE32, STORE, NONE, "mww", 4)                                      \
 	X(STORE128, STORE, NONE, "mwwwww", 16)                                 \
 	X(ATOMIC_OR, STORE, NONE, "mww", 4)                                    \
+	X(ATOMIC_ADD, STORE, NONE, "mww", 4)                                   \
 	X(BARRIER, COLLECTIVE, NONE, "", 0)                                    \
 	X(BALLOT, COLLECTIVE, WORD, "t", 0)                                    \
 	X(ANY, COLLECTIVE, TRUTH, "t", 0)                                      \
@@ -99,5 +102,10 @@ struct ir_op_info {
 };
 
 extern const struct ir_op_info ir_ops[IR_OP_COUNT];
+
+static inline bool ir_op_is_atomic(enum ir_op op)
+{
+	return op == IR_OP_ATOMIC_OR || op == IR_OP_ATOMIC_ADD;
+}
 
 #endif

@@ -56,6 +56,7 @@ static const char *const spellings[IR_OP_COUNT] = {
 	[IR_OP_STORE32] = "st.$m.u32 $a, $3",
 	[IR_OP_STORE128] = "st.$m.v4.u32 $a, {$3, $4, $5, $6}",
 	[IR_OP_ATOMIC_OR] = "red.$m.or.b32 $a, $3",
+	[IR_OP_ATOMIC_ADD] = "red.$m.add.u32 $a, $3",
 	[IR_OP_BARRIER] = "bar.warp.sync 0xffffffff",
 	[IR_OP_BALLOT] = "vote.sync.ballot.b32 $0, $1, 0xffffffff",
 	[IR_OP_ANY] = "vote.sync.any.pred $0, $1, 0xffffffff",
@@ -217,7 +218,8 @@ static struct operand element_address(struct emitter *e, struct known key)
 	bool shared = key.memory->op == IR_OP_SHARED;
 	struct operand index = evaluate(e, key.node);
 
-	/* Without its constant part the index may be negative, so it is signed.
+	/*
+	 * Without its constant part the index may be negative, so it is signed.
 	 */
 	key.operand = new_register(e, shared ? BANK_WORD : BANK_POINTER);
 	key.operand.lifetime = index.lifetime;

@@ -121,6 +121,7 @@ static const char *const spellings[IR_OP_COUNT] = {
 		("put_$1(4u * $2, $3); put_$1(4u * $2 + 1u, $4); "
 		 "put_$1(4u * $2 + 2u, $5); put_$1(4u * $2 + 3u, $6)"),
 	[IR_OP_ATOMIC_OR] = "atomicOr(&$1[$2], $3)",
+	[IR_OP_ATOMIC_ADD] = "atomicAdd(&$1[$2], $3)",
 	[IR_OP_BARRIER] = "storageBarrier(); workgroupBarrier()",
 	[IR_OP_BALLOT] = "ballot($1)",
 	[IR_OP_ANY] = "ballot($1) != 0u",
@@ -281,7 +282,7 @@ static void survey(struct emitter *e)
 		const struct ir_statement *s = &e->k->statements[i];
 
 		if (s->op == IR_OP_STORE8 || s->op == IR_OP_STORE16 ||
-		    s->op == IR_OP_ATOMIC_OR)
+		    ir_op_is_atomic(s->op))
 			value_of(e, s->operands[0])->atomic = true;
 		if (s->op == IR_OP_IF || s->op == IR_OP_DO)
 			open[depth++] = i;

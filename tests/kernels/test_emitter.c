@@ -160,6 +160,27 @@ EXPECTED(sums)
 	return sum ^ least;
 }
 
+KERNEL(atomic_sums)
+{
+	ir_val bins = ir_shared(k, "bins", 4 * IR_LANES);
+	ir_val x = input(k, words, lane);
+
+	ir_set(k, ir_at(bins, lane), lane);
+	ir_barrier(k);
+	ir_atomic_add(k, bins, ir_and(x, 15), x);
+	ir_barrier(k);
+	return ir_at(bins, lane);
+}
+
+EXPECTED(atomic_sums)
+{
+	uint32_t sum = lane;
+
+	for (uint32_t l = 0; l < IR_LANES; l++)
+		sum += (in[l] & 15) == lane ? in[l] : 0;
+	return sum;
+}
+
 KERNEL(crc_of_any_length)
 {
 	ir_val mine = ir_var(k, "mine", 0);
@@ -195,6 +216,7 @@ static const struct example {
 	EXAMPLE(values_end_with_their_block),
 	EXAMPLE(negative_part_of_an_index),
 	EXAMPLE(sums),
+	EXAMPLE(atomic_sums),
 	EXAMPLE(crc_of_any_length),
 };
 
