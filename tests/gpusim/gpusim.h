@@ -12,9 +12,10 @@
 struct gpusim_counters {
 	uint64_t launches;
 	uint64_t warps;
-	uint64_t instructions;	  /* one for each issue, whatever the lanes */
-	uint64_t shared_accesses; /* warp instructions on shared memory */
-	uint64_t bank_conflicts;  /* extra passes that those needed */
+	uint64_t instructions;	    /* one for each issue, whatever the lanes */
+	uint64_t lone_instructions; /* those that only one lane reached */
+	uint64_t shared_accesses;   /* warp instructions on shared memory */
+	uint64_t bank_conflicts;    /* extra passes that those needed */
 	uint64_t global_accesses;
 	uint64_t unwritten_bytes_copied; /* device bytes nothing had set */
 };

@@ -144,6 +144,7 @@ ALWAYS_INLINE enum step run_group(struct run *run, struct group group)
 	struct warp *warp = run->warp;
 	struct insn *insns = run->launch->function->insns;
 	uint32_t stop = meeting_point(warp, group.pc);
+	bool lone = !(group.lanes & (group.lanes - 1));
 
 	for (; group.pc < stop; group.pc++) {
 		struct insn *insn = &insns[group.pc];
@@ -152,6 +153,7 @@ ALWAYS_INLINE enum step run_group(struct run *run, struct group group)
 		run->insn = insn;
 		insn->issued++;
 		warp->steps++;
+		run->counters->lone_instructions += lone;
 		if (insn->guard) {
 			if (!require_defined(run, insn->guard, lanes,
 					     "a condition"))
