@@ -26,9 +26,11 @@
 #ifndef PTXGEN_ABI_H
 #define PTXGEN_ABI_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/format.h"
+#include "ptxgen/zstd_abi.h"
 
 enum {
 	KERNEL_LANES = 32,
@@ -81,10 +83,17 @@ struct kernel_page {
 enum kernel_stage {
 	KERNEL_STAGE_ENCODE,
 	KERNEL_STAGE_PACK,
-	KERNEL_STAGE_DECODE
+	KERNEL_STAGE_DECODE,
+	KERNEL_STAGE_RUNS, /* see ptxgen/zstd_abi.h */
 };
 
-enum kernel_grid { KERNEL_WARP_PER_PAGE, KERNEL_ONE_WARP };
+enum kernel_grid {
+	KERNEL_ONE_WARP,
+	KERNEL_WARP_PER_PAGE,
+	KERNEL_WARP_PER_RUN,
+	KERNEL_WARP_PER_BLOCK,	 /* ZSTD_RUN_BLOCKS_MAX for each run */
+	KERNEL_WARP_PER_SEGMENT, /* KERNEL_RUN_SEGMENTS for each run */
+};
 
 /* X(entry name, stage, the codec it serves, grid), in launch order. */
 #define KERNEL_LIST(X)                                                         \
@@ -95,7 +104,8 @@ enum kernel_grid { KERNEL_WARP_PER_PAGE, KERNEL_ONE_WARP };
 	X(pack_gather, PACK, LZ4, WARP_PER_PAGE)                               \
 	X(lz4_decompress_warp, DECODE, LZ4, WARP_PER_PAGE)                     \
 	X(rze_decompress_warp, DECODE, RZE, WARP_PER_PAGE)                     \
-	X(numeric_decompress_warp, DECODE, NUMERIC, WARP_PER_PAGE)
+	X(numeric_decompress_warp, DECODE, NUMERIC, WARP_PER_PAGE)             \
+	RUN_KERNEL_LIST(X)
 
 #define KERNEL_ID(name, stage, codec, grid) KERNEL_##name,
 enum kernel_id { KERNEL_LIST(KERNEL_ID) KERNEL_COUNT };
@@ -119,6 +129,9 @@ uint32_t kernel_warps(const struct kernel_entry *entry, uint32_t count);
 
 /* The number of CUDA blocks of KERNEL_BLOCK_THREADS to launch. */
 uint32_t kernel_blocks(const struct kernel_entry *entry, uint32_t count);
+
+/* The size that a buffer needs for the stage RUNS. */
+size_t kernel_run_buffer_bytes(enum kernel_buffer buffer, uint32_t count);
 
 /* The room that an encoded page takes in `packed`. */
 static inline uint32_t kernel_packed_bytes(uint32_t encoded_bytes)

@@ -7,6 +7,7 @@ ir_sources = files(
   'wgsl.c',
 )
 kernel_sources = files(
+  'kernels/bits.c',
   'kernels/crc.c',
   'kernels/lz4_compress.c',
   'kernels/lz4_decompress.c',
@@ -16,14 +17,27 @@ kernel_sources = files(
   'kernels/pack.c',
   'kernels/page.c',
   'kernels/planes.c',
+  'kernels/run.c',
   'kernels/rze_bitmap.c',
   'kernels/rze_compress.c',
   'kernels/rze_decompress.c',
+  'kernels/segment.c',
   'kernels/strip.c',
   'kernels/warp.c',
+  'kernels/zstd_block.c',
+  'kernels/zstd_filter.c',
+  'kernels/zstd_frame.c',
+  'kernels/zstd_fse.c',
+  'kernels/zstd_gather.c',
+  'kernels/zstd_huffman.c',
+  'kernels/zstd_link.c',
+  'kernels/zstd_literals.c',
+  'kernels/zstd_match.c',
+  'kernels/zstd_sequences.c',
 )
 ptxgen_dep = declare_dependency(
   link_with: static_library('ptxgen', ir_sources, kernel_sources,
+    zstd_format_source,
     include_directories: '..'),
   include_directories: '..')
 ptxgen = executable('ptxgen', 'main.c', dependencies: ptxgen_dep)

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "tests/kernels/batch.h"
+#include "tests/kernels/runs.h"
 
 enum { EXIT_SKIPPED = 77 };
 
@@ -13,6 +13,8 @@ void device_encode(struct batch *batch, enum codec_set codecs);
 
 /* Decodes over the batch's own `plain`, and fetches that and `pages`. */
 void device_decode(struct batch *batch);
+
+void *runs_buffer(const struct runs *runs, enum kernel_buffer buffer);
 
 /* A module of one kernel, for the caller to free. */
 char *emit_module(const struct ir *k, void (*write_header)(FILE *out),

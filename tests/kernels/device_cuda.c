@@ -109,25 +109,31 @@ struct job {
 	enum codec_set codecs;
 };
 
-static void run_stage(struct batch *batch, struct job *job,
-		      enum kernel_stage stage)
+static void run_kernel(struct job *job, enum kernel_id id, uint32_t count,
+		       struct gpusim_counters *cost)
 {
 	void *arguments[] = { &job->buffers[0], &job->buffers[1],
 			      &job->buffers[2], &job->buffers[3],
-			      &batch->count,	&job->flags };
+			      &count,		&job->flags };
 
+	if (device_is_simulated())
+		SIMULATOR(gpusim_reset_counters)();
+	launch(device.kernels[id], kernel_blocks(&kernel_entries[id], count),
+	       arguments);
+	if (device_is_simulated())
+		SIMULATOR(gpusim_counters)(cost);
+}
+
+static void run_stage(struct batch *batch, struct job *job,
+		      enum kernel_stage stage)
+{
 	for (int i = 0; i < KERNEL_COUNT; i++) {
 		const struct kernel_entry *entry = &kernel_entries[i];
 
 		if (entry->stage != stage ||
 		    (job->codecs == CODECS_LZ4 && entry->codec != CODEC_LZ4))
 			continue;
-		if (device_is_simulated())
-			SIMULATOR(gpusim_reset_counters)();
-		launch(device.kernels[i], kernel_blocks(entry, batch->count),
-		       arguments);
-		if (device_is_simulated())
-			SIMULATOR(gpusim_counters)(&batch->cost[i]);
+		run_kernel(job, i, batch->count, &batch->cost[i]);
 	}
 }
 
@@ -174,5 +180,27 @@ void device_decode(struct batch *batch)
 	run_stage(batch, &job, KERNEL_STAGE_DECODE);
 	from_device(batch->pages, on[KERNEL_BUFFER_PAGES], table_bytes(batch));
 	from_device(batch->plain, on[KERNEL_BUFFER_PLAIN], plain_bytes(batch));
+	end_job(&job);
+}
+
+void runs_launch(struct runs *runs, enum kernel_id first, enum kernel_id last)
+{
+	struct job job = { 0 };
+	cuda_address *on = job.buffers;
+
+	for (int b = 0; b < KERNEL_BUFFER_COUNT; b++) {
+		bool is_input = b == KERNEL_BUFFER_PAGES ||
+				b == KERNEL_BUFFER_PLAIN ||
+				(b == KERNEL_BUFFER_SLOTS &&
+				 first != KERNEL_zstd_filter);
+
+		on[b] = to_device(is_input ? runs_buffer(runs, b) : NULL,
+				  kernel_run_buffer_bytes(b, runs->count));
+	}
+	for (enum kernel_id id = first; id <= last; id++)
+		run_kernel(&job, id, runs->count, &runs->cost[id]);
+	for (int b = 0; b < KERNEL_BUFFER_COUNT; b++)
+		from_device(runs_buffer(runs, b), on[b],
+			    kernel_run_buffer_bytes(b, runs->count));
 	end_job(&job);
 }

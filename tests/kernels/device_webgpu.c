@@ -130,3 +130,26 @@ void device_decode(struct batch *batch)
 		       0);
 	fetch_and_close(&pipeline, batch, batch->plain, KERNEL_BUFFER_PLAIN);
 }
+
+void runs_launch(struct runs *runs, enum kernel_id first, enum kernel_id last)
+{
+	size_t largest =
+		kernel_run_buffer_bytes(KERNEL_BUFFER_SLOTS, runs->count);
+	struct backend_stream *stream;
+	struct why why;
+
+	if (backend->stream_open(device, howmany(largest, PAGE_BYTES), &stream,
+				 &why))
+		FAIL("%s", why.text);
+	for (int b = 0; b < KERNEL_BUFFER_COUNT; b++)
+		backend->upload(stream, b, runs_buffer(runs, b),
+				kernel_run_buffer_bytes(b, runs->count));
+	for (enum kernel_id id = first; id <= last; id++)
+		backend->launch(stream, id, runs->count, 0);
+	for (int b = 0; b < KERNEL_BUFFER_COUNT; b++)
+		backend->download(stream, runs_buffer(runs, b), b,
+				  kernel_run_buffer_bytes(b, runs->count));
+	if (backend->wait(stream, &why))
+		FAIL("%s", why.text);
+	backend->stream_close(stream);
+}

@@ -1,7 +1,7 @@
 # These load libcuda.so.1 at run time, so the same programs test a real GPU.
 kernel_test_deps = [cmocka_dep, cpu_ref_dep, gpu_dep]
-kernel_test_lib = static_library('kernel_test', 'batch.c', 'samples.c', sample_pages,
-  dependencies: kernel_test_deps)
+kernel_test_lib = static_library('kernel_test', 'batch.c', 'runs.c', 'samples.c',
+  sample_pages, dependencies: kernel_test_deps)
 kernel_test_cuda = static_library('kernel_test_cuda', 'device_cuda.c',
   dependencies: kernel_test_deps)
 
@@ -13,6 +13,10 @@ foreach name : [
   'lz4_encode',
   'rze_numeric',
   'rze_numeric_cost',
+  'zstd_cost',
+  'zstd_encode',
+  'zstd_frame',
+  'zstd_ratio',
 ]
   test('kernel_' + name,
     executable('test_' + name, 'test_' + name + '.c',
@@ -30,6 +34,8 @@ foreach name : [
   'lz4_decode',
   'lz4_encode',
   'rze_numeric',
+  'zstd_encode',
+  'zstd_frame',
 ]
   test('webgpu_' + name,
     executable('test_webgpu_' + name, 'test_' + name + '.c',

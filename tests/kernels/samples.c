@@ -41,19 +41,33 @@ static void add_page(struct samples *samples, const char *path, size_t page)
 	close(fd);
 }
 
+static FTS *open_tree(const char *path)
+{
+	return allocated(fts_open((char *[]){ (char *)path, NULL },
+				  FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+				  by_name));
+}
+
+/* Returns the next regular file that can be read, or NULL. */
+static FTSENT *next_file(FTS *tree)
+{
+	FTSENT *file;
+
+	do
+		file = fts_read(tree);
+	while (file &&
+	       (file->fts_info != FTS_F || access(file->fts_path, R_OK)));
+	return file;
+}
+
 /* Takes `count` of the tree's `total` pages, and returns the true total. */
 static size_t walk(struct samples *samples, const char *path, size_t count,
 		   size_t total)
 {
-	FTS *tree = allocated(
-		fts_open((char *[]){ (char *)path, NULL },
-			 FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name));
+	FTS *tree = open_tree(path);
 	size_t seen = 0, taken = 0;
 
-	for (FTSENT *file; (file = fts_read(tree));) {
-		if (file->fts_info != FTS_F || access(file->fts_path, R_OK))
-			continue;
-
+	for (FTSENT *file; (file = next_file(tree));) {
 		size_t first = seen;
 
 		seen += howmany((size_t)file->fts_statp->st_size, PAGE_BYTES);
@@ -74,11 +88,71 @@ void samples_add_tree(struct samples *samples, const char *path, size_t count)
 	walk(samples, path, count, total);
 }
 
+static size_t tree_bytes(const char *path)
+{
+	FTS *tree = open_tree(path);
+	size_t bytes = 0;
+
+	for (FTSENT *file; (file = next_file(tree));)
+		bytes += (size_t)file->fts_statp->st_size;
+	fts_close(tree);
+	return bytes;
+}
+
+static void read_exactly(const char *path, uint8_t *to, size_t size, size_t at)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (pread(fd, to, size, (off_t)at) != (ssize_t)size)
+		FAIL("cannot read %s", path);
+	close(fd);
+}
+
+uint8_t *samples_read_runs(const char *path, size_t *count)
+{
+	size_t total = tree_bytes(path) / RUN_BYTES;
+
+	if (!total)
+		FAIL("%s has less than one run of data", path);
+	*count = MIN(*count, total);
+
+	uint8_t *runs = allocated(calloc(*count, RUN_BYTES));
+	FTS *tree = open_tree(path);
+	size_t filled = 0, end = 0;
+
+	for (FTSENT *file; (file = next_file(tree));) {
+		size_t start = end;
+
+		end += (size_t)file->fts_statp->st_size;
+		while (filled < *count * RUN_BYTES) {
+			size_t run = (2 * (filled / RUN_BYTES) + 1) * total /
+				     (2 * *count);
+			size_t at = run * RUN_BYTES + filled % RUN_BYTES;
+
+			if (at >= end)
+				break;
+
+			size_t size = MIN(end, (run + 1) * RUN_BYTES) - at;
+
+			read_exactly(file->fts_path, runs + filled, size,
+				     at - start);
+			filled += size;
+		}
+	}
+	fts_close(tree);
+	return runs;
+}
+
 const char *samples_source_tree(void)
 {
 	const char *path = getenv("PLEATFS_SAMPLES");
 
 	return path ? path : "/usr/include/linux";
+}
+
+const char *samples_binary_tree(void)
+{
+	return getenv("PLEATFS_SAMPLES") ? NULL : "/usr/bin";
 }
 
 size_t samples_wanted(size_t usual)
@@ -91,11 +165,16 @@ size_t samples_wanted(size_t usual)
 	return count;
 }
 
+size_t samples_wanted_runs(size_t usual)
+{
+	return howmany(samples_wanted(usual * RUN_PAGES), RUN_PAGES);
+}
+
 void samples_add_real(struct samples *samples, size_t count)
 {
 	count = samples_wanted(count);
-	if (!getenv("PLEATFS_SAMPLES")) {
-		samples_add_tree(samples, "/usr/bin", count / 2);
+	if (samples_binary_tree()) {
+		samples_add_tree(samples, samples_binary_tree(), count / 2);
 		count -= count / 2;
 	}
 	samples_add_tree(samples, samples_source_tree(), count);

@@ -30,11 +30,23 @@ void samples_add_tree(struct samples *samples, const char *path, size_t count);
  */
 void samples_add_real(struct samples *samples, size_t count);
 
+/*
+ * Lays a tree's files end to end, and returns `*count` full runs, spread
+ * evenly, for the caller to free. Lowers `*count` if the tree has fewer.
+ */
+uint8_t *samples_read_runs(const char *path, size_t *count);
+
 /* C source: $PLEATFS_SAMPLES, or the Linux headers that the build needs. */
 const char *samples_source_tree(void);
 
+/* The system's programs, or NULL if $PLEATFS_SAMPLES replaces them. */
+const char *samples_binary_tree(void);
+
 /* How many real pages to use: $PLEATFS_SAMPLE_PAGES, or `usual`. */
 size_t samples_wanted(size_t usual);
+
+/* The same in runs: $PLEATFS_SAMPLE_PAGES / RUN_PAGES, or `usual`. */
+size_t samples_wanted_runs(size_t usual);
 
 void samples_free(struct samples *samples);
 

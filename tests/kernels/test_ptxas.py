@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections import namedtuple
 
 import pytest
 
@@ -11,6 +12,15 @@ from harness.commands import BUILD
 MODULE = BUILD / "ptxgen" / "kernels.ptx"
 BLOCK_WARPS = 4
 
+# A multiprocessor's shared memory, what it keeps of that for each block, the unit in which it
+# hands it out, and its most warps. Then the warps that we require of any kernel, and of zstd_link,
+# whose hash table is large and which needs only one warp for each run.
+Chip = namedtuple("Chip", "shared_bytes kept_bytes unit warps wanted wanted_of_link")
+CHIPS = {
+    "sm_75": Chip(64 * 1024, 0, 256, 32, wanted=4, wanted_of_link=4),
+    "sm_90": Chip(228 * 1024, 1024, 128, 64, wanted=24, wanted_of_link=16),
+}
+
 pytestmark = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs the CUDA toolkit's ptxas")
 
 
@@ -18,11 +28,11 @@ def round_up(value, unit):
     return -(-value // unit) * unit
 
 
-def h100_warps(registers, shared_bytes):
-    """Four partitions of 16 Ki registers, 228 KiB with 1 KiB kept for each block, 64 warps."""
+def resident_warps(chip, registers, shared_bytes):
+    """Both chips have four partitions of 16 Ki registers."""
     by_registers = 4 * (16384 // round_up(registers * 32, 256)) // BLOCK_WARPS
-    by_shared = 228 * 1024 // round_up(shared_bytes + 1024, 128)
-    return min(64, BLOCK_WARPS * min(by_registers, by_shared))
+    by_shared = chip.shared_bytes // round_up(max(1, shared_bytes + chip.kept_bytes), chip.unit)
+    return min(chip.warps, BLOCK_WARPS * min(by_registers, by_shared))
 
 
 def number(pattern, report):
@@ -42,9 +52,9 @@ def test_kernels_assemble_without_spills(arch, tmp_path):
 
     for name, report in reports.items():
         assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report, name
-        if arch == "sm_90":
+        if chip := CHIPS.get(arch):
             registers = number(r"Used (\d+) registers", report)
             shared = number(r"(\d+) bytes smem", report) if "smem" in report else 0
-            warps = h100_warps(registers, shared)
-            print(f"{name}: {registers} registers, {shared} shared bytes a block, {warps} warps")
-            assert warps >= 24, name
+            warps = resident_warps(chip, registers, shared)
+            print(f"{arch} {name}: {registers} registers, {shared} bytes a block, {warps} warps")
+            assert warps >= (chip.wanted_of_link if name == "zstd_link" else chip.wanted), name
