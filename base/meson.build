@@ -6,6 +6,7 @@ base_dep = declare_dependency(
     'array.c',
     'checks.c',
     'crc.c',
+    'duration.c',
     'host.c',
     'io.c',
     'label.c',

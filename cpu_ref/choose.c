@@ -157,6 +157,11 @@ static void close_contest(const struct contest *c, struct page_info *info)
 	info->encoded_bytes = (uint16_t)c->size;
 }
 
+bool page_may_be_numeric(const uint8_t *plain, size_t plain_bytes)
+{
+	return hints_of_page(plain, plain_bytes) & HINT_SMOOTH;
+}
+
 void page_encode_as(const uint8_t *plain, enum codec_id codec,
 		    struct page_history *history, struct page_info *info,
 		    uint8_t *out)

@@ -7,6 +7,7 @@
 #define CPU_REF_PAGE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "cpu_ref/encodings.h"
@@ -27,6 +28,9 @@ struct page_history {
 };
 
 bool page_is_zero(const uint8_t *plain);
+
+/* A cheap guess, from a few bytes, at whether `numeric` could win. */
+bool page_may_be_numeric(const uint8_t *plain, size_t plain_bytes);
 
 /*
  * Encodes `info->plain_bytes` of `plain` into `out`, which holds PAGE_BYTES.

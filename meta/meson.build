@@ -1,5 +1,5 @@
 # Public headers: audit.h clone.h copy.h merge.h meta.h remains.h rows.h rules.h search.h
-# Public headers: xattr_blob.h
+# Public headers: policy.h xattr_blob.h
 meta_deps = [base_dep, cpu_ref_dep, dependency('sqlite3', version: '>=3.37'), dependency('libzstd')]
 meta_dep = declare_dependency(
   link_with: static_library('meta',
@@ -17,6 +17,7 @@ meta_dep = declare_dependency(
     'merge.c',
     'meta.c',
     'packs.c',
+    'policy.c',
     'remains.c',
     'rules.c',
     'runs.c',

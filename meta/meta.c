@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "meta/db.h"
+#include "meta/policy.h"
 #include "meta/wal_frames.h"
 
 enum {
@@ -105,6 +106,7 @@ static int put_first_rows(struct meta *meta, const struct meta_inode *root)
 	counters[COUNTER_NEXT_COOKIE] = FIRST_COOKIE;
 	counters[COUNTER_NEXT_RUN] = RUN_LOST + 1;
 	counters[COUNTER_NEXT_PACK] = counters[COUNTER_OPEN_PACK] = 1;
+	counters[COUNTER_POLICY_AGE] = POLICY_NEW_STORE_AGE_S;
 	return meta_commit(meta, meta_inode_put(meta->writer, root));
 }
 

@@ -26,6 +26,13 @@ enum counter {
 	COUNTER_NEXT_RUN,
 	COUNTER_NEXT_PACK,
 	COUNTER_OPEN_PACK, /* packs before this one are sealed */
+	/* The store's default policy, which meta/policy.h reads and writes. */
+	COUNTER_POLICY_CODEC,
+	COUNTER_POLICY_CODEC_LEVEL,
+	COUNTER_POLICY_LEVEL,
+	COUNTER_POLICY_AGE,
+	COUNTER_POLICY_SOLID,
+	COUNTER_POLICY_CHANGES, /* commits that changed it, or any file's */
 	/* From here on, sums that can be derived from the tables. */
 	COUNTER_INODES, /* with at least one link, as are the next three */
 	COUNTER_FILES,	/* regular */

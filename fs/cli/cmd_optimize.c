@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/duration.h"
 #include "fs/cli/commands.h"
-#include "fs/cli/duration.h"
 #include "fs/cli/target.h"
 #include "fs/optimize/optimize.h"
 

@@ -12,6 +12,7 @@
 	X(stats) \
 	X(verify) \
 	X(optimize) \
+	X(policy) \
 	X(snapshot) \
 	X(estimate) \
 	X(import) \

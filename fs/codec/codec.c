@@ -38,12 +38,15 @@ static unsigned slot_count(enum accel_kind accel)
 		   GPU_SLOTS_MAX);
 }
 
+static uint32_t codec_bits(enum codec_set codecs)
+{
+	return codecs == CODECS_LZ4 ? GPU_CODEC_BIT(CODEC_LZ4) : GPU_CODECS_ALL;
+}
+
 struct codec_tuning codec_default_tuning(const struct codec_options *options)
 {
 	return (struct codec_tuning){
-		.codecs = options->codecs == CODECS_LZ4
-				  ? GPU_CODEC_BIT(CODEC_LZ4)
-				  : GPU_CODECS_ALL,
+		.codecs = codec_bits(options->codecs),
 		.slots = slot_count(options->accel),
 		/* A software adapter is slow to compile the shaders. */
 		.start_ns =
@@ -254,16 +257,9 @@ static void run(struct codec *codec, struct batch *batch,
 	assert_is_complete(batch);
 }
 
-size_t codec_encode(struct codec *codec, struct encode_page *pages,
-		    size_t count, enum codec_urgency urgency, uint8_t *out)
-{
-	return codec_encode_by(codec, DEVICE_NO_DEADLINE, pages, count, urgency,
-			       out);
-}
-
-size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
-		       struct encode_page *pages, size_t count,
-		       enum codec_urgency urgency, uint8_t *out)
+static size_t encode(struct codec *codec, int64_t deadline_ns, uint32_t codecs,
+		     struct encode_page *pages, size_t count,
+		     enum codec_urgency urgency, uint8_t *out)
 {
 	size_t size = 0;
 
@@ -272,7 +268,7 @@ size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
 			.direction = GPU_ENCODE,
 			.count = MIN(count - first, GPU_SLOT_PAGES),
 			.encode = pages + first,
-			.codecs = codec->tuning.codecs,
+			.codecs = codecs,
 			.out = out + size,
 		};
 
@@ -280,6 +276,26 @@ size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
 		size += batch.out_bytes;
 	}
 	return size;
+}
+
+size_t codec_encode(struct codec *codec, struct encode_page *pages,
+		    size_t count, enum codec_urgency urgency, uint8_t *out)
+{
+	return encode(codec, DEVICE_NO_DEADLINE, codec->tuning.codecs, pages,
+		      count, urgency, out);
+}
+
+size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
+		       enum codec_set codecs, struct encode_page *pages,
+		       size_t count, enum codec_urgency urgency, uint8_t *out)
+{
+	return encode(codec, deadline_ns, codec_bits(codecs), pages, count,
+		      urgency, out);
+}
+
+bool codec_serves_mount(const struct codec *codec)
+{
+	return codec->serves_mount;
 }
 
 void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,

@@ -88,12 +88,12 @@ size_t codec_encode(struct codec *codec, struct encode_page *pages,
 		    size_t count, enum codec_urgency urgency, uint8_t *out);
 
 /*
- * The same, but the CPU takes over whatever a device has not finished when
- * monotonic_ns() reaches `deadline_ns`.
+ * The same, but with the caller's own set of codecs. The CPU takes over
+ * whatever a device has not finished when monotonic_ns() reaches `deadline_ns`.
  */
 size_t codec_encode_by(struct codec *codec, int64_t deadline_ns,
-		       struct encode_page *pages, size_t count,
-		       enum codec_urgency urgency, uint8_t *out);
+		       enum codec_set codecs, struct encode_page *pages,
+		       size_t count, enum codec_urgency urgency, uint8_t *out);
 
 /*
  * Linux usually reads ahead by this many pages. A smaller read is not worth a
@@ -142,6 +142,9 @@ size_t codec_batch_runs(struct codec *codec, int level);
  */
 void codec_encode_runs(struct codec *codec, const struct solid_options *options,
 		       struct encode_run *runs, size_t count);
+
+/* Whether deadlines count: see struct codec_options. */
+bool codec_serves_mount(const struct codec *codec);
 
 void codec_get_counts(struct codec *codec, struct codec_counts *out);
 

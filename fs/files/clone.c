@@ -54,6 +54,12 @@ static int share(struct volume *volume, const struct clone *clone,
 	return err;
 }
 
+static bool is_never_solid(struct volume *volume, const struct inode *inode)
+{
+	return policy_of_inode(&inode->row, &volume->policies.base).solid ==
+	       POLICY_SOLID_NEVER;
+}
+
 /* Returns 1 if there may be more to do. */
 static int step(struct volume *volume, struct clone *clone)
 {
@@ -64,6 +70,9 @@ static int step(struct volume *volume, struct clone *clone)
 		err = inode_get_file(volume, clone->from, &from);
 	if (err)
 		return err;
+	/* The source may be in solid runs, so the caller copies the bytes. */
+	if (is_never_solid(volume, to) && !is_never_solid(volume, from))
+		return -EOPNOTSUPP;
 
 	uint64_t bytes = step_bytes(clone, from, to);
 	size_t count = howmany(bytes, PAGE_BYTES);

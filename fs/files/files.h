@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include "fs/volume/policies.h"
 #include "fs/volume/volume.h"
 
 /* Names */
@@ -107,6 +108,24 @@ enum { XATTR_CLEARS_SETGID = 1 << 16 };
 int files_xattr_set(struct volume *volume, uint64_t ino, const char *name,
 		    const void *value, size_t size, int flags);
 int files_xattr_remove(struct volume *volume, uint64_t ino, const char *name);
+
+/* Policies */
+
+/* Gives the file's own policy, without the layers below it. */
+int files_policy_get(struct volume *volume, uint64_t ino, struct policy *out);
+
+struct policy_change {
+	struct policy values;
+	unsigned settings; /* those to change, as in policy_assign() */
+	uid_t uid;	   /* who asks; only the file's owner and root may */
+};
+
+/*
+ * Leaves the file's ctime alone. The kernel does not hear of this change, and
+ * would go on showing the old time.
+ */
+int files_policy_change(struct volume *volume, uint64_t ino,
+			const struct policy_change *change);
 
 /* Contents */
 

@@ -7,6 +7,7 @@ files_dep = declare_dependency(
     'clone.c',
     'holds.c',
     'names.c',
+    'policy.c',
     'read.c',
     'rename.c',
     'seek.c',

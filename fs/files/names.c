@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fs/files/acl.h"
+#include "fs/files/policy.h"
 #include "fs/volume/entries.h"
 #include "fs/volume/inodes.h"
 #include "fs/volume/space.h"
@@ -111,6 +112,8 @@ int name_new_inode(const struct inode *directory, const struct new_file *file,
 	}
 	if (!err)
 		err = acl_inherit(parent, row, file->umask);
+	if (!err)
+		err = policy_inherit(parent, row);
 	if (err) {
 		meta_inode_release(row);
 		free(inode);

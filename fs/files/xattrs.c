@@ -126,6 +126,8 @@ static int change(struct volume *volume, uint64_t ino, const char *name,
 	inode->row.mode = mode;
 	inode_set_xattrs(volume, inode, next);
 	inode_change(volume, inode, STAMP_CTIME);
+	if (!strcmp(name, POLICY_XATTR))
+		policies_note_change(volume);
 	return 0;
 }
 
@@ -139,6 +141,9 @@ int files_xattr_set(struct volume *volume, uint64_t ino, const char *name,
 	if (size > XATTR_VALUE_BYTES_MAX)
 		return -E2BIG;
 	if (is_acl(name) && !acl_is_valid(value, size))
+		return -EINVAL;
+	if (size && !strcmp(name, POLICY_XATTR) &&
+	    policy_parse(value, size, &(struct policy){ 0 }))
 		return -EINVAL;
 	volume_enter(volume);
 	return volume_leave(volume, change(volume, ino, name, size ? value : "",

@@ -18,13 +18,15 @@
 #include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"
 #include "fs/optimize/optimize.h"
+#include "fs/policy/policy.h"
 #include "fs/snapshot/snapshot.h"
 #include "fs/stats/stats.h"
 #include "fs/verify/verify.h"
 
 /* The jobs that a command can ask the daemon to run. */
 static const struct job_kind *const jobs[] = {
-	&job_optimize, &job_snapshot, &job_stats, &job_verify, NULL,
+	&job_optimize, &job_policy, &job_snapshot,
+	&job_stats,    &job_verify, NULL,
 };
 
 enum { PIN_POLL_MS = 50 };
@@ -273,6 +275,7 @@ static int serve(struct daemon *daemon, const char *store_path,
 
 	if (err)
 		return err;
+	volume_override_policy(daemon->server.volume, &options->policy);
 	outcome_begin(volume_store(daemon->server.volume), &outcome);
 	if (chdir("/"))
 		log_line(LOG_WARNING, "cannot leave the working directory: %m");

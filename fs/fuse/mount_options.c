@@ -48,31 +48,54 @@ static bool is_ignored(const char *name)
 	return !strncasecmp(name, "x-", 2);
 }
 
-static int parse_codec(const char *value, struct codec_options *codec,
+static int parse_accel(const char *value, struct mount_options *options,
 		       struct why *why)
 {
-	if (!strcasecmp(value, "lz4"))
-		codec->codecs = CODECS_LZ4;
-	else if (!strcasecmp(value, "auto"))
-		codec->codecs = CODECS_AUTO;
-	else
-		return why_set(why, -EINVAL,
-			       "unknown codec '%s'; choose auto or lz4", value);
-	return 0;
+	return codec_parse_accel(value, &options->codec, why);
 }
+
+static int parse_codec(const char *value, struct mount_options *options,
+		       struct why *why)
+{
+	int err = policy_parse_setting(&options->policy, POLICY_CODEC, value,
+				       why);
+
+	/* This set is for the pages that `optimize --no-solid` writes. */
+	options->codec.codecs = options->policy.codec == POLICY_CODEC_LZ4
+					? CODECS_LZ4
+					: CODECS_AUTO;
+	return err;
+}
+
+static int parse_optimize(const char *value, struct mount_options *options,
+			  struct why *why)
+{
+	return policy_parse_setting(&options->policy, POLICY_AGE, value, why);
+}
+
+/* The options that take a value. */
+static const struct setting {
+	const char *name;
+	int (*parse)(const char *value, struct mount_options *options,
+		     struct why *why);
+} settings[] = {
+	{ "accel", parse_accel },
+	{ "codec", parse_codec },
+	{ "optimize", parse_optimize },
+};
 
 static int parse_one(char *value, struct mount_options *options,
 		     struct why *why)
 {
 	const char *name = strsep(&value, "=");
-	bool is_accel = !strcasecmp(name, "accel");
 
-	if (is_accel || !strcasecmp(name, "codec")) {
+	for (size_t i = 0; i < ARRAY_COUNT(settings); i++) {
+		if (strcasecmp(name, settings[i].name) != 0)
+			continue;
 		if (!value)
 			return why_set(why, -EINVAL,
 				       "mount option '%s' needs a value", name);
-		return is_accel ? codec_parse_accel(value, &options->codec, why)
-				: parse_codec(value, &options->codec, why);
+		return settings[i].parse(value, options, why);
 	}
 	for (const struct flag *at = flags; at < flags + ARRAY_COUNT(flags);
 	     at++) {

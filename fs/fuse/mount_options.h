@@ -3,6 +3,7 @@
 #define FS_FUSE_MOUNT_OPTIONS_H
 
 #include "fs/codec/codec.h"
+#include "meta/policy.h"
 
 enum mount_flag {
 	MOUNT_READ_ONLY = 1 << 0,
@@ -20,7 +21,8 @@ enum mount_flag {
 struct mount_options {
 	unsigned flags;
 	struct codec_options codec;
-	bool sloppy; /* ignore unknown options */
+	struct policy policy; /* overrides the store's default */
+	bool sloppy;	      /* ignore unknown options */
 };
 
 #define MOUNT_OPTIONS_DEFAULT                                                  \

@@ -187,6 +187,24 @@ static bool acl_clears_setgid(fuse_req_t request, fuse_ino_t ino)
 	return !is_member;
 }
 
+/*
+ * The kernel lets anyone who may write a file change its "user." attributes,
+ * but a policy is for the owner and root alone. The kernel holds the inode's
+ * lock during the request, so the owner cannot change in between.
+ */
+static int check_xattr_owner(fuse_req_t request, fuse_ino_t ino,
+			     const char *name)
+{
+	uid_t uid = fuse_req_ctx(request)->uid;
+	struct stat status;
+
+	if (!uid || strcmp(name, POLICY_XATTR) != 0)
+		return 0;
+
+	int err = files_stat(volume_of(request), ino, &status);
+	return err ?: status.st_uid == uid ? 0 : -EPERM;
+}
+
 static void do_setxattr(fuse_req_t request, fuse_ino_t ino, const char *name,
 			const char *value, size_t size, int flags)
 {
@@ -194,15 +212,19 @@ static void do_setxattr(fuse_req_t request, fuse_ino_t ino, const char *name,
 	    acl_clears_setgid(request, ino))
 		flags |= XATTR_CLEARS_SETGID;
 
-	int err = files_xattr_set(volume_of(request), ino, name, value, size,
-				  flags);
+	int err = check_xattr_owner(request, ino, name);
+	if (!err)
+		err = files_xattr_set(volume_of(request), ino, name, value,
+				      size, flags);
 	server_reply(request, ino, server_dirsync(request, err));
 }
 
 static void do_removexattr(fuse_req_t request, fuse_ino_t ino, const char *name)
 {
-	int err = files_xattr_remove(volume_of(request), ino, name);
+	int err = check_xattr_owner(request, ino, name);
 
+	if (!err)
+		err = files_xattr_remove(volume_of(request), ino, name);
 	server_reply(request, ino, server_dirsync(request, err));
 }
 

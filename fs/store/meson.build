@@ -1,5 +1,5 @@
 # Public headers: store.h fetch.h lock.h pack_files.h packs.h reserve.h solid_run.h tenure.h
-# Public headers: pack_source.h
+# Public headers: pack_source.h solid_write.h
 store_deps = [meta_dep, codec_dep]
 store_dep = declare_dependency(
   link_with: static_library('store',
@@ -10,6 +10,7 @@ store_dep = declare_dependency(
     'packs.c',
     'reserve.c',
     'solid_run.c',
+    'solid_write.c',
     'store.c',
     'tenure.c',
     'upgrade.c',

@@ -8,6 +8,12 @@
 /* Where page `index` starts in the frame's plain bytes; `count` is the end. */
 uint32_t solid_run_plain_at(const struct meta_run *run, unsigned index);
 
+/* A frame costs more to read and to lose, so it must save at least 1%. */
+static inline bool solid_saves_enough(size_t frame_bytes, size_t old_bytes)
+{
+	return frame_bytes * 100 <= old_bytes * 99;
+}
+
 struct solid_job {
 	/*
 	 * The caller sets the count, and each page's crc and plain_bytes, which

@@ -1,4 +1,4 @@
-# Public headers: transfer.h
+# Public headers: transfer.h place.h
 transfer_deps = [job_dep, trees_dep]
 transfer_dep = declare_dependency(
   link_with: static_library('transfer',

@@ -9,6 +9,7 @@
 #include "fs/verify/repair_steps.h"
 #include "meta/audit.h"
 #include "meta/merge.h"
+#include "meta/policy.h"
 #include "meta/xattr_blob.h"
 
 /*
@@ -258,6 +259,21 @@ static int skip_used_ids(struct rebuild *rebuild, const struct source *source)
 	return err;
 }
 
+/* Takes the default policy from the newest source whose counters survive. */
+static void keep_policy(struct rebuild *rebuild, const struct source *source)
+{
+	struct meta_counters newest = { 0 };
+
+	for (size_t at = 0; at < source->count && !newest.of[COUNTER_COMMIT];
+	     at++)
+		newest = *meta_counters(source->order[at]->meta);
+
+	struct policy policy = policy_from_counters(&newest);
+	policy_to_counters(&policy, rebuild->counters);
+	rebuild->counters->of[COUNTER_POLICY_CHANGES] =
+		newest.of[COUNTER_POLICY_CHANGES];
+}
+
 static int fill(struct rebuild *rebuild, const struct source *source)
 {
 	struct findings *findings = rebuild->check.findings;
@@ -269,6 +285,7 @@ static int fill(struct rebuild *rebuild, const struct source *source)
 
 	findings->rolled_back = source->rolled_back;
 	rebuild->lossy = !whole;
+	keep_policy(rebuild, source);
 	if (!err)
 		err = skip_used_ids(rebuild, source);
 	if (!err && !whole)

@@ -37,6 +37,8 @@ struct inode {
 	struct cached cached;
 	struct meta_inode row;
 	uint64_t trimmed_page; /* a trim has cleared all before this */
+	/* The bytes that the latest writes covered, each following the last. */
+	uint64_t streak_start, streak_end;
 	bool removed;
 };
 

@@ -19,6 +19,12 @@
 struct epoch;
 struct volume;
 
+/* How a page is to be encoded, by its file's policy when it was written. */
+struct dirty_encoding {
+	uint8_t solid_level; /* 0 if it is not to join a solid run */
+	uint8_t codecs;	     /* an enum codec_set, for when it is on its own */
+};
+
 struct dirty_page {
 	alignas(64) uint8_t plain[PAGE_BYTES];
 	TAILQ_ENTRY(dirty_page) link;
@@ -26,6 +32,7 @@ struct dirty_page {
 	uint64_t *slot;		/* NULL once that holds something else */
 	uint64_t *closing_slot; /* in the closing epoch's copy of the segment */
 	struct page_info info;	/* crc and plain_bytes */
+	struct dirty_encoding encoding;
 	bool queued;
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "fs/volume/batch.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/segments.h"
 #include "fs/volume/space.h"
@@ -17,8 +18,9 @@ enum {
 #define RETRY_NS (200 * MS_NS)
 
 /*
- * A change must be durable within five seconds. A device has this long from an
- * epoch's first change, which leaves the rest for the CPU and the disk.
+ * A change must be durable within five seconds. A device, or a high level of
+ * zstd, has this long from an epoch's first change, which leaves the rest for
+ * the CPU and the disk.
  */
 #define DEVICE_DEADLINE_NS (3 * SECOND_NS)
 
@@ -50,15 +52,6 @@ void encode_wake_threads(struct volume *volume)
 	pthread_cond_broadcast(&volume->encoders->wake);
 }
 
-struct batch {
-	struct epoch *epoch;
-	int64_t deadline_ns;
-	size_t count;
-	size_t stored; /* how many of the pages are in runs by now */
-	struct dirty_page *pages[CODEC_BATCH_PAGES_MAX];
-	struct run *runs[CODEC_BATCH_PAGES_MAX / RUN_PAGES];
-};
-
 static size_t batch_pages(struct volume *volume)
 {
 	return MIN(codec_batch_pages(volume->codec),
@@ -70,104 +63,59 @@ static void take(struct batch *batch, struct epoch *epoch, size_t count)
 	batch->epoch = epoch;
 	batch->deadline_ns = epoch->begun_ns + DEVICE_DEADLINE_NS;
 	batch->count = MIN(count, epoch->queued_pages);
-	batch->stored = 0;
+	batch->run_count = 0;
 	for (size_t i = 0; i < batch->count; i++) {
 		batch->pages[i] = TAILQ_FIRST(&epoch->queue);
 		batch->pages[i]->queued = false;
+		batch->places[i] = (struct batch_place){ 0 };
 		TAILQ_REMOVE(&epoch->queue, batch->pages[i], link);
 	}
 	epoch->queued_pages -= batch->count;
 }
 
-static int compare_pages(const void *left, const void *right)
+/* Makes the slots that hold a dirty page hold the stored one instead. */
+static void replace(struct volume *volume, const struct dirty_page *page,
+		    const struct run *run, unsigned index)
 {
-	const struct dirty_page *a = *(struct dirty_page *const *)left;
-	const struct dirty_page *b = *(struct dirty_page *const *)right;
+	uint64_t slot = slot_of_ref((struct page_ref){ run->row.id, index });
 
-	if (a->ino != b->ino)
-		return a->ino < b->ino ? -1 : 1;
-	return (a->page > b->page) - (a->page < b->page);
+	assert(!page->slot || slot_dirty(*page->slot) == page);
+	assert(!page->closing_slot ==
+		       (run->cached.epoch == volume->epochs.open) ||
+	       !page->slot);
+	if (page->slot)
+		*page->slot = slot;
+	if (page->closing_slot)
+		*page->closing_slot = slot;
 }
 
-static int append_runs(struct volume *volume, struct batch *batch,
-		       const struct encode_page *jobs, const uint8_t *encoded)
-{
-	while (batch->stored < batch->count) {
-		struct meta_run row = {
-			.kind = RUN_PAGED,
-			.count = MIN(batch->count - batch->stored,
-				     (size_t)RUN_PAGES),
-		};
-
-		for (unsigned i = 0; i < row.count; i++)
-			row.pages[i] = jobs[batch->stored + i].info;
-
-		int err = run_append(volume, &row, encoded,
-				     &batch->runs[batch->stored / RUN_PAGES]);
-		if (err)
-			return err;
-		encoded += meta_run_bytes(&row, RUN_ALL);
-		batch->stored += row.count;
-	}
-	return 0;
-}
-
-/* Encodes the batch and appends its runs. Runs without the lock. */
-static int store(struct volume *volume, struct batch *batch,
-		 enum codec_urgency urgency)
-{
-	size_t count = batch->count;
-	struct encode_page *jobs = malloc(count * (sizeof(*jobs) + PAGE_BYTES));
-
-	if (!jobs)
-		return -ENOMEM;
-	/* Writers interleave, and a file's pages should lie side by side. */
-	qsort(batch->pages, count, sizeof(void *), compare_pages);
-	for (size_t i = 0; i < count; i++)
-		jobs[i] = (struct encode_page){ .plain = batch->pages[i]->plain,
-						.file = batch->pages[i]->ino,
-						.info = batch->pages[i]->info };
-
-	uint8_t *encoded = (uint8_t *)(jobs + count);
-	codec_encode_by(volume->codec, batch->deadline_ns, jobs, count, urgency,
-			encoded);
-	int err = append_runs(volume, batch, jobs, encoded);
-	free(jobs);
-	return err;
-}
-
+/* Pages that were not stored go back to the front of the queue. */
 static void install(struct volume *volume, struct batch *batch)
 {
 	struct epoch *epoch = batch->epoch;
 
-	for (size_t i = 0; i < batch->stored; i++) {
-		struct run *run = batch->runs[i / RUN_PAGES];
+	for (size_t i = 0; i < batch->run_count; i++) {
+		run_add(volume, batch->runs[i], epoch);
+		/* V4: a slot takes a page of a run in the page's own epoch. */
+		assert(batch->runs[i]->cached.epoch == epoch);
+	}
+	epoch->new_extents += batch_count_splits(batch);
+	for (size_t i = batch->count; i--;) {
 		struct dirty_page *page = batch->pages[i];
+		struct batch_place place = batch->places[i];
 
-		if (i % RUN_PAGES == 0)
-			run_add(volume, run, epoch);
-
-		uint64_t slot = slot_of_ref(
-			(struct page_ref){ run->row.id, i % RUN_PAGES });
-		/* V4: the slot takes a page of a run in the page's own epoch.
-		 */
-		assert(run->cached.epoch == epoch);
-		assert(!page->slot || slot_dirty(*page->slot) == page);
-		assert(!page->closing_slot == (epoch == volume->epochs.open) ||
-		       !page->slot);
-		if (page->slot)
-			*page->slot = slot;
-		if (page->closing_slot)
-			*page->closing_slot = slot;
-	}
-	dirty_free(volume, batch->pages, batch->stored);
-	epoch->unencoded_pages -= batch->stored;
-
-	for (size_t i = batch->count; i > batch->stored; i--) {
-		batch->pages[i - 1]->queued = true;
-		TAILQ_INSERT_HEAD(&epoch->queue, batch->pages[i - 1], link);
+		if (place.is_stored) {
+			replace(volume, page, batch->runs[place.run],
+				place.index);
+			epoch->unencoded_pages--;
+			continue;
+		}
+		page->queued = true;
+		TAILQ_INSERT_HEAD(&epoch->queue, page, link);
 		epoch->queued_pages++;
+		batch->pages[i] = NULL;
 	}
+	dirty_free(volume, batch->pages, batch->count);
 }
 
 static int encode_some(struct volume *volume, struct epoch *epoch,
@@ -181,13 +129,14 @@ static int encode_some(struct volume *volume, struct epoch *epoch,
 	struct batch batch;
 
 	take(&batch, epoch, batch_pages(volume));
+	batch.urgency = urgency;
 	encode_notify(volume);
 	volume_leave(volume, 0);
 	int err = lacks_space ? packs_claim(volume->packs, 0,
 					    space_pack_room(volume))
 			      : 0;
 	if (!err)
-		err = store(volume, &batch, urgency);
+		err = batch_store(volume, &batch);
 	volume_enter(volume);
 
 	install(volume, &batch);

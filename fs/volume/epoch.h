@@ -4,6 +4,7 @@
 
 #include "fs/volume/cache.h"
 #include "fs/volume/dirty.h"
+#include "meta/policy.h"
 
 struct epoch {
 	uint64_t number;
@@ -17,7 +18,9 @@ struct epoch {
 	uint64_t pack_bytes; /* appended for its runs and moves */
 	struct dirty_queue queue;
 	size_t queued_pages;
-	size_t unencoded_pages; /* queued, or being encoded */
+	size_t unencoded_pages;	     /* queued, or being encoded */
+	bool changes_policy;	     /* the store's, or a file's */
+	struct policy stored_policy; /* set only if it does */
 
 	/* What budget.c has counted, and the last slot that it counted. */
 	uint64_t new_extents, leaves;

@@ -1,10 +1,11 @@
-# Public headers: volume.h pins.h rewrite.h
+# Public headers: volume.h pins.h policies.h rewrite.h
 # Also for fs/files: *.h
 volume_deps = [store_dep]
 volume_dep = declare_dependency(
   link_with: static_library('volume',
     'audit.c',
     'backing.c',
+    'batch.c',
     'budget.c',
     'cache.c',
     'commit.c',
@@ -19,6 +20,7 @@ volume_dep = declare_dependency(
     'move.c',
     'patch.c',
     'pins.c',
+    'policies.c',
     'reclaim.c',
     'reclaimer.c',
     'record.c',

@@ -176,11 +176,50 @@ int patch_prepare(struct volume *volume, struct patch *patch)
 	while (result > 0);
 	if (result)
 		dirty_free(volume, patch->pages, patch->count);
+	else
+		patch->old_file_size = patch->inode->row.size;
 	return result;
+}
+
+/*
+ * A write is sequential if it ends the file, as appends and small files do, or
+ * once it and the writes that it continues are as long as a run.
+ */
+static bool note_write(const struct patch *patch, uint64_t file_size)
+{
+	struct inode *inode = patch->inode;
+
+	if (patch->offset != inode->streak_end)
+		inode->streak_start = patch->offset;
+	inode->streak_end = patch->offset + patch->size;
+
+	bool appends = patch->offset <= patch->old_file_size &&
+		       inode->streak_end == file_size;
+	return appends || inode->streak_end - inode->streak_start >= RUN_BYTES;
+}
+
+static struct dirty_encoding choose_encoding(struct volume *volume,
+					     const struct patch *patch,
+					     uint64_t file_size)
+{
+	struct policy policy =
+		policy_of_inode(&patch->inode->row, &volume->policies.base);
+	bool is_sequential = patch->bytes && note_write(patch, file_size);
+	bool is_solid = is_sequential && policy.codec == POLICY_CODEC_ZSTD &&
+			policy.solid != POLICY_SOLID_NEVER;
+
+	return (struct dirty_encoding){
+		.solid_level = is_solid ? policy.codec_level : 0,
+		.codecs = policy.codec == POLICY_CODEC_LZ4 ? CODECS_LZ4
+							   : CODECS_AUTO,
+	};
 }
 
 void patch_apply(struct volume *volume, struct patch *patch, uint64_t file_size)
 {
+	struct dirty_encoding encoding =
+		choose_encoding(volume, patch, file_size);
+
 	for (size_t at = 0; at < patch->count; at++) {
 		struct dirty_page *page = patch->pages[at];
 		struct span span = span_at(patch, at);
@@ -192,6 +231,7 @@ void patch_apply(struct volume *volume, struct patch *patch, uint64_t file_size)
 			page->info.plain_bytes =
 				MIN(file_size - span.page * PAGE_BYTES,
 				    (uint64_t)PAGE_BYTES);
+			page->encoding = encoding;
 			patch->pages[at] = NULL;
 			slot = (uintptr_t)page;
 		}

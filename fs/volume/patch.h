@@ -21,6 +21,7 @@ struct patch {
 	enum need need;
 
 	struct inode *inode; /* once prepared: a file that is not trimming */
+	uint64_t old_file_size;
 	size_t count;
 	struct dirty_page *pages[PATCH_PAGES];
 	bool is_zero[PATCH_PAGES];

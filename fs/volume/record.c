@@ -196,6 +196,8 @@ int record_write(struct meta_db *db, const struct epoch *epoch,
 	const struct cached *at;
 	int err = 0;
 
+	if (epoch->changes_policy)
+		policy_record_change(db, &epoch->stored_policy);
 	for (at = TAILQ_FIRST(&epoch->copies); at && !err;
 	     at = TAILQ_NEXT(at, link))
 		err = write_object(db, at, touched);

@@ -34,6 +34,7 @@
 #include "fs/volume/epoch.h"
 #include "fs/volume/health.h"
 #include "fs/volume/lock.h"
+#include "fs/volume/policies.h"
 #include "fs/volume/volume.h"
 
 enum { ENCODERS_MAX = 16 };
@@ -56,6 +57,7 @@ struct volume {
 	struct volume_lock lock;
 	struct cache cache;
 	struct epochs epochs;
+	struct volume_policies policies; /* but for `changes` */
 	struct meta_db *reader;
 
 	/*

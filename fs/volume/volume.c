@@ -169,6 +169,8 @@ static int open_meta(struct volume *volume, struct why *why)
 	if (err)
 		return err;
 	commit_note_opened(volume);
+	volume->policies.stored = volume->policies.base =
+		policy_from_counters(meta_counters(volume->meta));
 	if (commit_last(volume)->counters.of[COUNTER_COMMIT] <
 	    store->label.commit)
 		return store_needs_repair(store->path,

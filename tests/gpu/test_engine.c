@@ -125,8 +125,8 @@ static void encode_soon(struct codec *codec)
 {
 	uint64_t before = counts_of(codec).encoded[ACCEL_CPU];
 
-	codec_encode_by(codec, monotonic_ns() + 20 * MS_NS, work.pages, PAGES,
-			CODEC_URGENT, work.encoded);
+	codec_encode_by(codec, monotonic_ns() + 20 * MS_NS, CODECS_AUTO,
+			work.pages, PAGES, CODEC_URGENT, work.encoded);
 	assert_int_equal(counts_of(codec).encoded[ACCEL_CPU], before + PAGES);
 }
 

@@ -1,14 +1,15 @@
-#include "fs/cli/duration.h"
+#include "base/duration.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/util.h"
 
-enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY, YEARS_MAX = 1000 };
+enum { HOUR = 3600, DAY = 24 * HOUR, YEAR = 365 * DAY };
 
 /*
  * Any prefix of a name is accepted, and the first match wins. So "m" means
@@ -71,11 +72,24 @@ int duration_parse(const char *text, int64_t *seconds_out)
 
 		int seconds = read_unit(&text);
 		total += count * seconds;
-		if (!seconds || total > (double)YEAR * YEARS_MAX)
+		if (!seconds || total > (double)DURATION_SECONDS_MAX)
 			return -EINVAL;
 		if (!*text)
 			break;
 	}
 	*seconds_out = (int64_t)total;
 	return 0;
+}
+
+void duration_format(char *text, size_t capacity, int64_t seconds)
+{
+	static const struct unit shown[] = {
+		{ "d", DAY }, { "h", HOUR }, { "min", 60 }, { "s", 1 }
+	};
+	const struct unit *unit = shown;
+
+	while (seconds % unit->seconds)
+		unit++;
+	snprintf(text, capacity, "%lld%s", (long long)seconds / unit->seconds,
+		 unit->name);
 }

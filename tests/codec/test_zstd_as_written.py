@@ -1,0 +1,121 @@
+"""codec=zstd: which writes go straight into solid runs, and which stay ordinary pages."""
+import os
+import random
+
+import pytest
+
+from harness.calls import opened
+from harness.commands import KIB, MIB, PAGE, wait_for
+from harness.trees import prose, samples
+
+
+def pages(store, path=None):
+    return {codec: count for codec, count in store.stats(path)["pages"].items() if count}
+
+
+def check(store, files):
+    store.remount("ro")
+    assert {name: (store.mnt / name).read_bytes() for name in files} == files
+    assert store.verify()["damaged"] == []
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("piece", [1000, PAGE, MIB])
+def test_a_sequential_write_is_solid(store, piece):
+    text = prose(2 * MIB)
+    with (store.mount("codec=zstd").mnt / "text").open("wb", buffering=0) as file:
+        for at in range(0, len(text), piece):
+            file.write(text[at:at + piece])
+    # A commit on the timer may leave a few pages on their own.
+    assert pages(store)["zstd"] >= 500
+    check(store, {"text": text})
+
+
+def test_a_higher_level_is_smaller_and_optimize_goes_on_from_there(store):
+    stored = []
+    for number, codec in enumerate(("auto", "ZSTD:1", "zstd", "zstd:12")):
+        path = store.mount(f"codec={codec}").mnt / str(number)
+        path.write_bytes(prose(MIB, number))
+        stored.append(store.stats(path)["stored_bytes"])
+        store.unmount()
+    assert stored[0] > stored[1] > stored[2] > stored[3]
+    assert store.optimize()["rewritten_pages"] == 3 * 256
+
+
+@pytest.mark.sanitize
+def test_small_files_share_frames_and_are_charged_their_own_part(store):
+    rng = random.Random(1)
+    files = {f"{n}": rng.randbytes(3000) if n % 2 else b"%d " % n * 1000 for n in range(200)}
+    store.mount("codec=zstd")
+    for name, data in files.items():
+        (store.mnt / name).write_bytes(data)
+    assert pages(store)["zstd"] >= 190
+    assert store.stats(store.mnt / "50")["stored_bytes"] < 200
+    assert store.stats(store.mnt / "51")["stored_bytes"] > 2800
+    check(store, files)
+
+
+@pytest.mark.parametrize("size", [PAGE, 64 * KIB])
+def test_scattered_writes_are_ordinary_pages(store, size):
+    text, patch = bytearray(prose(4 * MIB)), prose(size, 1)
+    path = store.mount("codec=zstd").mnt / "database"
+    path.write_bytes(text)
+    before = pages(store).get("lz4", 0)
+    offsets = random.Random(2).sample(range(0, len(text), 2 * size), 30)
+    with opened(path, os.O_WRONLY) as file:
+        for offset in offsets:
+            os.pwrite(file, patch, offset)
+            text[offset:offset + size] = patch
+    assert 0 <= pages(store)["lz4"] - 30 * size // PAGE + before <= 2 * before
+    check(store, {"database": text})
+
+
+def test_a_long_overwrite_is_solid(store):
+    text = prose(2 * MIB)
+    with opened(store.mount("codec=zstd").mnt / "image", os.O_WRONLY | os.O_CREAT) as file:
+        os.ftruncate(file, len(text))
+        for at in range(0, len(text), 16 * KIB):
+            os.write(file, text[at:at + 16 * KIB])
+    assert pages(store)["zstd"] >= 512 - 40
+    check(store, {"image": text})
+
+
+def test_what_a_frame_does_not_shrink_stays_in_pages(store):
+    files = {"noise": random.Random(3).randbytes(MIB), "array": samples(MIB, layout="<I"),
+             "tiny": prose(PAGE)}
+    store.mount("codec=zstd")
+    for name, codec in ("noise", "raw"), ("array", "numeric"), ("tiny", "lz4"):
+        (store.mnt / name).write_bytes(files[name])
+        assert set(pages(store, store.mnt / name)) == {codec}
+    check(store, files)
+
+
+@pytest.mark.sanitize
+def test_numeric_pages_among_text_stay_numeric(store):
+    array, text, part = samples(MIB, layout="<I"), prose(MIB), 8 * PAGE
+    mixed = b"".join(array[at:at + part] + text[at:at + part] for at in range(0, MIB, part))
+    (store.mount("codec=zstd").mnt / "mixed").write_bytes(mixed)
+    assert pages(store) == {"numeric": 256, "zstd": 256}
+    check(store, {"mixed": mixed})
+
+
+def test_numbers_that_zstd_stores_smaller_are_solid(store):
+    (store.mount("codec=zstd").mnt / "rows").write_bytes(samples(2 * PAGE, layout="<I") * 128)
+    assert pages(store) == {"zstd": 256}
+
+
+def test_the_space_of_punched_noise_returns(store):
+    """Even shares would count half of what is dead here."""
+    rng = random.Random(4)
+    data = b"".join(rng.randbytes(16 * PAGE) + b"text" * 4 * PAGE for _ in range(64))
+    path = store.mount("codec=zstd").mnt / "file"
+    path.write_bytes(data)
+    assert pages(store)["zstd"] > 2000
+    with opened(path, os.O_WRONLY) as file:
+        for at in range(0, len(data), 32 * PAGE):
+            os.pwrite(file, bytes(16 * PAGE), at)
+
+    def is_small():
+        stats = store.stats()
+        return stats["stored_bytes"] + stats["dead_bytes"] < MIB
+    wait_for(is_small, "the space to return")
