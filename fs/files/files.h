@@ -1,10 +1,10 @@
 /*
- * The files of a volume, by inode number, under POSIX's rules. Permissions are
- * the caller's to check, and so is that a directory is not moved into itself.
+ * The files of a volume, by inode number, under POSIX's rules. The caller
+ * checks permissions, and that a directory is not moved into itself.
  *
  * A change is in memory when its call returns, and durable after the next
- * commit. A call that fails changes nothing, except where it says otherwise.
- * An inode that no longer exists gives -ESTALE.
+ * commit. A call that fails changes nothing, except where its comment says
+ * otherwise. An inode that no longer exists gives -ESTALE.
  */
 #ifndef FS_FILES_FILES_H
 #define FS_FILES_FILES_H
@@ -30,7 +30,7 @@ struct new_file {
 	const char *target; /* of a symlink */
 };
 
-/* With a NULL `name` the file has no link, and comes with one hold. */
+/* If `name` is NULL, the file has no link, and the caller holds it once. */
 int files_make(struct volume *volume, uint64_t parent, const char *name,
 	       const struct new_file *file, struct stat *out);
 int files_link(struct volume *volume, uint64_t ino, uint64_t parent,
@@ -49,9 +49,9 @@ struct rename {
 int files_rename(struct volume *volume, const struct rename *rename);
 
 /*
- * Fills up to `capacity` entries that follow `cookie`, 0 at first, and returns
- * how many; 0 at the end. "." and ".." are not among them. An entry that is
- * there throughout a listing appears exactly once.
+ * Lists up to `capacity` entries that follow `cookie`, which is 0 at the start.
+ * Returns how many, or 0 at the end. "." and ".." are not listed. An entry that
+ * exists throughout a listing appears exactly once.
  */
 int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
 	       struct meta_dirent *out, int capacity);
@@ -76,7 +76,10 @@ enum {
 	SET_ATIME = 1 << 4,
 	SET_MTIME = 1 << 5,
 	SET_CTIME = 1 << 6,
-	/* First clears setuid and setgid, where they give a program rights. */
+	/*
+	 * Clears setuid, and setgid if the group may execute, before any other
+	 * change.
+	 */
 	SET_UNPRIVILEGED = 1 << 7,
 };
 
@@ -95,14 +98,17 @@ int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 /* Whether a write must clear anything: setuid, setgid or capabilities. */
 bool files_has_privileges(struct volume *volume, uint64_t ino);
 
-/* With no capacity these two return the size; with too little, -ERANGE. */
+/*
+ * If `capacity` is 0, these two return the size that is needed. If it is too
+ * small, they return -ERANGE.
+ */
 ssize_t files_xattr_get(struct volume *volume, uint64_t ino, const char *name,
 			void *value, size_t capacity);
 /* Names in the "trusted." namespace are listed only if `trusted`. */
 ssize_t files_xattr_list(struct volume *volume, uint64_t ino, bool trusted,
 			 char *names, size_t capacity);
 
-/* Beside XATTR_CREATE and XATTR_REPLACE: an access ACL clears setgid. */
+/* A flag like XATTR_CREATE: setting an access ACL also clears setgid. */
 enum { XATTR_CLEARS_SETGID = 1 << 16 };
 
 int files_xattr_set(struct volume *volume, uint64_t ino, const char *name,
@@ -134,36 +140,47 @@ struct page_read {
 	size_t count;
 	enum codec_urgency urgency;
 	uint8_t *plain; /* receives `count` pages, less those past the end */
-	int *errs; /* if not NULL, takes each page's failure in place of the
-		      call */
+	/*
+	 * If not NULL, this receives each page's error, and a page that cannot
+	 * be read does not fail the call.
+	 */
+	int *errs;
 };
 
 /* Returns how many bytes of the file the pages hold. */
 ssize_t files_read(struct volume *volume, const struct page_read *read);
 
-/* Starts the host reading what these pages are stored in. */
+/* Asks the host to read ahead in the packs that hold these pages. */
 void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
 		    size_t count);
 
-/* Up to this size, a write is all in one commit. */
-
-/* Returns how many bytes were written, which only a larger write cuts short. */
+/*
+ * Returns how many bytes were written. A write of up to WRITE_ATOMIC_BYTES is
+ * never cut short, and goes into a single commit.
+ */
 ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 		    const void *bytes, size_t size);
 
-/* Writes within one page, which may take the little that the reserve spares. */
+/*
+ * Writes within one page. On a full disk it may use the spare room of the
+ * reserve.
+ */
 int files_write_from_reserve(struct volume *volume, uint64_t ino,
 			     uint64_t offset, const void *bytes, size_t size);
 
 /*
- * fallocate(2), with KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. Unless it punches,
- * it gives the range credit: a write that touches only pages with credit cannot
- * fail for lack of space. A failure may leave part of the range zeroed.
+ * Implements fallocate(2), with KEEP_SIZE, PUNCH_HOLE and ZERO_RANGE. Unless it
+ * punches a hole, it reserves space for the range, which is called credit. A
+ * write that touches only pages with credit cannot fail for lack of space. A
+ * failure may leave part of the range zeroed.
  */
 int files_allocate(struct volume *volume, uint64_t ino, int mode,
 		   uint64_t offset, uint64_t size);
 
-/* Narrows a range of bytes to its first stretch that has credit, if any has. */
+/*
+ * Narrows a range of bytes to its first stretch that has credit. Returns false
+ * if there is none.
+ */
 bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,
 		       uint64_t *end);
 
@@ -173,7 +190,8 @@ int64_t files_seek(struct volume *volume, uint64_t ino, uint64_t offset,
 
 /*
  * Makes a range of `to` share the pages of a range of `from`, and returns how
- * many bytes that was. -EOPNOTSUPP if they do not start with a whole page.
+ * many bytes it shared. Returns -EOPNOTSUPP unless both ranges start with a
+ * whole page.
  */
 ssize_t files_clone(struct volume *volume, uint64_t from, uint64_t from_offset,
 		    uint64_t to, uint64_t to_offset, size_t size);
