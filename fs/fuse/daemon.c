@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/crc.h"
+#include "fs/fuse/bdi.h"
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/mount_table.h"
 #include "fs/fuse/mountpoint.h"
@@ -141,6 +142,9 @@ static int start_session(struct daemon *daemon,
 	/* If this fails, libfuse or fusermount3 has printed the reason. */
 	if (fuse_session_mount(server->session, daemon->point.path))
 		return -EPERM;
+	daemon->device = device_at(&daemon->point);
+	server->kernel_reads_far_ahead = bdi_raise_readahead(daemon->device);
+	bdi_raise_dirty_limit(daemon->device);
 	err = handshake_prepare(server->session);
 	if (!err)
 		err = loop_start(server->session, &server->loop);
@@ -149,7 +153,6 @@ static int start_session(struct daemon *daemon,
 		return why_set(why, err, "cannot start serving: %s",
 			       strerror(-err));
 	}
-	daemon->device = device_at(&daemon->point);
 	return 0;
 }
 

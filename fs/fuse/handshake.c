@@ -3,6 +3,7 @@
 #include <linux/fuse.h>
 #include <unistd.h>
 
+#include "fs/fuse/bdi.h"
 #include "fs/fuse/server.h"
 
 enum {
@@ -45,6 +46,8 @@ void handshake_answer(void *arg, struct fuse_conn_info *connection)
 			    FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS |
 			    FUSE_CAP_EXPLICIT_INVAL_DATA);
 	connection->max_write = MIN(connection->max_write, WRITE_ATOMIC_BYTES);
+	if (server->kernel_reads_far_ahead)
+		connection->max_readahead = BDI_READAHEAD_BYTES;
 	connection->max_background = BACKGROUND_REQUESTS;
 	connection->congestion_threshold = BACKGROUND_REQUESTS * 3 / 4;
 }

@@ -3,6 +3,7 @@ fuse_deps = [optimize_dep, policy_dep, snapshot_dep, stats_dep, verify_dep,
   dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
+    'bdi.c',
     'daemon.c',
     'handles.c',
     'handshake.c',

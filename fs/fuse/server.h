@@ -21,6 +21,14 @@
 /* Every change comes through the kernel, so its caches need never expire. */
 #define CACHE_SECONDS (365 * 24 * 3600.0)
 
+/* When a directory was last listed. A wrong entry only costs time. */
+struct recent_listing {
+	_Atomic uint64_t ino;
+	_Atomic int64_t at_ns;
+};
+
+enum { RECENT_LISTINGS = 64 };
+
 struct server {
 	struct volume *volume;
 	struct channel *channel;
@@ -29,8 +37,10 @@ struct server {
 	struct handles handles;
 	struct kernel_cache kernel_cache;
 	struct writeback writeback;
-	uint32_t generation;	  /* of every inode but the root */
-	bool is_sync, is_dirsync; /* set by the mount options */
+	struct recent_listing listings[RECENT_LISTINGS];
+	uint32_t generation;	     /* of every inode but the root */
+	bool is_sync, is_dirsync;    /* set by the mount options */
+	bool kernel_reads_far_ahead; /* see bdi.h */
 	atomic_bool is_answering_init;
 	/*
 	 * The kernel zeroes the rest of a page of which it is given only part.
