@@ -44,6 +44,7 @@ struct handle {
 	struct tree_node node;
 	struct open_file *file;
 	bool is_writable, is_mappable, is_sync;
+	atomic_bool repeats_listing; /* see ops_listing.c */
 	/*
 	 * The file has not been opened lately, so the kernel probably has none
 	 * of its pages.

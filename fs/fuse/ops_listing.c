@@ -5,6 +5,8 @@
 
 #include "fs/fuse/server.h"
 
+#define REPEAT_NS SECOND_NS
+
 enum {
 	ROWS = 64,
 	PLUS_ENTRY_BYTES_MIN = 160,
@@ -13,6 +15,7 @@ enum {
 struct reply {
 	fuse_req_t request;
 	bool is_plus;
+	bool is_repeat; /* see note_listing() */
 	char *bytes;
 	size_t size, capacity;
 	uint64_t *held; /* the inodes that the reply gives the kernel */
@@ -44,9 +47,12 @@ static bool add(struct reply *reply, const struct meta_dirent *row)
 
 	if (encode(reply, row, &entry, 0) > room)
 		return false;
+
+	bool wants_attributes =
+		reply->is_plus && row->cookie >= FIRST_COOKIE &&
+		!(reply->is_repeat && files_is_held(volume, row->ino));
 	/* If the inode is unreadable, the name is listed without attributes. */
-	if (reply->is_plus && row->cookie >= FIRST_COOKIE &&
-	    !files_stat(volume, row->ino, &status) &&
+	if (wants_attributes && !files_stat(volume, row->ino, &status) &&
 	    !files_hold(volume, row->ino)) {
 		entry = server_entry(reply->request, &status);
 		reply->held[reply->held_count++] = row->ino;
@@ -94,13 +100,37 @@ static int fill(struct reply *reply, fuse_ino_t ino, uint64_t cookie)
 	return MIN(count, 0);
 }
 
+/*
+ * Samba and Wine list a whole directory before each create, and each create
+ * makes the kernel drop its cached listing. Most of the cost of listing again
+ * is in the attributes, which the kernel has already. So a listing that starts
+ * just after another of the same directory leaves out the attributes of the
+ * inodes that the kernel holds. Any other listing sends them all, because that
+ * refreshes those which writes have made stale.
+ */
+static bool note_listing(struct server *server, struct handle *handle,
+			 fuse_ino_t ino, off_t cookie)
+{
+	struct recent_listing *recent =
+		&server->listings[ino % RECENT_LISTINGS];
+	uint64_t last_ino = atomic_exchange(&recent->ino, ino);
+	int64_t now = monotonic_ns();
+	int64_t last_ns = atomic_exchange(&recent->at_ns, now);
+
+	if (cookie == 0)
+		handle->repeats_listing =
+			last_ino == ino && now - last_ns < REPEAT_NS;
+	return handle->repeats_listing;
+}
+
 static void list(fuse_req_t request, fuse_ino_t ino, size_t capacity,
-		 off_t cookie, bool is_plus)
+		 off_t cookie, bool is_plus, bool is_repeat)
 {
 	struct volume *volume = volume_of(request);
 	struct reply reply = {
 		.request = request,
 		.is_plus = is_plus,
+		.is_repeat = is_repeat,
 		.bytes = malloc(capacity),
 		.capacity = capacity,
 		.held = reallocarray(NULL, capacity / PLUS_ENTRY_BYTES_MIN + 1,
@@ -128,14 +158,14 @@ static void do_readdir(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 		       off_t cookie, struct fuse_file_info *info)
 {
 	(void)info;
-	list(request, ino, capacity, cookie, false);
+	list(request, ino, capacity, cookie, false, false);
 }
 
 static void do_readdirplus(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 			   off_t cookie, struct fuse_file_info *info)
 {
-	(void)info;
-	list(request, ino, capacity, cookie, true);
+	list(request, ino, capacity, cookie, true,
+	     note_listing(server_of(request), handle_of(info), ino, cookie));
 }
 
 void server_add_listing(struct fuse_lowlevel_ops *ops)

@@ -139,6 +139,15 @@ class Store:
         report = self.command("optimize", "--json", *flags, target or self.target, **options)
         return json.loads(report.stdout)
 
+    def figure(self, file, key):
+        """A number that /proc keeps for the daemon."""
+        lines = Path(f"/proc/{self.daemon.pid}/{file}").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.daemon.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def du(self):
         return du(self.path)
 

@@ -13,12 +13,6 @@ from harness.mounts import checked, libc
 from harness.trees import noise
 
 
-def figure(store, file, key):
-    """A number that /proc keeps for the daemon."""
-    lines = Path(f"/proc/{store.daemon.pid}/{file}").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
-
-
 def repeat_page(path, size):
     """Makes a file whose pages are all one stored page, as `optimize` would leave it."""
     with opened(path) as file:
@@ -34,10 +28,10 @@ def test_a_write_to_a_shared_page_does_not_visit_its_sharers(new_store):
         repeat_page(store.mnt / "f", size)
         # A new daemon must read from the database whatever rows it visits.
         with opened(store.remount().mnt / "f") as file:
-            before = figure(store, "io", "syscr")
+            before = store.figure("io", "syscr")
             os.pwrite(file, noise(PAGE, 1), size // 2)
             os.fsync(file)
-            reads = figure(store, "io", "syscr") - before
+            reads = store.figure("io", "syscr") - before
             assert os.pread(file, 2 * PAGE, size // 2) == noise(PAGE, 1) + noise(PAGE)
         stats = store.stats()
         assert (stats["stored_bytes"], stats["shared_bytes"]) == (2 * PAGE, PAGE)
@@ -47,18 +41,13 @@ def test_a_write_to_a_shared_page_does_not_visit_its_sharers(new_store):
     assert reads_of_a_write(640 * MIB) <= 1.5 * reads_of_a_write(64 * MIB)
 
 
-def cpu_seconds(store):
-    fields = Path(f"/proc/{store.daemon.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 @contextlib.contextmanager
 def memory_below(store, limit):
     """The daemon's peak may grow by `limit` bytes at most."""
     Path(f"/proc/{store.daemon.pid}/clear_refs").write_text("5")
-    before = figure(store, "status", "VmHWM")
+    before = store.figure("status", "VmHWM")
     yield
-    assert (figure(store, "status", "VmHWM") - before) * KIB < limit
+    assert (store.figure("status", "VmHWM") - before) * KIB < limit
 
 
 def nest(top, name, depth):
@@ -118,11 +107,11 @@ def test_exclude_adds_little_to_a_walk_of_a_deep_tree(mounted, name):
         for file in ("a.qcow2", "b.txt") if depth % 500 == 0 else ():
             put(directory, file, b"x")
     run("sync", mounted.mnt)
-    before = cpu_seconds(mounted)
+    before = mounted.cpu_seconds()
     mounted.optimize()
-    plain = cpu_seconds(mounted) - before
+    plain = mounted.cpu_seconds() - before
     report = mounted.optimize("--exclude", "*.qcow2", timeout=30)
-    assert cpu_seconds(mounted) - before - plain < 3 * plain + 0.5
+    assert mounted.cpu_seconds() - before - plain < 3 * plain + 0.5
     assert (report["files"], report["skipped_files"]) == (4, 4)
 
 
