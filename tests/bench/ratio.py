@@ -8,6 +8,7 @@ parts:
   btrfs      with compress=lzo and compress=zstd, data and metadata; this needs root
   written    with the default codecs
   lz4        with -o codec=lz4
+  zstd       with -o codec=zstd
   optimized  after `pleatfs optimize`
   estimate   the error of `pleatfs estimate` against the stores above, in percent
   shifted    the numeric files with 1, 2 and 3 bytes put in front of each
@@ -15,6 +16,7 @@ parts:
   zeros      1 GiB of written zeros
 """
 import argparse
+import json
 import os
 import re
 import subprocess
@@ -23,8 +25,8 @@ from pathlib import Path
 import rig
 
 CORPORA = ["source", "binaries", "text", "numeric", "images", "packed"]
-PARTS = ["btrfs", "written", "lz4", "optimized", "estimate", "shifted", "twice", "zeros"]
-COLUMNS = ["btrfs lzo", "btrfs zstd", "lz4", "written", "optimized"]
+PARTS = ["btrfs", "written", "lz4", "zstd", "optimized", "estimate", "shifted", "twice", "zeros"]
+COLUMNS = ["btrfs lzo", "btrfs zstd", "lz4", "written", "zstd", "optimized"]
 
 
 def files_of(tree: Path) -> list[Path]:
@@ -71,9 +73,9 @@ def btrfs_growth(args: argparse.Namespace, tree: Path, compression: str) -> int:
         return used(top) - empty
 
 
-def estimate_errors(args: argparse.Namespace, tree: Path, real: dict[str, int]) -> dict[str, float]:
-    with rig.new_pleatfs(args) as fs:
-        estimate = fs.json("estimate", tree)
+def estimate_errors(args: argparse.Namespace, tree: Path, real: dict[str, int],
+                    codec: str = "auto") -> dict[str, float]:
+    estimate = json.loads(rig.run(args.binary, "estimate", "--json", "--codec", codec, tree))
     return {stage: 100 * (estimate[f"{stage}_bytes"] / size - 1) for stage, size in real.items()}
 
 
@@ -87,6 +89,12 @@ def measure_corpus(args: argparse.Namespace, name: str, tables: dict[str, rig.Ta
         tables.setdefault("estimate's error, %", {})[name] = estimate_errors(args, tree, grown)
     if "lz4" in parts:
         grown["lz4"] = growth(args, [tree], "codec=lz4")["written"]
+    if "zstd" in parts:
+        as_zstd = growth(args, [tree], "codec=zstd")
+        grown["zstd"] = as_zstd["written"]
+        if "estimate" in parts:
+            error = estimate_errors(args, tree, as_zstd, "zstd")["written"]
+            tables["estimate's error, %"][name]["zstd"] = error
     if "btrfs" in parts:
         grown |= {f"btrfs {kind}": btrfs_growth(args, tree, kind) for kind in ("lzo", "zstd")}
     if grown:
