@@ -2,6 +2,7 @@
 #ifndef CPU_REF_ZSTD_CODING_H
 #define CPU_REF_ZSTD_CODING_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "cpu_ref/zstd_format.h"
@@ -85,6 +86,13 @@ unsigned fse_begin(const struct fse_table *table, unsigned symbol);
 /* Returns the next state. */
 unsigned fse_encode(const struct fse_table *table, unsigned state,
 		    unsigned symbol, struct bit_writer *out);
+
+/*
+ * Writes a literals section in its Huffman form, if that is sure to take fewer
+ * than `limit` bytes. Otherwise it returns false, and what it wrote is junk.
+ */
+bool zstd_write_huffman(const uint8_t *literals, uint32_t count, size_t limit,
+			struct bit_writer *out);
 
 /* Each writes one section of a compressed block. */
 void zstd_write_literals(const uint8_t *literals, uint32_t count,

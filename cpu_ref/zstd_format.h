@@ -43,6 +43,14 @@ enum {
 	WEIGHTS_LOG_MAX = 6,
 };
 
+/*
+ * Short matches in a column of numbers can cost more than the literals that
+ * they replace. A block is also tried without its matches, unless the matched
+ * bytes, at the cost of its literals, would take more than this many 256ths of
+ * its sequences section.
+ */
+enum { MATCHES_DOUBT = 512 };
+
 enum { FSE_SYMBOLS = 64, FSE_LOG_MIN = 5, FSE_LOG_MAX = 9 };
 
 /* The three codes of a sequence, in the order in which their tables lie. */

@@ -1,6 +1,7 @@
 /* The literals section of a block: Huffman streams, raw bytes or one byte. */
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "cpu_ref/zstd_coding.h"
@@ -183,9 +184,8 @@ static unsigned plain_header_bytes(uint32_t count)
 	       (count >= PLAIN_LITERALS_3_BYTES);
 }
 
-/* False if the Huffman form is not sure to be smaller than raw literals. */
 static bool write_coded(const struct huffman *code, const uint8_t *literals,
-			uint32_t count, struct bit_writer *out)
+			uint32_t count, size_t limit, struct bit_writer *out)
 {
 	unsigned streams = count < FOUR_STREAMS_MIN ? 1 : 4;
 	unsigned format = (streams == 4) + (count >= CODED_LITERALS_4_BYTES) +
@@ -204,7 +204,7 @@ static bool write_coded(const struct huffman *code, const uint8_t *literals,
 	size_t bound = (out->bits - start) / 8 + code->total_bits / 8 +
 		       (streams == 4 ? JUMP_TABLE_BYTES + 4 : 1);
 
-	if (bound >= plain_header_bytes(count) + count)
+	if (bound >= limit)
 		return false;
 	write_streams(code, literals, count, streams, out);
 	bits_set(out, start + 4 + size_bits,
@@ -225,21 +225,30 @@ static void write_plain(enum zstd_form form, const uint8_t *literals,
 	bits_add_bytes(out, literals, form == FORM_RLE ? 1 : count);
 }
 
-void zstd_write_literals(const uint8_t *literals, uint32_t count,
-			 struct bit_writer *out)
+bool zstd_write_huffman(const uint8_t *literals, uint32_t count, size_t limit,
+			struct bit_writer *out)
 {
 	uint32_t counts[HUFFMAN_SYMBOLS] = { 0 };
-	size_t start = out->bits;
 	struct huffman code;
 	unsigned used = 0;
 
 	for (uint32_t i = 0; i < count; i++)
 		used += !counts[literals[i]]++;
-	if (used > 1) {
-		fit_code(&code, counts, used);
-		if (write_coded(&code, literals, count, out))
-			return;
+	if (used < 2)
+		return false;
+	fit_code(&code, counts, used);
+	return write_coded(&code, literals, count, limit, out);
+}
+
+void zstd_write_literals(const uint8_t *literals, uint32_t count,
+			 struct bit_writer *out)
+{
+	size_t start = out->bits, raw_bytes = plain_header_bytes(count) + count;
+
+	if (count && !memcmp(literals, literals + 1, count - 1)) {
+		write_plain(FORM_RLE, literals, count, out);
+	} else if (!zstd_write_huffman(literals, count, raw_bytes, out)) {
 		out->bits = start;
+		write_plain(FORM_RAW, literals, count, out);
 	}
-	write_plain(used == 1 ? FORM_RLE : FORM_RAW, literals, count, out);
 }

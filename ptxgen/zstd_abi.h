@@ -61,8 +61,8 @@ struct kernel_run_scratch {
 	X(zstd_match, RUNS, ZSTD, WARP_PER_SEGMENT)                            \
 	X(zstd_match_deep, RUNS, ZSTD, WARP_PER_SEGMENT)                       \
 	X(zstd_gather, RUNS, ZSTD, WARP_PER_SEGMENT)                           \
-	X(zstd_literals, RUNS, ZSTD, WARP_PER_BLOCK)                           \
 	X(zstd_sequences, RUNS, ZSTD, WARP_PER_BLOCK)                          \
+	X(zstd_literals, RUNS, ZSTD, WARP_PER_BLOCK)                           \
 	X(zstd_measure, RUNS, ZSTD, WARP_PER_RUN)                              \
 	X(zstd_frame, RUNS, ZSTD, WARP_PER_RUN)
 

@@ -1,6 +1,6 @@
 /*
- * What the kernels that code a run's blocks share. zstd_literals and
- * zstd_sequences each write one section of every block to the run's scratch
+ * What the kernels that code a run's blocks share. zstd_sequences and
+ * zstd_literals each write one section of every block to the run's scratch
  * memory. zstd_measure then chooses each block's form, and zstd_frame copies
  * the pieces into place. cpu_ref/zstd_frame.h defines the result.
  */

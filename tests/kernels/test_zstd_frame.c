@@ -125,7 +125,7 @@ static const uint8_t *read_literals(const uint8_t *at, struct headers *h)
 static void read_sequences(const uint8_t *at, struct headers *h)
 {
 	unsigned bytes = at[0] < 128 ? 1 : at[0] < 255 ? 2 : 3;
-	uint32_t counts[] = { at[0], (at[0] - 128) << 8 | at[1],
+	uint32_t counts[] = { at[0], (at[0] & 127) << 8 | at[1],
 			      little_endian(at + 1, 2) + 0x7f00 };
 
 	h->sequence_count = counts[bytes - 1];
@@ -159,7 +159,7 @@ static void code_batch(struct fixture *f)
 
 	if (!runs->count)
 		return;
-	runs_launch(runs, KERNEL_zstd_literals, KERNEL_zstd_frame);
+	runs_launch(runs, KERNEL_zstd_sequences, KERNEL_zstd_frame);
 	for (uint32_t i = 0; i < runs->count; i++) {
 		const struct kernel_run *run = &runs->table[i];
 		const uint8_t *text = runs_plain(runs, i);
@@ -402,6 +402,38 @@ static void the_most_sequences_in_a_skewed_chain(void **state)
 	code_batch(f);
 }
 
+/* Fills a block with two symbols, and copies `length` bytes after every 20. */
+static struct headers
+matches_among_cheap_literals(struct fixture *f, uint32_t start, uint32_t length)
+{
+	add_history(f, start);
+	while (f->bytes < 3000) {
+		add_literals(f, 20, 2);
+		add_match(f, 1 + random_below(&f->seed, f->bytes - start),
+			  length);
+	}
+	return end_run(f);
+}
+
+static void matches_that_do_not_pay_are_left_out(void **state)
+{
+	struct fixture *f = *state;
+
+	/* The block's text is read in vectors, from any alignment. */
+	for (uint32_t start = 1; start <= 16; start++) {
+		struct headers h = matches_among_cheap_literals(f, start, 4);
+
+		assert_int_equal(h.literals_form, FORM_COMPRESSED);
+		assert_int_equal(h.sequence_count, 0);
+	}
+	/* The first of these is tried without its matches, in vain. */
+	assert_int_not_equal(
+		matches_among_cheap_literals(f, 5, 13).sequence_count, 0);
+	assert_int_not_equal(
+		matches_among_cheap_literals(f, 5, 40).sequence_count, 0);
+	code_batch(f);
+}
+
 /* Whether a value is the first or the last that has its code. */
 static bool is_code_edge(enum zstd_field field, uint32_t value)
 {
@@ -570,6 +602,7 @@ int main(void)
 		TEST(sequence_counts_at_each_boundary),
 		TEST(a_field_with_one_code_is_rle),
 		TEST(the_most_sequences_in_a_skewed_chain),
+		TEST(matches_that_do_not_pay_are_left_out),
 		TEST(each_length_code_at_both_ends),
 		TEST(each_offset_code_and_the_widest_sequence),
 		TEST(random_blocks),
