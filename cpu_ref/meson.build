@@ -1,6 +1,6 @@
 # Public headers: encodings.h page.h solid.h zstd_level.h
 # Also for ptxgen: filter.h lz4_ref.h numeric.h rze.h zstd_format.h zstd_frame.h zstd_parse.h zstd_search.h
-# Also for fs/codec: lz4_ref.h
+# Also for fs/codec: lz4_ref.h filtered.h zstd_frame.h zstd_level.h
 cpu_ref_deps = [base_dep, dependency('liblz4'), dependency('libzstd')]
 # The generator of the kernels needs this one too.
 zstd_format_source = files('zstd_format.c')

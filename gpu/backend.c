@@ -19,11 +19,23 @@ const struct backend *backend_find(enum gpu_api api)
 	return backends[api];
 }
 
-size_t backend_buffer_bytes(enum kernel_buffer buffer, uint32_t pages)
+struct backend_sizes backend_sizes_for_pages(uint32_t count)
 {
-	return (size_t)pages * (buffer == KERNEL_BUFFER_PAGES
-					? sizeof(struct kernel_page)
-					: PAGE_BYTES);
+	struct backend_sizes sizes;
+
+	for (int buffer = 0; buffer < KERNEL_BUFFER_COUNT; buffer++)
+		sizes.bytes[buffer] = (size_t)count * PAGE_BYTES;
+	sizes.bytes[KERNEL_BUFFER_PAGES] = count * sizeof(struct kernel_page);
+	return sizes;
+}
+
+struct backend_sizes backend_sizes_for_runs(uint32_t count)
+{
+	struct backend_sizes sizes;
+
+	for (int buffer = 0; buffer < KERNEL_BUFFER_COUNT; buffer++)
+		sizes.bytes[buffer] = kernel_run_buffer_bytes(buffer, count);
+	return sizes;
 }
 
 /*

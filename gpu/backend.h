@@ -28,8 +28,13 @@
 struct backend_device;
 struct backend_stream;
 
+/* The size of each buffer of a stream. */
+struct backend_sizes {
+	size_t bytes[KERNEL_BUFFER_COUNT];
+};
+
 struct backend {
-	uint32_t stream_pages_max;
+	uint32_t stream_pages_max, stream_runs_max;
 
 	/* Fills a zeroed `out` with at least one device, and claims none. */
 	int (*list)(struct gpu_list *out, struct why *why);
@@ -41,8 +46,8 @@ struct backend {
 	/* Speeds up copies of this memory until close(). May be NULL. */
 	void (*pin)(struct backend_device *device, void *memory, size_t size);
 
-	/* Buffer b has backend_buffer_bytes(b, pages). */
-	int (*stream_open)(struct backend_device *device, uint32_t pages,
+	int (*stream_open)(struct backend_device *device,
+			   struct backend_sizes sizes,
 			   struct backend_stream **out, struct why *why);
 	void (*stream_close)(struct backend_stream *stream);
 
@@ -68,7 +73,8 @@ extern const struct backend backend_webgpu;
 
 const struct backend *backend_find(enum gpu_api api);
 
-size_t backend_buffer_bytes(enum kernel_buffer buffer, uint32_t pages);
+struct backend_sizes backend_sizes_for_pages(uint32_t count);
+struct backend_sizes backend_sizes_for_runs(uint32_t count);
 
 /*
  * Loads a driver with dlopen(). It also sets environment variables that move

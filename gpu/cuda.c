@@ -227,7 +227,8 @@ static void cuda_stream_close(struct backend_stream *opaque)
 	free(stream);
 }
 
-static int cuda_stream_open(struct backend_device *opaque, uint32_t pages,
+static int cuda_stream_open(struct backend_device *opaque,
+			    struct backend_sizes sizes,
 			    struct backend_stream **out, struct why *why)
 {
 	struct cuda_device *device = (struct cuda_device *)opaque;
@@ -244,7 +245,7 @@ static int cuda_stream_open(struct backend_device *opaque, uint32_t pages,
 	result = result ?: api->event_create(&stream->stopped, 0);
 	for (int buffer = 0; buffer < KERNEL_BUFFER_COUNT && !result; buffer++)
 		result = api->allocate(&stream->buffers[buffer],
-				       backend_buffer_bytes(buffer, pages));
+				       sizes.bytes[buffer]);
 	if (result)
 		cuda_stream_close((struct backend_stream *)stream);
 	else
@@ -332,6 +333,7 @@ static int64_t cuda_stop_clock(struct backend_stream *opaque)
 
 const struct backend backend_cuda = {
 	.stream_pages_max = KERNEL_PAGES_MAX,
+	.stream_runs_max = KERNEL_RUNS_MAX,
 	.list = cuda_list,
 	.open = cuda_open,
 	.close = cuda_close,

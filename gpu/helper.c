@@ -21,7 +21,9 @@
 #include "gpu/pipeline.h"
 
 struct worker {
-	struct pipeline pipeline;
+	struct backend_device *device;
+	struct pipeline for_pages, for_runs;
+	uint32_t run_capacity;
 	struct gpu_slot *slot;
 	int socket;
 };
@@ -32,6 +34,39 @@ struct helper {
 	struct worker workers[GPU_SLOTS_MAX];
 };
 
+/*
+ * Solid runs need ten times their size on the device. So their buffers are made
+ * only when a job needs them, and grow with the jobs.
+ */
+static int make_room_for_runs(struct worker *worker, uint32_t count,
+			      struct why *why)
+{
+	struct pipeline *pipeline = &worker->for_runs;
+
+	if (count <= worker->run_capacity)
+		return 0;
+	if (worker->run_capacity)
+		pipeline->backend->stream_close(pipeline->stream);
+
+	uint32_t capacity =
+		MIN(MAX(count, 2 * worker->run_capacity), GPU_SLOT_RUNS);
+	int err = pipeline->backend->stream_open(
+		worker->device, backend_sizes_for_runs(capacity),
+		&pipeline->stream, why);
+	worker->run_capacity = err ? 0 : capacity;
+	return err;
+}
+
+static int do_job(struct worker *worker, const struct gpu_job *job,
+		  struct why *why)
+{
+	if (job->direction != GPU_ENCODE_RUNS)
+		return pipeline_run(&worker->for_pages, job, worker->slot, why);
+
+	int err = make_room_for_runs(worker, job->count, why);
+	return err ?: pipeline_run(&worker->for_runs, job, worker->slot, why);
+}
+
 static void *serve_slot(void *arg)
 {
 	struct worker *worker = arg;
@@ -39,8 +74,7 @@ static void *serve_slot(void *arg)
 	struct gpu_job job;
 
 	while (recv(worker->socket, &job, sizeof(job), 0) == sizeof(job)) {
-		reply.err = pipeline_run(&worker->pipeline, &job, worker->slot,
-					 &reply.why);
+		reply.err = do_job(worker, &job, &reply.why);
 		send(worker->socket, &reply, sizeof(reply), MSG_NOSIGNAL);
 	}
 	return NULL;
@@ -62,11 +96,13 @@ static int start_workers(struct helper *helper, const struct backend *backend,
 		struct worker *worker = &helper->workers[i];
 		pthread_t thread;
 
-		worker->pipeline.backend = backend;
+		worker->device = device;
+		worker->for_pages.backend = worker->for_runs.backend = backend;
 		worker->slot = &slots[i];
 		worker->socket = GPU_FD_FIRST_SLOT + (int)i;
-		int err = backend->stream_open(device, GPU_SLOT_PAGES,
-					       &worker->pipeline.stream, why);
+		int err = backend->stream_open(
+			device, backend_sizes_for_pages(GPU_SLOT_PAGES),
+			&worker->for_pages.stream, why);
 		if (err)
 			return err;
 		err = thread_start(&thread, "slot", serve_slot, worker);

@@ -72,9 +72,55 @@ static int decode(const struct pipeline *pipeline, const struct gpu_job *job,
 	return backend->wait(stream, why);
 }
 
+void pipeline_launch_runs(const struct pipeline *pipeline, uint32_t count)
+{
+	pipeline_stage(pipeline, KERNEL_STAGE_RUNS, GPU_CODEC_BIT(CODEC_ZSTD),
+		       count, 0);
+}
+
+int pipeline_fetch_frames(const struct pipeline *pipeline, uint32_t count,
+			  struct kernel_run *runs, uint8_t *frames,
+			  struct why *why)
+{
+	const struct backend *backend = pipeline->backend;
+
+	backend->download(pipeline->stream, runs, KERNEL_BUFFER_PAGES,
+			  count * sizeof(*runs));
+	int err = backend->wait(pipeline->stream, why);
+	if (err)
+		return err;
+
+	const struct kernel_run *last = &runs[count - 1];
+	size_t size =
+		(size_t)last->offset + kernel_packed_bytes(last->frame_bytes);
+	if (!size || size > (size_t)count * KERNEL_FRAME_ROOM ||
+	    size % KERNEL_PACKED_ALIGN)
+		return why_set(why, -EBADMSG,
+			       "wrong result: a batch has an impossible size");
+	backend->download(pipeline->stream, frames, KERNEL_BUFFER_PACKED, size);
+	return backend->wait(pipeline->stream, why);
+}
+
+static int encode_runs(const struct pipeline *pipeline,
+		       const struct gpu_job *job, struct gpu_slot *slot,
+		       struct why *why)
+{
+	const struct backend *backend = pipeline->backend;
+
+	backend->upload(pipeline->stream, KERNEL_BUFFER_PAGES, slot->runs,
+			job->count * sizeof(*slot->runs));
+	backend->upload(pipeline->stream, KERNEL_BUFFER_PLAIN, slot->bytes,
+			(size_t)job->count * RUN_BYTES);
+	pipeline_launch_runs(pipeline, job->count);
+	return pipeline_fetch_frames(pipeline, job->count, slot->runs,
+				     slot->bytes, why);
+}
+
 int pipeline_run(const struct pipeline *pipeline, const struct gpu_job *job,
 		 struct gpu_slot *slot, struct why *why)
 {
+	if (job->direction == GPU_ENCODE_RUNS)
+		return encode_runs(pipeline, job, slot, why);
 	return job->direction == GPU_ENCODE ? encode(pipeline, job, slot, why)
 					    : decode(pipeline, job, slot, why);
 }

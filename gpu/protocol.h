@@ -19,7 +19,11 @@
 
 enum { GPU_FD_CONTROL = 3, GPU_FD_MEMORY, GPU_FD_FIRST_SLOT };
 
-enum { GPU_SLOTS_MAX = 12, GPU_SLOT_PAGES = 1024 };
+enum {
+	GPU_SLOTS_MAX = 12,
+	GPU_SLOT_PAGES = 1024,
+	GPU_SLOT_RUNS = GPU_SLOT_PAGES / RUN_PAGES
+};
 
 /* Values of gpu_order.device that name no index. */
 enum {
@@ -44,14 +48,19 @@ struct gpu_greeting {
 	struct gpu_list list;
 };
 
-enum gpu_direction { GPU_ENCODE, GPU_DECODE, GPU_DIRECTION_COUNT };
+enum gpu_direction {
+	GPU_ENCODE,
+	GPU_DECODE,
+	GPU_ENCODE_RUNS, /* solid runs, which only the CPU decodes */
+	GPU_DIRECTION_COUNT
+};
 
 #define GPU_CODEC_BIT(codec) (1u << (codec))
 #define GPU_CODECS_ALL (GPU_CODEC_BIT(CODEC_COUNT) - 1)
 
 struct gpu_job {
-	uint32_t direction; /* enum gpu_direction */
-	uint32_t count;
+	uint32_t direction;    /* enum gpu_direction */
+	uint32_t count;	       /* of pages, or of runs */
 	uint32_t codecs;       /* GPU_CODEC_BIT() of those to run */
 	uint32_t packed_bytes; /* of the input, when decoding */
 };
@@ -60,8 +69,12 @@ struct gpu_job {
  * One batch in shared memory. The helper overwrites the input with its output.
  */
 struct gpu_slot {
-	alignas(PAGE_BYTES) uint8_t bytes[GPU_SLOT_PAGES * PAGE_BYTES];
-	struct kernel_page pages[GPU_SLOT_PAGES];
+	/* Frames that did not shrink need more room than their pages. */
+	alignas(PAGE_BYTES) uint8_t bytes[GPU_SLOT_RUNS * KERNEL_FRAME_ROOM];
+	union {
+		struct kernel_page pages[GPU_SLOT_PAGES];
+		struct kernel_run runs[GPU_SLOT_RUNS];
+	};
 };
 
 #endif

@@ -47,7 +47,7 @@ struct readback {
 
 struct webgpu_stream {
 	struct webgpu_device *device;
-	uint32_t pages;
+	struct backend_sizes sizes;
 	WGPUBuffer buffers[BINDING_COUNT];
 	WGPUBindGroup group;
 	struct readback readbacks[KERNEL_BUFFER_COUNT];
@@ -295,7 +295,7 @@ static void create_buffers(struct webgpu_stream *stream)
 
 	for (int i = 0; i < KERNEL_BUFFER_COUNT; i++)
 		stream->buffers[i] = create_buffer(
-			device, backend_buffer_bytes(i, stream->pages),
+			device, stream->sizes.bytes[i],
 			WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc);
 	stream->buffers[PARAMS_BINDING] = create_buffer(
 		device, sizeof(struct params), WGPUBufferUsage_Uniform);
@@ -322,7 +322,8 @@ static void webgpu_stream_close(struct backend_stream *opaque)
 	free(stream);
 }
 
-static int webgpu_stream_open(struct backend_device *opaque, uint32_t pages,
+static int webgpu_stream_open(struct backend_device *opaque,
+			      struct backend_sizes sizes,
 			      struct backend_stream **out, struct why *why)
 {
 	struct webgpu_stream *stream = calloc(1, sizeof(*stream));
@@ -330,7 +331,7 @@ static int webgpu_stream_open(struct backend_device *opaque, uint32_t pages,
 	if (!stream)
 		return why_set(why, -ENOMEM, "out of memory");
 	stream->device = (struct webgpu_device *)opaque;
-	stream->pages = pages;
+	stream->sizes = sizes;
 
 	enter((struct backend_stream *)stream);
 	create_buffers(stream);
@@ -455,9 +456,9 @@ static void webgpu_download(struct backend_stream *opaque, void *to,
 	if (readback->to)
 		finish(stream);
 	if (!readback->buffer)
-		readback->buffer = create_buffer(
-			device, backend_buffer_bytes(from, stream->pages),
-			WGPUBufferUsage_MapRead);
+		readback->buffer =
+			create_buffer(device, stream->sizes.bytes[from],
+				      WGPUBufferUsage_MapRead);
 	readback->to = to;
 	readback->size = size;
 
@@ -481,6 +482,8 @@ static int webgpu_wait(struct backend_stream *opaque, struct why *why)
 
 const struct backend backend_webgpu = {
 	.stream_pages_max = BINDING_BYTES_MAX / PAGE_BYTES,
+	.stream_runs_max =
+		BINDING_BYTES_MAX / sizeof(struct kernel_run_scratch),
 	.list = webgpu_list,
 	.open = webgpu_open,
 	.close = webgpu_close,

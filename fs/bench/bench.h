@@ -74,6 +74,19 @@ int bench_device_open(const struct survey_entry *entry, size_t pages,
 int bench_kernels(struct bench_device *device, const struct bench_data *data,
 		  uint32_t codecs, struct bench_result *out, struct why *why);
 
+/*
+ * The same two for solid runs at a zstd level. They time up to 16 MiB of the
+ * sample, repeated to keep every thread or the whole device busy. The CPU
+ * decodes in both.
+ */
+int bench_runs_host(const struct bench_data *data,
+		    const struct codec_options *options, int level,
+		    unsigned threads, struct bench_result *out,
+		    struct why *why);
+int bench_runs_kernels(struct bench_device *device,
+		       const struct bench_data *data, int level,
+		       struct bench_result *out, struct why *why);
+
 void bench_device_close(struct bench_device *device);
 
 #endif

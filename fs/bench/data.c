@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/crc.h"
-#include "fs/bench/bench.h"
+#include "fs/bench/timing.h"
 
 enum {
 	/* Neighbouring pages are sampled together, as a mount sees them. */
@@ -206,12 +206,12 @@ static int by_time(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-static double median_ns(struct bench_passes *passes)
+double bench_rate(double plain_bytes, struct bench_passes *passes)
 {
 	size_t middle = (passes->count - 1) / 2;
 
 	qsort(passes->ns, passes->count, sizeof(*passes->ns), by_time);
-	return (double)passes->ns[middle];
+	return plain_bytes / (double)passes->ns[middle];
 }
 
 int bench_conclude(const struct bench_data *data, uint64_t encoded_bytes,
@@ -234,8 +234,8 @@ int bench_conclude(const struct bench_data *data, uint64_t encoded_bytes,
 		.pages = data->count,
 		.ratio =
 			encoded_bytes ? plain_bytes / (double)encoded_bytes : 0,
-		.encode_gb_per_s = plain_bytes / median_ns(encode),
-		.decode_gb_per_s = plain_bytes / median_ns(decode),
+		.encode_gb_per_s = bench_rate(plain_bytes, encode),
+		.decode_gb_per_s = bench_rate(plain_bytes, decode),
 	};
 	return 0;
 }

@@ -6,25 +6,21 @@
 #include <string.h>
 
 #include "base/thread.h"
-#include "fs/bench/bench.h"
+#include "fs/bench/timing.h"
 #include "fs/codec/tuning.h"
 
 enum { LIBLZ4_BATCH_PAGES = 128 };
-
-struct run;
-typedef void step_fn(struct run *run, size_t first, size_t count);
 
 struct run {
 	const struct bench_data *data;
 	unsigned threads;
 	size_t batch_pages;
 	struct codec *codec;
-	step_fn *step;
-	atomic_size_t next;
 };
 
-static void encode_with_liblz4(struct run *run, size_t first, size_t count)
+static void encode_with_liblz4(void *context, size_t first, size_t count)
 {
+	struct run *run = context;
 	char *out = (char *)run->data->encoded + first * PAGE_BYTES;
 
 	for (size_t i = first; i < first + count; i++) {
@@ -40,8 +36,9 @@ static void encode_with_liblz4(struct run *run, size_t first, size_t count)
 	}
 }
 
-static void decode_with_liblz4(struct run *run, size_t first, size_t count)
+static void decode_with_liblz4(void *context, size_t first, size_t count)
 {
+	struct run *run = context;
 	const char *in = (char *)run->data->encoded + first * PAGE_BYTES;
 
 	for (size_t i = first; i < first + count; i++) {
@@ -57,14 +54,17 @@ static void decode_with_liblz4(struct run *run, size_t first, size_t count)
 	}
 }
 
-static void encode_with_codec(struct run *run, size_t first, size_t count)
+static void encode_with_codec(void *context, size_t first, size_t count)
 {
+	struct run *run = context;
+
 	codec_encode(run->codec, run->data->pages + first, count, CODEC_BULK,
 		     run->data->encoded + first * PAGE_BYTES);
 }
 
-static void decode_with_codec(struct run *run, size_t first, size_t count)
+static void decode_with_codec(void *context, size_t first, size_t count)
 {
+	struct run *run = context;
 	const uint8_t *in = run->data->encoded + first * PAGE_BYTES;
 	struct decode_page pages[CODEC_BATCH_PAGES_MAX];
 
@@ -84,50 +84,63 @@ static void decode_with_codec(struct run *run, size_t first, size_t count)
 				~run->data->pages[first + i].plain[0];
 }
 
+struct pass {
+	struct bench_split split;
+	bench_step_fn *step;
+	void *context;
+	atomic_size_t next;
+};
+
 static void *work(void *arg)
 {
-	struct run *run = arg;
-	size_t count = run->data->count, first;
+	struct pass *pass = arg;
+	size_t count = pass->split.count, batch = pass->split.batch, first;
 
-	while ((first = atomic_fetch_add(&run->next, run->batch_pages)) < count)
-		run->step(run, first, MIN(run->batch_pages, count - first));
+	while ((first = atomic_fetch_add(&pass->next, batch)) < count)
+		pass->step(pass->context, first, MIN(batch, count - first));
 	return NULL;
 }
 
 /* One core is timed by its CPU time, which other programs disturb less. */
-static int64_t clock_ns(const struct run *run)
+static int64_t clock_ns(unsigned threads)
 {
 	struct timespec used;
 
-	if (run->threads > 1)
+	if (threads > 1)
 		return monotonic_ns();
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
 	return used.tv_sec * SECOND_NS + used.tv_nsec;
 }
 
-static struct bench_passes time_passes(struct run *run, step_fn *step)
+struct bench_passes bench_time_threads(struct bench_split split,
+				       bench_step_fn *step, void *context)
 {
+	struct pass pass = { .split = split, .step = step, .context = context };
 	struct bench_passes passes = { 0 };
 	int64_t start_ns;
 
-	run->step = step;
 	do {
-		run->next = 0;
-		start_ns = clock_ns(run);
-		thread_run_many(run->threads, work, run);
-	} while (bench_again(&passes, clock_ns(run) - start_ns));
+		pass.next = 0;
+		start_ns = clock_ns(split.threads);
+		thread_run_many(split.threads, work, &pass);
+	} while (bench_again(&passes, clock_ns(split.threads) - start_ns));
 	return passes;
 }
 
-static int measure(struct run *run, step_fn *encode_step, step_fn *decode_step,
-		   struct bench_result *out, struct why *why)
+static int measure(struct run *run, bench_step_fn *encode_step,
+		   bench_step_fn *decode_step, struct bench_result *out,
+		   struct why *why)
 {
 	const struct bench_data *data = run->data;
+	struct bench_split split = { run->threads, data->count,
+				     run->batch_pages };
 	uint64_t encoded_bytes = 0;
 
 	memset(data->decoded, 0xa5, data->count * PAGE_BYTES);
-	struct bench_passes encode = time_passes(run, encode_step);
-	struct bench_passes decode = time_passes(run, decode_step);
+	struct bench_passes encode =
+		bench_time_threads(split, encode_step, run);
+	struct bench_passes decode =
+		bench_time_threads(split, decode_step, run);
 	for (size_t i = 0; i < data->count; i++)
 		encoded_bytes += data->pages[i].info.encoded_bytes;
 	return bench_conclude(data, encoded_bytes, &encode, &decode, out, why);

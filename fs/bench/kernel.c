@@ -6,17 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/bench/bench.h"
+#include "fs/bench/timing.h"
 #include "fs/codec/batch.h"
 #include "gpu/choose.h"
-#include "gpu/pipeline.h"
-
-struct bench_device {
-	struct backend_device *device;
-	struct pipeline pipeline;
-	size_t capacity_pages;
-	struct kernel_page *table;
-};
 
 static int open_stream(struct bench_device *bench,
 		       const struct survey_entry *entry, struct why *why)
@@ -31,7 +23,8 @@ static int open_stream(struct bench_device *bench,
 				     &index, &bench->device, why);
 	return err
 		       ?: backend->stream_open(bench->device,
-					       bench->capacity_pages,
+					       backend_sizes_for_pages(
+						       bench->capacity_pages),
 					       &bench->pipeline.stream, why);
 }
 
@@ -69,28 +62,39 @@ void bench_device_close(struct bench_device *bench)
 }
 
 /* Each pass starts from the same table, since the kernels change it. */
-static int time_stage(struct bench_device *bench, enum kernel_stage stage,
-		      uint32_t codecs, size_t count,
-		      struct bench_passes *passes, struct why *why)
+int bench_time_kernels(const struct pipeline *pipeline,
+		       struct bench_launch launch, struct bench_passes *passes,
+		       struct why *why)
 {
-	const struct backend *backend = bench->pipeline.backend;
-	struct backend_stream *stream = bench->pipeline.stream;
+	const struct backend *backend = pipeline->backend;
+	struct backend_stream *stream = pipeline->stream;
 	int64_t ns;
 	int err;
 
 	do {
-		backend->upload(stream, KERNEL_BUFFER_PAGES, bench->table,
-				count * sizeof(*bench->table));
+		backend->upload(stream, KERNEL_BUFFER_PAGES, launch.table,
+				launch.table_bytes);
 		err = backend->wait(stream, why);
 		int64_t start_ns = monotonic_ns();
 		if (backend->start_clock)
 			backend->start_clock(stream);
-		pipeline_stage(&bench->pipeline, stage, codecs, count, 0);
+		pipeline_stage(pipeline, launch.stage, launch.codecs,
+			       launch.count, 0);
 		ns = backend->stop_clock ? backend->stop_clock(stream) : 0;
 		err = err ?: backend->wait(stream, why);
 		ns = ns ?: monotonic_ns() - start_ns;
 	} while (!err && bench_again(passes, ns));
 	return err;
+}
+
+static int time_stage(struct bench_device *bench, enum kernel_stage stage,
+		      uint32_t codecs, size_t count,
+		      struct bench_passes *passes, struct why *why)
+{
+	struct bench_launch launch = { stage, codecs, count, bench->table,
+				       count * sizeof(*bench->table) };
+
+	return bench_time_kernels(&bench->pipeline, launch, passes, why);
 }
 
 /*
@@ -140,10 +144,18 @@ int bench_kernels(struct bench_device *bench, const struct bench_data *all,
 
 	backend->download(stream, data.decoded, KERNEL_BUFFER_PLAIN,
 			  data.count * PAGE_BYTES);
-	for (size_t i = 0; i < data.count; i++)
-		encoded_bytes += bench->table[i].encoded_bytes;
+	backend->download(stream, bench->table, KERNEL_BUFFER_PAGES,
+			  data.count * sizeof(*bench->table));
 	err = backend->wait(stream, why);
-	return err
-		       ?: bench_conclude(&data, encoded_bytes, &encode, &decode,
-					 out, why);
+	for (size_t i = 0; i < data.count && !err; i++) {
+		encoded_bytes += bench->table[i].encoded_bytes;
+		/* The bytes alone could be those that an earlier pass left. */
+		if (bench->table[i].status != KERNEL_PAGE_OK)
+			err = why_set(why, -EBADMSG,
+				      "page %zu did not survive the round trip",
+				      i);
+	}
+	if (err)
+		return err;
+	return bench_conclude(&data, encoded_bytes, &encode, &decode, out, why);
 }

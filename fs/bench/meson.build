@@ -5,5 +5,6 @@ bench_dep = declare_dependency(
     'data.c',
     'host.c',
     'kernel.c',
+    'runs.c',
     dependencies: bench_deps),
   dependencies: bench_deps)

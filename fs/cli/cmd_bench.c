@@ -14,6 +14,12 @@
  */
 enum { SOFTWARE_PAGES = 16 };
 
+/* The default levels of codec=zstd and of optimize. */
+static const struct {
+	const char *name;
+	int level;
+} levels[] = { { "zstd:3", 3 }, { "zstd:9", 9 } };
+
 struct report {
 	const char *path;
 	json_t *rows; /* NULL for a table */
@@ -24,6 +30,7 @@ struct row {
 	const struct survey_entry *device;
 	const char *codec;
 	unsigned threads; /* 0 for the kernels alone */
+	bool cpu_decodes; /* as it does for solid runs, whatever the device */
 	struct bench_result result;
 	struct why why;
 };
@@ -35,8 +42,8 @@ static json_t *row_to_json(const struct row *row)
 	char name[TEXT_ESCAPED_BYTES(sizeof(info->name))];
 
 	return json_pack(
-		"{ss ss? sb ss ss si sI so sf sf}", "accel", row->device->accel,
-		"name",
+		"{ss ss? sb ss ss si sI so sf sf ss}", "accel",
+		row->device->accel, "name",
 		*info->name ? text_escape(name, sizeof(name), info->name)
 			    : NULL,
 		"software", info->software != 0, "codec", row->codec, "scope",
@@ -44,7 +51,8 @@ static json_t *row_to_json(const struct row *row)
 		"pages", (json_int_t)result->pages, "ratio",
 		result->ratio ? json_real(result->ratio) : json_null(),
 		"encode_gb_per_s", result->encode_gb_per_s, "decode_gb_per_s",
-		result->decode_gb_per_s);
+		result->decode_gb_per_s, "decoded_by",
+		row->cpu_decodes ? "cpu" : row->device->accel);
 }
 
 static void print_row(const struct row *row)
@@ -59,9 +67,12 @@ static void print_row(const struct row *row)
 		snprintf(scope, sizeof(scope), "host to host");
 	if (result->ratio)
 		snprintf(ratio, sizeof(ratio), "%.3f", result->ratio);
-	printf("%-7s %-8s %-12s %9s %7s %9.3g %9.3g%s\n", row->device->accel,
+	printf("%-7s %-8s %-12s %9s %7s %9.3g %9.3g%s%s\n", row->device->accel,
 	       row->codec, scope, cli_size(result->pages * PAGE_BYTES).text,
 	       ratio, result->encode_gb_per_s, result->decode_gb_per_s,
+	       row->cpu_decodes && row->device->options.accel != ACCEL_CPU
+		       ? "  the CPU decodes"
+		       : "",
 	       row->device->info.software ? "  not a GPU" : "");
 	fflush(stdout);
 }
@@ -105,6 +116,13 @@ static void time_host(struct report *report, const struct survey_entry *device,
 			bench_host(data, &device->options, codecs, threads,
 				   &row.result, &row.why));
 	}
+	row.cpu_decodes = true;
+	for (size_t i = 0; i < ARRAY_COUNT(levels); i++) {
+		row.codec = levels[i].name;
+		add_row(report, &row,
+			bench_runs_host(data, &device->options, levels[i].level,
+					threads, &row.result, &row.why));
+	}
 }
 
 static void time_cpu(struct report *report, struct bench_data data,
@@ -139,6 +157,13 @@ static void time_kernels(struct report *report,
 		add_row(report, &row,
 			bench_kernels(bench, data, codecs, &row.result,
 				      &row.why));
+	}
+	row.cpu_decodes = true;
+	for (size_t i = 0; i < ARRAY_COUNT(levels); i++) {
+		row.codec = levels[i].name;
+		add_row(report, &row,
+			bench_runs_kernels(bench, data, levels[i].level,
+					   &row.result, &row.why));
 	}
 	bench_device_close(bench);
 }

@@ -5,12 +5,31 @@
 #include <string.h>
 
 #include "base/crc.h"
+#include "fs/codec/batch_runs.h"
 
 /*
  * The device checks its encoder with its own decoder, which would miss a fault
  * that the two share. So the CPU also decodes one page in this many.
  */
 enum { SPOT_CHECK_PAGES = 64 };
+
+unsigned batch_class(const struct batch *batch)
+{
+	return batch->direction == GPU_ENCODE_RUNS
+		       ? batch_class_of_level(batch->level)
+		       : batch->direction;
+}
+
+size_t batch_size_in_pages(const struct batch *batch)
+{
+	size_t bytes = 0;
+
+	if (batch->direction != GPU_ENCODE_RUNS)
+		return batch->count;
+	for (size_t i = 0; i < batch->count; i++)
+		bytes += batch->runs[i].plain_bytes;
+	return howmany(bytes, PAGE_BYTES);
+}
 
 static void encode_on_cpu(struct batch *batch)
 {
@@ -43,6 +62,8 @@ void batch_run_on_cpu(struct batch *batch)
 {
 	if (batch->direction == GPU_ENCODE)
 		encode_on_cpu(batch);
+	else if (batch->direction == GPU_ENCODE_RUNS)
+		batch_runs_on_cpu(batch);
 	else
 		for (size_t i = 0; i < batch->count; i++)
 			decode_on_cpu(&batch->decode[i]);
@@ -125,13 +146,15 @@ static void stage_decode(const struct batch *batch, struct gpu_slot *slot,
 	}
 }
 
-struct gpu_job batch_stage(const struct batch *batch, struct gpu_slot *slot)
+struct gpu_job batch_stage(struct batch *batch, struct gpu_slot *slot)
 {
 	struct gpu_job job = { .direction = batch->direction,
 			       .count = batch->count };
 
 	if (batch->direction == GPU_ENCODE)
 		stage_encode(batch, slot, &job);
+	else if (batch->direction == GPU_ENCODE_RUNS)
+		batch_runs_stage(batch, slot);
 	else
 		stage_decode(batch, slot, &job);
 	return job;
@@ -226,6 +249,8 @@ static const char *collect_decoded(struct batch *batch,
 int batch_collect(struct batch *batch, const struct gpu_slot *slot,
 		  struct why *why)
 {
+	if (batch->direction == GPU_ENCODE_RUNS)
+		return batch_runs_collect(batch, slot, why);
 	batch->out_bytes = batch->damaged = 0;
 	for (size_t i = 0; i < batch->count; i++) {
 		const char *flaw = batch->direction == GPU_ENCODE

@@ -15,6 +15,7 @@ enum { CPU_BATCH_PAGES = 128 };
 
 static_assert((int)GPU_SLOT_PAGES <= CODEC_BATCH_PAGES_MAX,
 	      "a slot is a batch");
+static_assert((int)GPU_SLOT_RUNS <= CODEC_BATCH_RUNS_MAX, "of runs too");
 
 struct codec {
 	enum accel_kind accel;
@@ -101,23 +102,45 @@ void codec_close(struct codec *codec)
 	free(codec);
 }
 
+static bool wants_full_batches(struct codec *codec, unsigned class)
+{
+	if (codec->accel != ACCEL_AUTO)
+		return codec->accel != ACCEL_CPU;
+	pthread_mutex_lock(&codec->routing_mutex);
+	bool may_win = routing_wants_full_batches(&codec->routing, class);
+	pthread_mutex_unlock(&codec->routing_mutex);
+	return may_win && device_is_ready(codec->device);
+}
+
 size_t codec_batch_pages(struct codec *codec)
 {
-	bool full = codec->accel != ACCEL_CPU;
+	return wants_full_batches(codec, GPU_ENCODE) ? GPU_SLOT_PAGES
+						     : CPU_BATCH_PAGES;
+}
 
-	if (codec->accel == ACCEL_AUTO) {
-		pthread_mutex_lock(&codec->routing_mutex);
-		full = routing_wants_full_batches(&codec->routing);
-		pthread_mutex_unlock(&codec->routing_mutex);
-		full = full && device_is_ready(codec->device);
-	}
-	return full ? GPU_SLOT_PAGES : CPU_BATCH_PAGES;
+size_t codec_batch_runs(struct codec *codec, int level)
+{
+	bool full = codec && batch_level_suits_device(level) &&
+		    wants_full_batches(codec, batch_class_of_level(level));
+
+	return full ? GPU_SLOT_RUNS : 1;
+}
+
+static size_t count_pages(const struct batch *batch)
+{
+	size_t pages = 0;
+
+	if (batch->direction != GPU_ENCODE_RUNS)
+		return batch->count;
+	for (size_t i = 0; i < batch->count; i++)
+		pages += batch->runs[i].pages;
+	return pages;
 }
 
 static void run_on_cpu(struct codec *codec, struct batch *batch)
 {
 	batch_run_on_cpu(batch);
-	codec->pages[batch->direction][ACCEL_CPU] += batch->count;
+	codec->pages[batch->direction][ACCEL_CPU] += count_pages(batch);
 }
 
 static int run_on_device(struct codec *codec, struct batch *batch,
@@ -128,7 +151,7 @@ static int run_on_device(struct codec *codec, struct batch *batch,
 	int err = device_run(codec->device, batch, patience, &kind);
 
 	if (!err) {
-		pages[kind] += batch->count - batch->damaged;
+		pages[kind] += count_pages(batch) - batch->damaged;
 		pages[ACCEL_CPU] += batch->damaged;
 	}
 	return err;
@@ -138,11 +161,12 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch,
 			      int64_t deadline_ns)
 {
 	struct routing *routing = &codec->routing;
+	unsigned class = batch_class(batch);
+	size_t pages = batch_size_in_pages(batch);
 	int64_t start_ns = monotonic_ns();
 
 	pthread_mutex_lock(&codec->routing_mutex);
-	int64_t patience_ns = routing_choose(routing, batch->direction,
-					     batch->count, start_ns);
+	int64_t patience_ns = routing_choose(routing, class, pages, start_ns);
 	pthread_mutex_unlock(&codec->routing_mutex);
 
 	struct device_patience patience = {
@@ -156,16 +180,14 @@ static void run_where_it_wins(struct codec *codec, struct batch *batch,
 
 	pthread_mutex_lock(&codec->routing_mutex);
 	if (err)
-		routing_cpu_took(routing, batch->direction, batch->count,
-				 end_ns - cpu_start_ns);
+		routing_cpu_took(routing, class, pages, end_ns - cpu_start_ns);
 	if (err != -EAGAIN)
-		routing_device_took(routing, batch->direction, batch->count,
-				    end_ns - start_ns);
+		routing_device_took(routing, class, pages, end_ns - start_ns);
 	pthread_mutex_unlock(&codec->routing_mutex);
 }
 
 /*
- * Returns the part of `batch` from page `first` on. Its output goes after what
+ * Returns the part of `batch` from item `first` on. Its output goes after what
  * the batch has produced so far.
  */
 static struct batch rest_of(const struct batch *batch, size_t first)
@@ -176,6 +198,8 @@ static struct batch rest_of(const struct batch *batch, size_t first)
 	rest.out_bytes = 0;
 	if (batch->direction == GPU_DECODE) {
 		rest.decode += first;
+	} else if (batch->direction == GPU_ENCODE_RUNS) {
+		rest.runs += first;
 	} else {
 		rest.encode += first;
 		rest.out += batch->out_bytes;
@@ -196,8 +220,8 @@ static void run_on_named(struct codec *codec, struct batch *batch,
 		struct batch job = rest_of(batch, done);
 
 		if (codec->serves_mount)
-			job.count =
-				MIN(job.count, device_job_pages(codec->device));
+			job.count = MIN(job.count,
+					device_job_count(codec->device, batch));
 		if (run_on_device(codec, &job, patience)) {
 			job = rest_of(batch, done);
 			run_on_cpu(codec, &job);
@@ -318,29 +342,33 @@ void codec_decode(struct codec *codec, struct decode_page *pages, size_t count,
 	}
 }
 
-size_t codec_batch_runs(struct codec *codec, int level)
-{
-	(void)codec, (void)level;
-	return 1;
-}
-
 void codec_encode_runs(struct codec *codec, const struct solid_options *options,
 		       struct encode_run *runs, size_t count)
 {
-	for (struct encode_run *run = runs; run < runs + count; run++) {
-		run->level = options->level;
-		run->err = solid_encode_best(run->plain, run->plain_bytes,
-					     options->level, options->features,
-					     run->out, &run->result);
-		if (codec)
-			codec->pages[GPU_ENCODE][ACCEL_CPU] += run->pages;
+	for (size_t first = 0; first < count; first += GPU_SLOT_RUNS) {
+		struct batch batch = {
+			.direction = GPU_ENCODE_RUNS,
+			.count = MIN(count - first, GPU_SLOT_RUNS),
+			.runs = runs + first,
+			.level = options->level,
+			.features = options->features,
+		};
+
+		if (!codec)
+			batch_run_on_cpu(&batch);
+		else if (!batch_level_suits_device(options->level))
+			run_on_cpu(codec, &batch);
+		else
+			run(codec, &batch, options->urgency,
+			    options->deadline_ns ?: DEVICE_NO_DEADLINE);
 	}
 }
 
 void codec_get_counts(struct codec *codec, struct codec_counts *out)
 {
 	for (int kind = 0; kind < ACCEL_COUNT; kind++) {
-		out->encoded[kind] = codec->pages[GPU_ENCODE][kind];
+		out->encoded[kind] = codec->pages[GPU_ENCODE][kind] +
+				     codec->pages[GPU_ENCODE_RUNS][kind];
 		out->decoded[kind] = codec->pages[GPU_DECODE][kind];
 	}
 }

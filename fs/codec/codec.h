@@ -1,5 +1,6 @@
 /*
- * Encodes and decodes batches of pages, each on the CPU or on a device.
+ * Encodes and decodes batches of pages, and encodes batches of solid runs. Each
+ * batch goes to the CPU or to a device.
  *
  * Invariants:
  *   C1  A batch always completes. If a device fails, gives a wrong result or

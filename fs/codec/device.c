@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/thread.h"
 #include "fs/codec/selftest.h"
@@ -11,6 +12,9 @@ enum {
 	/* How much slower than in its self-test a healthy device may be. */
 	SLOWDOWN_MAX = 8,
 	JOB_PAGES_MIN = 8,
+	/* Following this many more links costs at most as much as level 3 does.
+	 */
+	LINKS_PER_LEVEL_3 = 4,
 };
 
 #define NEVER INT64_MAX
@@ -20,8 +24,7 @@ enum state { STOPPED, STARTING, READY, STOPPING };
 
 struct slot {
 	enum { SLOT_FREE, SLOT_HELD, SLOT_ABANDONED } state;
-	size_t pages;
-	int64_t watchdog_ns;
+	int64_t expected_ns, watchdog_ns;
 };
 
 struct device {
@@ -37,8 +40,9 @@ struct device {
 	struct gpu_link *link; /* stays while READY or a slot is held */
 	enum accel_kind kind;
 	struct slot slots[GPU_SLOTS_MAX];
-	int64_t page_ns; /* as measured by the self-test */
-	size_t job_pages;
+	struct selftest_rates rates;
+	/* By class of batch, from the last full-sized job. 0 until then. */
+	int64_t measured_page_ns[BATCH_CLASSES];
 	int64_t last_use_ns;
 	int64_t start_asked_ns, start_took_ns;
 
@@ -150,13 +154,6 @@ static struct gpu_order make_order(const struct device *device,
 	return order;
 }
 
-static void size_jobs(struct device *device, int64_t page_ns)
-{
-	int64_t pages = device->tuning.job_ns / MAX(page_ns, 1);
-
-	device->job_pages = MIN(MAX(pages, JOB_PAGES_MIN), GPU_SLOT_PAGES);
-}
-
 static int start_helper(struct device *device, enum accel_kind kind,
 			struct why *why)
 {
@@ -164,7 +161,7 @@ static int start_helper(struct device *device, enum accel_kind kind,
 	int64_t deadline_ns = monotonic_ns() + device->tuning.start_ns;
 	struct gpu_greeting greeting;
 	struct gpu_link *link;
-	int64_t page_ns = 0;
+	struct selftest_rates rates;
 
 	pthread_mutex_unlock(&device->mutex);
 	int err = gpu_link_open(&order, &link, why);
@@ -178,14 +175,14 @@ static int start_helper(struct device *device, enum accel_kind kind,
 		gpu_link_cut(link);
 	pthread_mutex_unlock(&device->mutex);
 	err = gpu_link_greet(link, deadline_ns, &greeting, why);
-	err = err ?: selftest_run(link, deadline_ns, &page_ns, why);
+	err = err ?: selftest_run(link, deadline_ns, &rates, why);
 	pthread_mutex_lock(&device->mutex);
 	if (err) {
 		end_helper(device);
 		return err;
 	}
-	device->page_ns = page_ns;
-	size_jobs(device, page_ns);
+	device->rates = rates;
+	memset(device->measured_page_ns, 0, sizeof(device->measured_page_ns));
 	return 0;
 }
 
@@ -325,7 +322,6 @@ int device_open(const struct codec_options *options,
 		return why_set(why, -ENOMEM, "out of memory");
 	*device = (struct device){ .options = *options,
 				   .tuning = *tuning,
-				   .job_pages = JOB_PAGES_MIN,
 				   .mutex = PTHREAD_MUTEX_INITIALIZER,
 				   .for_supervisor = PTHREAD_COND_INITIALIZER,
 				   .for_callers = PTHREAD_COND_INITIALIZER };
@@ -364,23 +360,48 @@ bool device_is_ready(struct device *device)
 	return ready;
 }
 
-size_t device_job_pages(struct device *device)
+/* What a page of this batch should take, going by the self-test. */
+static int64_t tested_page_ns(const struct device *device,
+			      const struct batch *batch)
+{
+	if (batch->direction != GPU_ENCODE_RUNS)
+		return device->rates.page_ns;
+	return device->rates.run_page_ns *
+	       (1 + zstd_depth_for_level(batch->level) / LINKS_PER_LEVEL_3);
+}
+
+static size_t job_count(const struct device *device, const struct batch *batch)
+{
+	int64_t page_ns = device->measured_page_ns[batch_class(batch)]
+				  ?: tested_page_ns(device, batch);
+	/* Before the first start, nothing is known. */
+	int64_t in_time = page_ns ? device->tuning.job_ns / page_ns : 0;
+	size_t pages = MIN(MAX(in_time, JOB_PAGES_MIN), GPU_SLOT_PAGES);
+
+	return batch->direction == GPU_ENCODE_RUNS ? howmany(pages, RUN_PAGES)
+						   : pages;
+}
+
+size_t device_job_count(struct device *device, const struct batch *batch)
 {
 	pthread_mutex_lock(&device->mutex);
-	size_t pages = device->job_pages;
+	size_t count = job_count(device, batch);
 	pthread_mutex_unlock(&device->mutex);
-	return pages;
+	return count;
 }
 
 /*
  * Only full-sized jobs are measured. The time of a small one is mostly the
  * GPU's latency, and says little about its rate.
  */
-static void learn_rate(struct device *device, size_t pages, int64_t took_ns)
+static void learn_rate(struct device *device, const struct batch *batch,
+		       int64_t took_ns)
 {
+	int64_t page_ns = took_ns / (int64_t)batch_size_in_pages(batch);
+
 	pthread_mutex_lock(&device->mutex);
-	if (pages >= device->job_pages)
-		size_jobs(device, took_ns / (int64_t)pages);
+	if (batch->count >= job_count(device, batch))
+		device->measured_page_ns[batch_class(batch)] = MAX(page_ns, 1);
 	pthread_mutex_unlock(&device->mutex);
 }
 
@@ -388,26 +409,31 @@ static void learn_rate(struct device *device, size_t pages, int64_t took_ns)
  * Returns when a batch counts as hung. That allows for the batches that are
  * under way, and for one as large as this in every slot.
  */
-static int64_t watchdog_for(const struct device *device, size_t count)
+static int64_t watchdog_for(const struct device *device, int64_t expected_ns)
 {
-	size_t pages = count * device->tuning.slots;
+	int64_t all_ns = expected_ns * device->tuning.slots;
 
 	for (unsigned i = 0; i < device->tuning.slots; i++)
-		pages += device->slots[i].pages;
+		all_ns += device->slots[i].expected_ns;
 	return monotonic_ns() + device->tuning.watchdog_ns +
-	       SLOWDOWN_MAX * device->page_ns * (int64_t)pages;
+	       SLOWDOWN_MAX * all_ns;
 }
 
-static struct slot *take_free_slot(struct device *device, size_t count)
+static struct slot *take_free_slot(struct device *device,
+				   const struct batch *batch)
 {
+	int64_t expected_ns = tested_page_ns(device, batch) *
+			      (int64_t)batch_size_in_pages(batch);
+
 	if (device->state == READY)
 		sweep_abandoned(device);
 	for (unsigned i = 0; i < device->tuning.slots; i++) {
 		struct slot *slot = &device->slots[i];
 
 		if (device->state == READY && slot->state == SLOT_FREE) {
-			*slot = (struct slot){ SLOT_HELD, count,
-					       watchdog_for(device, count) };
+			*slot = (struct slot){ SLOT_HELD, expected_ns,
+					       watchdog_for(device,
+							    expected_ns) };
 			return slot;
 		}
 	}
@@ -434,7 +460,7 @@ static bool wait_for_device(struct device *device, int64_t deadline_ns)
 	return true;
 }
 
-static struct slot *acquire(struct device *device, size_t count,
+static struct slot *acquire(struct device *device, const struct batch *batch,
 			    struct device_patience patience)
 {
 	struct slot *slot = NULL;
@@ -443,7 +469,7 @@ static struct slot *acquire(struct device *device, size_t count,
 	do {
 		start_if_due(device);
 		if (monotonic_ns() < patience.deadline_ns)
-			slot = take_free_slot(device, count);
+			slot = take_free_slot(device, batch);
 	} while (!slot && patience.queues &&
 		 wait_for_device(device, patience.deadline_ns));
 	pthread_mutex_unlock(&device->mutex);
@@ -470,7 +496,7 @@ static void release(struct device *device, struct slot *slot, bool abandoned,
 int device_run(struct device *device, struct batch *batch,
 	       struct device_patience patience, enum accel_kind *kind_out)
 {
-	struct slot *slot = acquire(device, batch->count, patience);
+	struct slot *slot = acquire(device, batch, patience);
 	struct why why;
 
 	if (!slot)
@@ -488,7 +514,7 @@ int device_run(struct device *device, struct batch *batch,
 	err = err ?: gpu_link_await(device->link, index, deadline_ns, &why);
 	err = err ?: batch_collect(batch, memory, &why);
 	if (!err)
-		learn_rate(device, batch->count, monotonic_ns() - start_ns);
+		learn_rate(device, batch, monotonic_ns() - start_ns);
 	release(device, slot, err == -ETIMEDOUT && leaves_early, err, &why);
 	return err;
 }

@@ -39,10 +39,10 @@ void device_close(struct device *device);
 bool device_is_ready(struct device *device);
 
 /*
- * How many pages the device should finish in `job_ns` of the tuning, at the
- * rate that it last showed, up to a full slot.
+ * How many pages or runs like those of `batch` the device should finish in
+ * `job_ns` of the tuning, at the rate that it last showed, up to a full slot.
  */
-size_t device_job_pages(struct device *device);
+size_t device_job_count(struct device *device, const struct batch *batch);
 
 /*
  * Does `batch` on the device, and tells its kind. A batch that is given up at

@@ -5,6 +5,7 @@ codec_dep = declare_dependency(
   link_with: static_library('codec',
     'accel.c',
     'batch.c',
+    'batch_runs.c',
     'codec.c',
     'device.c',
     'routing.c',

@@ -12,10 +12,17 @@ enum {
 static_assert(ROUTING_PAGES_MIN << (ROUTING_SIZES - 1) == GPU_SLOT_PAGES,
 	      "a full slot is the largest size");
 
-static struct routing_verdict *verdict_for(struct routing_direction *way,
+static struct routing_verdict *verdict_for(struct routing_class *way,
 					   size_t count)
 {
-	return &way->sizes[31 - __builtin_clz(count / ROUTING_PAGES_MIN)];
+	return &way->sizes[31 - __builtin_clz(count / ROUTING_PAGES_MIN | 1)];
+}
+
+/* Callers gather single runs until a device is ready, so one must count. */
+static bool is_bulk(unsigned class, size_t count)
+{
+	return count >= (class >= GPU_ENCODE_RUNS ? ROUTING_RUN_PAGES_MIN
+						  : ROUTING_PAGES_MIN);
 }
 
 static void average_in(double *mean, size_t count, int64_t ns)
@@ -34,12 +41,12 @@ static bool is_warm(struct routing *routing, size_t count, int64_t now_ns)
 	return routing->bulk_pages > routing->tuning->warm_up_pages;
 }
 
-int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
-		       size_t count, int64_t now_ns)
+int64_t routing_choose(struct routing *routing, unsigned class, size_t count,
+		       int64_t now_ns)
 {
-	struct routing_direction *way = &routing->directions[direction];
+	struct routing_class *way = &routing->classes[class];
 
-	if (count < ROUTING_PAGES_MIN || !is_warm(routing, count, now_ns))
+	if (!is_bulk(class, count) || !is_warm(routing, count, now_ns))
 		return 0;
 
 	bool resting = verdict_for(way, count)->rest_pages > 0;
@@ -55,21 +62,21 @@ int64_t routing_choose(struct routing *routing, enum gpu_direction direction,
 	return (int64_t)(way->cpu_page_ns * (double)count);
 }
 
-void routing_cpu_took(struct routing *routing, enum gpu_direction direction,
-		      size_t count, int64_t ns)
+void routing_cpu_took(struct routing *routing, unsigned class, size_t count,
+		      int64_t ns)
 {
-	struct routing_direction *way = &routing->directions[direction];
+	struct routing_class *way = &routing->classes[class];
 
-	if (count < ROUTING_PAGES_MIN)
+	if (!is_bulk(class, count))
 		return;
 	average_in(&way->cpu_page_ns, count, ns);
 	way->batches_since_cpu = 0;
 }
 
-void routing_device_took(struct routing *routing, enum gpu_direction direction,
-			 size_t count, int64_t ns)
+void routing_device_took(struct routing *routing, unsigned class, size_t count,
+			 int64_t ns)
 {
-	struct routing_direction *way = &routing->directions[direction];
+	struct routing_class *way = &routing->classes[class];
 	struct routing_verdict *verdict = verdict_for(way, count);
 
 	/* Batches that were under way at the same time count as one loss. */
@@ -85,9 +92,15 @@ void routing_device_took(struct routing *routing, enum gpu_direction direction,
 	verdict->losses = MIN(verdict->losses + 1, REST_DOUBLINGS_MAX);
 }
 
-bool routing_wants_full_batches(const struct routing *routing)
+bool routing_wants_full_batches(const struct routing *routing, unsigned class)
 {
-	return !routing->directions[GPU_ENCODE]
-			.sizes[ROUTING_SIZES - 1]
-			.rest_pages;
+	const struct routing_verdict *sizes = routing->classes[class].sizes;
+	/* A full slot of runs of small files has only a part of the bytes. */
+	int full_sizes = class >= GPU_ENCODE_RUNS ? 3 : 1;
+
+	for (int size = ROUTING_SIZES - full_sizes; size < ROUTING_SIZES;
+	     size++)
+		if (sizes[size].rest_pages)
+			return false;
+	return true;
 }

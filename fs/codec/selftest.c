@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/crc.h"
+#include "cpu_ref/filtered.h"
 #include "cpu_ref/lz4_ref.h"
+#include "cpu_ref/zstd_frame.h"
 #include "fs/codec/batch.h"
 
 enum shape { WORDS, ZEROS, NOISE, RUNS, SPARSE, RAMP_2, RAMP_4, RAMP_8 };
@@ -30,7 +32,12 @@ static const struct {
 	{ WORDS, 203, CODEC_LZ4 },
 };
 
-enum { COUNT = ARRAY_COUNT(cases), DAMAGED = COUNT - 1 };
+enum {
+	COUNT = ARRAY_COUNT(cases),
+	TEXT_CASE = 0,
+	NUMBERS_CASE = 5,
+	DAMAGED = COUNT - 1
+};
 
 struct selftest {
 	struct gpu_link *link;
@@ -40,6 +47,9 @@ struct selftest {
 	uint8_t plain[COUNT][PAGE_BYTES];
 	uint8_t encoded[COUNT * PAGE_BYTES];
 	uint8_t decoded[COUNT][PAGE_BYTES];
+	/* For the reference encoder of solid runs. */
+	struct zstd_parse parse;
+	uint8_t frame[ZSTD_FRAME_BYTES_MAX];
 };
 
 static uint32_t scramble(uint32_t number)
@@ -169,8 +179,55 @@ static int check_decoders(struct selftest *test)
 	return run(test, &batch);
 }
 
+static int compare_run(struct selftest *test, struct batch *batch, size_t index)
+{
+	const struct encode_run *run = &batch->runs[index];
+	struct kernel_run entry = batch_describe_run(batch, index);
+	size_t header_bytes = entry.filter ? FILTERED_HEADER_BYTES : 0;
+	uint8_t *text = test->decoded[0];
+
+	filter_ref_apply(run->plain, run->plain_bytes, entry.filter, text);
+	if (run->err == -ENOMEM ||
+	    zstd_ref_parse(text, &entry.plan, &test->parse))
+		return why_set(test->why, -ENOMEM, "out of memory");
+
+	size_t size =
+		zstd_ref_frame(text, &entry.plan, &test->parse, test->frame);
+	if (!run->err && run->result.size == header_bytes + size &&
+	    !memcmp(run->out + header_bytes, test->frame, size))
+		return 0;
+	return why_set(test->why, -EBADMSG,
+		       "wrong result: solid run %zu differs from the CPU's",
+		       index);
+}
+
+/* One run is text, and the other is numbers, which get a filter. */
+static int check_runs(struct selftest *test, int level, int64_t *page_ns_out)
+{
+	struct encode_run runs[] = {
+		{ .plain = test->plain[TEXT_CASE],
+		  .plain_bytes = PAGE_BYTES - 1,
+		  .out = test->encoded },
+		{ .plain = test->plain[NUMBERS_CASE],
+		  .plain_bytes = PAGE_BYTES,
+		  .out = test->encoded + PAGE_BYTES },
+	};
+	struct batch batch = { .direction = GPU_ENCODE_RUNS,
+			       .count = ARRAY_COUNT(runs),
+			       .runs = runs,
+			       .level = level,
+			       .features = FEATURE_FILTER };
+	int64_t start_ns = monotonic_ns();
+	int err = run(test, &batch);
+
+	*page_ns_out = (monotonic_ns() - start_ns) / (int64_t)batch.count;
+	for (size_t i = 0; i < batch.count && !err; i++)
+		err = compare_run(test, &batch, i);
+	return err;
+}
+
 int selftest_run(struct gpu_link *link, int64_t deadline_ns,
-		 int64_t *page_ns_out, struct why *why)
+		 struct selftest_rates *rates_out, struct why *why)
 {
 	struct selftest *test = calloc(1, sizeof(*test));
 	struct why cause;
@@ -186,7 +243,13 @@ int selftest_run(struct gpu_link *link, int64_t deadline_ns,
 	err = err ?: check_decoders(test);
 	int64_t start_ns = monotonic_ns();
 	err = err ?: check_encoders(test, GPU_CODECS_ALL);
-	*page_ns_out = (monotonic_ns() - start_ns) / COUNT;
+	rates_out->page_ns = (monotonic_ns() - start_ns) / COUNT;
+	err = err
+		      ?: check_runs(test, ZSTD_KERNEL_LEVEL_MAX,
+				    &rates_out->run_page_ns);
+	err = err
+		      ?: check_runs(test, ZSTD_KERNEL_LEVEL_MIN,
+				    &rates_out->run_page_ns);
 	free(test);
 	return err ? why_set(why, err, "the self-test failed: %s", cause.text)
 		   : 0;

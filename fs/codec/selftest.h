@@ -4,11 +4,17 @@
 
 #include "gpu/link.h"
 
+/* How long the test took to encode a page's worth, overheads included. */
+struct selftest_rates {
+	int64_t page_ns;
+	int64_t run_page_ns; /* in a solid run, at the kernels' lowest level */
+};
+
 /*
- * Runs every kernel in slot 0 and compares with the CPU's references. Tells how
- * long a page took to encode, overheads included. -EBADMSG for a wrong answer.
+ * Runs every kernel in slot 0 and compares with the CPU's references. Returns
+ * -EBADMSG for a wrong answer.
  */
 int selftest_run(struct gpu_link *link, int64_t deadline_ns,
-		 int64_t *page_ns_out, struct why *why);
+		 struct selftest_rates *rates_out, struct why *why);
 
 #endif

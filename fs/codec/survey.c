@@ -17,7 +17,7 @@ static int ask_helper(struct survey_entry *entry, int device, unsigned slots,
 	int64_t deadline_ns =
 		monotonic_ns() + codec_default_tuning(&entry->options).start_ns;
 	struct gpu_link *link;
-	int64_t page_ns;
+	struct selftest_rates rates;
 	int err = gpu_link_open(&order, &link, &entry->why);
 
 	if (err)
@@ -25,7 +25,7 @@ static int ask_helper(struct survey_entry *entry, int device, unsigned slots,
 	err = gpu_link_greet(link, deadline_ns, greeting, &entry->why);
 	if (!err && slots) {
 		entry->info = greeting->list.devices[greeting->opened];
-		err = selftest_run(link, deadline_ns, &page_ns, &entry->why);
+		err = selftest_run(link, deadline_ns, &rates, &entry->why);
 	}
 	gpu_link_close(link);
 	return err;

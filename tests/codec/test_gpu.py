@@ -9,17 +9,12 @@ import pytest
 from harness.commands import BINARY, MIB, PAGE, pleatfs, refusal, wait_for
 from harness.gpu import (SIMULATOR, assert_holds, check_on_cpu, check_that_a_stall_stops_no_commit,
                          check_that_it_reads_the_cpu, check_that_the_cpu_reads, complaints,
-                         gpu_helpers, is_running, save, simulated, stopped_helper, without_gpu)
+                         gpu_helpers, is_running, launches, save, simulated, stopped_helper,
+                         without_gpu)
 from harness.trees import noise, prose
 
 BLOCK_PAGES = 4
 BATCH_PAGES = 1024
-
-
-def launches(log):
-    """The kernel and the number of blocks of each launch in the simulator's log."""
-    lines = log.read_text().split("\n")[:-1] if log.exists() else []
-    return [(words[2], int(words[3])) for words in map(str.split, lines) if words[1] == "launch"]
 
 
 @pytest.fixture(scope="module")

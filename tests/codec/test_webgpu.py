@@ -7,8 +7,8 @@ import pytest
 
 from harness.commands import PAGE, pleatfs, refusal
 from harness.gpu import (check_on_cpu, check_that_a_stall_stops_no_commit,
-                         check_that_it_reads_the_cpu, check_that_the_cpu_reads, complaints,
-                         gpu_helpers, real_files, save)
+                         check_that_it_reads_the_cpu, check_that_it_writes_solid_runs,
+                         check_that_the_cpu_reads, complaints, gpu_helpers, real_files, save)
 from harness.trees import prose
 
 # The first use of lavapipe compiles the shaders.
@@ -38,6 +38,10 @@ def adapter():
 
 def test_the_shaders_write_what_the_cpu_reads(store):
     check_that_the_cpu_reads("webgpu", store)
+
+
+def test_the_shaders_write_solid_runs(store):
+    check_that_it_writes_solid_runs("webgpu", store)
 
 
 def test_the_shaders_read_what_the_cpu_wrote(store):
@@ -78,7 +82,7 @@ def test_bench_includes_the_adapter(adapter, work):
     report = pleatfs("bench", "--json", "--accel", "webgpu", work / "counts", timeout=PATIENCE)
     rows = [row for row in json.loads(report.stdout)["results"] if row["accel"] == "webgpu"]
     assert {(row["codec"], row["scope"]) for row in rows} == {
-        (codec, scope) for codec in ("lz4", "rze", "numeric", "auto")
+        (codec, scope) for codec in ("lz4", "rze", "numeric", "auto", "zstd:3", "zstd:9")
         for scope in ("host", "kernel")}
     assert {row["name"] for row in rows} == {adapter["name"]}
     assert all(row["ratio"] > 1.5 for row in rows if row["codec"] == "numeric")

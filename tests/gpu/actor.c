@@ -11,13 +11,16 @@
 
 #include "base/crc.h"
 #include "base/thread.h"
+#include "cpu_ref/filter.h"
 #include "cpu_ref/lz4_ref.h"
 #include "cpu_ref/page.h"
+#include "cpu_ref/zstd_frame.h"
 #include "gpu/protocol.h"
 
 #define STAGE_VARIABLE "PLEATFS_TEST_STAGE"
 
-/* The page that lies are told about. The host's spot check passes it by. */
+/* The page or run that lies are told about. The spot check of pages skips it.
+ */
 enum { VICTIM = 3 };
 
 struct actor {
@@ -25,6 +28,8 @@ struct actor {
 	struct gpu_slot *slot;
 	int socket;
 	uint8_t input[GPU_SLOT_PAGES * PAGE_BYTES];
+	uint8_t text[RUN_BYTES];
+	struct zstd_parse parse;
 };
 
 static void encode_like_kernel(const uint8_t *plain, uint32_t codecs,
@@ -74,6 +79,44 @@ static void decode(struct actor *actor, const struct gpu_job *job)
 
 		page->status = err ? KERNEL_PAGE_MALFORMED : KERNEL_PAGE_OK;
 	}
+}
+
+static void encode_runs(struct actor *actor, const struct gpu_job *job,
+			enum act act)
+{
+	uint32_t offset = 0;
+
+	memcpy(actor->input, actor->slot->bytes, job->count * RUN_BYTES);
+	for (uint32_t i = 0; i < job->count; i++) {
+		struct kernel_run *run = &actor->slot->runs[i];
+
+		filter_ref_apply(actor->input + i * RUN_BYTES,
+				 zstd_plan_bytes(&run->plan),
+				 act == ACT_OTHER_PARAM ? FILTER_NONE
+							: run->filter,
+				 actor->text);
+		if (zstd_ref_parse(actor->text, &run->plan, &actor->parse))
+			_exit(1);
+		run->offset = offset;
+		run->frame_bytes =
+			zstd_ref_frame(actor->text, &run->plan, &actor->parse,
+				       actor->slot->bytes + offset);
+		offset += kernel_packed_bytes(run->frame_bytes);
+	}
+}
+
+static void lie_about_run(struct gpu_slot *slot, enum act act)
+{
+	struct kernel_run *run = &slot->runs[VICTIM];
+
+	if (act == ACT_FLIP_BYTE)
+		slot->bytes[run->offset + run->frame_bytes / 2] ^= 4;
+	if (act == ACT_OTHER_PAGE)
+		*run = slot->runs[0];
+	if (act == ACT_FAR_OFFSET)
+		run->offset = -16u;
+	if (act == ACT_HUGE_SIZE)
+		run->frame_bytes = -1u;
 }
 
 static void lie(struct gpu_slot *slot, const struct gpu_job *job, enum act act)
@@ -141,10 +184,15 @@ static void perform(struct actor *actor, const struct gpu_job *job)
 		reply.err = -ETIMEDOUT;
 		memset(reply.why.text, 'x', sizeof(reply.why.text));
 	}
-	memcpy(actor->input, actor->slot->bytes, job->count * PAGE_BYTES);
-	if (act != ACT_DO_NOTHING)
+	if (act != ACT_DO_NOTHING && job->direction == GPU_ENCODE_RUNS) {
+		encode_runs(actor, job, act);
+		lie_about_run(actor->slot, act);
+	} else if (act != ACT_DO_NOTHING) {
+		memcpy(actor->input, actor->slot->bytes,
+		       job->count * PAGE_BYTES);
 		(job->direction == GPU_ENCODE ? encode : decode)(actor, job);
-	lie(actor->slot, job, act);
+		lie(actor->slot, job, act);
+	}
 	send(actor->socket, &reply, sizeof(reply) - (act == ACT_BABBLE),
 	     MSG_NOSIGNAL);
 }

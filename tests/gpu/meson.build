@@ -5,6 +5,7 @@ foreach name, extra : {
   'cuda': {},
   'engine': {'sources': ['actor.c'], 'wraps': ['-Wl,--wrap=page_encode']},
   'routing': {},
+  'runs': {'sources': ['actor.c'], 'wraps': ['-Wl,--wrap=solid_encode_best']},
 }
   test('gpu_' + name,
     executable('test_' + name, 'test_' + name + '.c', extra.get('sources', []),

@@ -5,10 +5,11 @@ import os
 import pytest
 
 from harness.commands import MIB, PAGE, pleatfs
-from harness.gpu import simulated, without_gpu
+from harness.gpu import launches, simulated, without_gpu
 from harness.trees import noise, prose
 
 CODECS = ["lz4", "rze", "numeric", "auto"]
+LEVELS = ["zstd:3", "zstd:9"]
 
 
 def devices(*args, env):
@@ -41,6 +42,14 @@ def test_devices_does_not_trust_a_card_that_answers_wrongly():
     assert card["works"] is False and "self-test" in card["error"] and "gpusim" in card["name"]
 
 
+def test_devices_tests_the_zstd_kernels(work):
+    devices("--accel", "cuda", env=simulated(LOG=work / "log"))
+    kernels = [name for name, _ in launches(work / "log")]
+    for kernel in "zstd_filter", "zstd_match_deep", "zstd_sequences":
+        env = simulated(FAULT=f"lost@{kernels.index(kernel) + 1}")
+        assert devices("--accel", "cuda", env=env)["cuda:0"]["works"] is False
+
+
 def test_bench_times_every_codec_on_every_path(work):
     data = work / "mes données"
     data.mkdir()
@@ -58,7 +67,10 @@ def test_bench_times_every_codec_on_every_path(work):
     for path in ("cpu", "host"), ("cuda:0", "host"), ("cuda:0", "kernel"):
         *single, automatic = (ratios[*path, codec] for codec in CODECS)
         assert 1.1 < min(single) and len(set(single)) == 3 and max(single) < automatic
-    for codec in CODECS:
+        assert all(ratios[*path, level] > 2 for level in LEVELS)
+    for row in rows:
+        assert row["decoded_by"] == ("cpu" if row["codec"] in LEVELS else row["accel"])
+    for codec in CODECS + LEVELS:
         assert ratios["cuda:0", "host", codec] == ratios["cuda:0", "kernel", codec]
 
 
@@ -66,14 +78,15 @@ def test_bench_labels_the_simulator(work):
     (work / "file").write_bytes(prose(100))
     lines = pleatfs("bench", "--accel", "cuda", work / "file", env=simulated()).stdout.splitlines()
     timed = [line for line in lines if "kernel alone" in line or "host to host" in line]
-    assert len(timed) == 8 and all(line.endswith("not a GPU") for line in timed)
+    assert len(timed) == 12 and all(line.endswith("not a GPU") for line in timed)
 
 
 def test_bench_gives_no_figure_for_a_failed_round_trip(work):
     (work / "file").write_bytes(prose(100))
+    devices("--accel", "cuda", env=simulated(LOG=work / "log"))
     # Each helper fails soon after its self-test, and the kernels alone after their first row.
     done = pleatfs("bench", "--json", "--accel", "cuda", work / "file", status=1,
-                   env=simulated(FAULT="lost@20+"))
+                   env=simulated(FAULT=f"lost@{len(launches(work / 'log')) + 1}+"))
     assert "the CPU had to redo" in done.stderr and "round trip" in done.stderr
     timed = [row["codec"] for row in json.loads(done.stdout)["results"] if row["accel"] != "cpu"]
     assert timed in ([], ["lz4"])
@@ -85,7 +98,9 @@ def test_bench_samples_all_of_a_large_file(work):
         large.truncate(MIB)
     # A software device gets 16 pages, so one of them is noise and the rest are zeros.
     rows = bench("--accel", "cuda", work / "large", env=simulated())
-    assert {(row["pages"], row["ratio"]) for row in rows if row["software"]} == {(16, 16.0)}
+    for row in (row for row in rows if row["software"]):
+        slack = 0.2 if row["codec"] in LEVELS else 0  # A frame has headers.
+        assert row["pages"] == 16 and 16 - slack <= row["ratio"] <= 16
 
 
 @pytest.mark.parametrize("args, status, words", [

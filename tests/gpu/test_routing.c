@@ -61,7 +61,7 @@ static void a_fast_device_gets_most_and_the_cpu_some(void **state)
 	assert_int_equal(share(&fast, GPU_ENCODE, 128, tuning.warm_up_pages),
 			 0);
 	assert_in_range(share(&fast, GPU_ENCODE, 1024, GIB_PAGES), 980, 990);
-	assert_true(routing_wants_full_batches(&routing));
+	assert_true(routing_wants_full_batches(&routing, GPU_ENCODE));
 }
 
 static void a_slow_device_costs_under_a_hundredth(void **state)
@@ -73,7 +73,7 @@ static void a_slow_device_costs_under_a_hundredth(void **state)
 	assert_in_range(share(&slow, GPU_ENCODE, 1024, 8 * GIB_PAGES), 1, 5);
 	assert_in_range(now_ns - start_ns, cpu_alone_ns,
 			cpu_alone_ns * 101 / 100);
-	assert_false(routing_wants_full_batches(&routing));
+	assert_false(routing_wants_full_batches(&routing, GPU_ENCODE));
 }
 
 static void the_same_device_loses_to_a_faster_cpu(void **state)

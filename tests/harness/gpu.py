@@ -20,6 +20,12 @@ def simulated(**settings):
     return env | {f"GPUSIM_{name}": str(value) for name, value in settings.items()}
 
 
+def launches(log):
+    """The kernel and the number of blocks of each launch in the simulator's log."""
+    lines = log.read_text().split("\n")[:-1] if log.exists() else []
+    return [(words[2], int(words[3])) for words in map(str.split, lines) if words[1] == "launch"]
+
+
 def without_gpu():
     """No NVIDIA GPU, even on a machine that has one."""
     return os.environ | {"CUDA_VISIBLE_DEVICES": ""}
@@ -111,6 +117,18 @@ def check_that_the_cpu_reads(accel, store, **popen):
     stats = store.stats()
     assert stats["encoded_by"][accel] >= pages_of(files) and stats["encoded_by"]["cpu"] == 0
     assert all(stats["pages"][codec] for codec in ("lz4", "rze", "numeric", "raw"))
+    assert not complaints(store.log)
+    check_on_cpu(store, files)
+
+
+def check_that_it_writes_solid_runs(accel, store, **popen):
+    """The device makes a frame as data is written."""
+    files = {"header": Path("/usr/include/linux/bpf.h").read_bytes()[:9 * PAGE]}
+    save(store.mount(f"accel={accel}", "codec=zstd:3", "optimize=off", **popen).mnt, files)
+    assert store.stats()["pages"]["zstd"] == 9
+    stats = store.stats()
+    assert stats["pages"]["zstd"] == 9
+    assert stats["encoded_by"][accel] == 9 and stats["encoded_by"]["cpu"] == 0
     assert not complaints(store.log)
     check_on_cpu(store, files)
 

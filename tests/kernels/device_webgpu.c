@@ -55,7 +55,8 @@ void device_run(const struct ir *k, uint32_t *words, size_t count)
 	struct why why;
 
 	if (webgpu_open_module(&adapter, &module, &own, &why) ||
-	    backend->stream_open(own, room, &stream, &why))
+	    backend->stream_open(own, backend_sizes_for_pages(room), &stream,
+				 &why))
 		FAIL("%s", why.text);
 	backend->upload(stream, KERNEL_BUFFER_PAGES, words, size);
 	backend->launch(stream, 0, KERNEL_BLOCK_WARPS, 0);
@@ -74,7 +75,8 @@ static struct pipeline open_soiled_stream(const struct batch *batch)
 	uint8_t *soil = allocated(malloc(plain_bytes(batch)));
 	struct why why;
 
-	if (backend->stream_open(device, batch->count, &pipeline.stream, &why))
+	if (backend->stream_open(device, backend_sizes_for_pages(batch->count),
+				 &pipeline.stream, &why))
 		FAIL("%s", why.text);
 	memset(soil, 0xa5, plain_bytes(batch));
 	backend->upload(pipeline.stream, KERNEL_BUFFER_SLOTS, soil,
@@ -133,13 +135,11 @@ void device_decode(struct batch *batch)
 
 void runs_launch(struct runs *runs, enum kernel_id first, enum kernel_id last)
 {
-	size_t largest =
-		kernel_run_buffer_bytes(KERNEL_BUFFER_SLOTS, runs->count);
 	struct backend_stream *stream;
 	struct why why;
 
-	if (backend->stream_open(device, howmany(largest, PAGE_BYTES), &stream,
-				 &why))
+	if (backend->stream_open(device, backend_sizes_for_runs(runs->count),
+				 &stream, &why))
 		FAIL("%s", why.text);
 	for (int b = 0; b < KERNEL_BUFFER_COUNT; b++)
 		backend->upload(stream, b, runs_buffer(runs, b),

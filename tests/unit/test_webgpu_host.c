@@ -124,7 +124,10 @@ static void an_error_latches(void **state)
 	struct backend_stream *stream;
 	struct why why;
 
-	assert_int_equal(backend->stream_open(*state, 1, &stream, &why), 0);
+	assert_int_equal(backend->stream_open(*state,
+					      backend_sizes_for_pages(1),
+					      &stream, &why),
+			 0);
 	backend->upload(stream, KERNEL_BUFFER_PLAIN, words, sizeof(words));
 	for (int round = 0; round < 2; round++) {
 		backend->launch(stream, 0, 1, 7);
@@ -149,7 +152,8 @@ static void *take_rounds(void *opaque)
 	struct backend_stream *stream;
 	uint32_t first;
 
-	if (backend->stream_open(race->device, 1, &stream, NULL))
+	if (backend->stream_open(race->device, backend_sizes_for_pages(1),
+				 &stream, NULL))
 		return NULL;
 	while ((first = race->next++) < ROUNDS) {
 		uint32_t middle = 0, last = 0;
@@ -181,14 +185,19 @@ static void the_largest_stream_fits_the_default_limits(void **state)
 	uint32_t pages = backend->stream_pages_max, word = 0;
 	struct backend_stream *stream;
 
-	assert_int_equal(backend->stream_open(*state, pages, &stream, NULL), 0);
+	assert_int_equal(backend->stream_open(*state,
+					      backend_sizes_for_pages(pages),
+					      &stream, NULL),
+			 0);
 	backend->launch(stream, 0, pages, 5);
 	backend->download(stream, &word, KERNEL_BUFFER_PLAIN, 4);
 	assert_int_equal(backend->wait(stream, NULL), 0);
 	assert_int_equal(word, 5);
 	backend->stream_close(stream);
-	assert_int_equal(backend->stream_open(*state, pages + 1, &stream, NULL),
-			 -EIO);
+	assert_int_equal(
+		backend->stream_open(*state, backend_sizes_for_pages(pages + 1),
+				     &stream, NULL),
+		-EIO);
 }
 
 #define ON_DEVICE(test)                                                        \
