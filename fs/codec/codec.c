@@ -114,8 +114,19 @@ static bool wants_full_batches(struct codec *codec, unsigned class)
 
 size_t codec_batch_pages(struct codec *codec)
 {
-	return wants_full_batches(codec, GPU_ENCODE) ? GPU_SLOT_PAGES
-						     : CPU_BATCH_PAGES;
+	static const struct batch pages = { .direction = GPU_ENCODE };
+
+	if (!wants_full_batches(codec, GPU_ENCODE))
+		return CPU_BATCH_PAGES;
+	if (codec->accel == ACCEL_AUTO || !codec->serves_mount)
+		return GPU_SLOT_PAGES;
+
+	/*
+	 * A slow device must start on the pages soon after they are written, or
+	 * the commit's deadline will leave most of them to the CPU.
+	 */
+	size_t count = device_job_count(codec->device, &pages);
+	return MAX(count / CPU_BATCH_PAGES, 1) * CPU_BATCH_PAGES;
 }
 
 size_t codec_batch_runs(struct codec *codec, int level)

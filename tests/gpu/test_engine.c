@@ -138,6 +138,7 @@ static void a_deadline_ends_the_wait_for_an_answer_or_a_slot(void **state)
 	(void)state;
 	tuning.read_ns = 20 * MS_NS;
 	struct codec *codec = open_for_mount(&tuning);
+	assert_int_equal(codec_batch_pages(codec), GPU_SLOT_PAGES);
 	work_encode(&work, codec, CODEC_BULK);
 	stage->cue = ACT_HANG;
 	assert_int_equal(work_decode(&work, codec, CODEC_URGENT), 0);
@@ -171,6 +172,7 @@ static void a_slow_device_gets_a_batch_in_short_jobs(void **state)
 	(void)state;
 	tuning.job_ns = 1;
 	struct codec *codec = open_for_mount(&tuning);
+	assert_int_equal(codec_batch_pages(codec), 128);
 	stage->jobs = 0;
 	work_encode(&work, codec, CODEC_BULK);
 	assert_in_range(stage->jobs, 2, PAGES);
