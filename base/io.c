@@ -5,6 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/blocking.h"
+#include "base/util.h"
+
 enum { WRITE_TRIES = 20, WRITE_PAUSE_US = 1000 };
 
 __attribute__((weak)) int io_fault(enum io_op op, int fd)
@@ -12,6 +15,12 @@ __attribute__((weak)) int io_fault(enum io_op op, int fd)
 	(void)op;
 	(void)fd;
 	return 0;
+}
+
+static int begin(enum io_op op, int fd)
+{
+	blocking_before_io();
+	return io_fault(op, fd);
 }
 
 static int result(long returned)
@@ -34,7 +43,7 @@ static void give_to_owner(int dir_fd, int fd)
 
 int io_open(int dir_fd, const char *name, int flags)
 {
-	int fd = io_fault(IO_OPEN, dir_fd);
+	int fd = begin(IO_OPEN, dir_fd);
 
 	/* O_NONBLOCK keeps a FIFO in an untrusted store from hanging us. */
 	if (!fd)
@@ -48,7 +57,8 @@ int io_open(int dir_fd, const char *name, int flags)
 
 int io_read(int fd, void *bytes, size_t size, uint64_t offset)
 {
-	int err = io_fault(IO_READ, fd);
+	int64_t start_ns = monotonic_ns();
+	int err = begin(IO_READ, fd);
 
 	for (size_t done = 0; !err && done < size;) {
 		ssize_t got = TEMP_FAILURE_RETRY(pread(
@@ -58,12 +68,13 @@ int io_read(int fd, void *bytes, size_t size, uint64_t offset)
 			return got ? -errno : -ENODATA;
 		done += got;
 	}
+	blocking_after_read(monotonic_ns() - start_ns);
 	return err;
 }
 
 static int try_write(int fd, const void *bytes, size_t size, uint64_t offset)
 {
-	int err = io_fault(IO_WRITE, fd);
+	int err = begin(IO_WRITE, fd);
 
 	for (size_t done = 0; !err && done < size;) {
 		ssize_t put = TEMP_FAILURE_RETRY(
@@ -116,14 +127,14 @@ int io_size(int fd, uint64_t *size_out)
 
 int io_sync(int fd)
 {
-	if (io_fault(IO_SYNC, fd) || TEMP_FAILURE_RETRY(fdatasync(fd)))
+	if (begin(IO_SYNC, fd) || TEMP_FAILURE_RETRY(fdatasync(fd)))
 		return -EIO;
 	return 0;
 }
 
 int io_allocate(int fd, uint64_t from_bytes, uint64_t to_bytes)
 {
-	int err = io_fault(IO_ALLOCATE, fd);
+	int err = begin(IO_ALLOCATE, fd);
 
 	if (err)
 		return err;
@@ -138,14 +149,14 @@ int io_allocate(int fd, uint64_t from_bytes, uint64_t to_bytes)
 
 int io_truncate(int fd, uint64_t size)
 {
-	int err = io_fault(IO_REMOVE, fd);
+	int err = begin(IO_REMOVE, fd);
 
 	return err ? err : result(TEMP_FAILURE_RETRY(ftruncate(fd, size)));
 }
 
 int io_remove(int dir_fd, const char *name)
 {
-	int err = io_fault(IO_REMOVE, dir_fd);
+	int err = begin(IO_REMOVE, dir_fd);
 
 	if (!err)
 		err = result(unlinkat(dir_fd, name, 0));
@@ -154,14 +165,14 @@ int io_remove(int dir_fd, const char *name)
 
 int io_rename(int dir_fd, const char *from, const char *to)
 {
-	int err = io_fault(IO_REMOVE, dir_fd);
+	int err = begin(IO_REMOVE, dir_fd);
 
 	return err ? err : result(renameat(dir_fd, from, dir_fd, to));
 }
 
 int io_move(int from_dir_fd, int to_dir_fd, const char *name)
 {
-	int err = io_fault(IO_REMOVE, from_dir_fd);
+	int err = begin(IO_REMOVE, from_dir_fd);
 
 	return err ? err : result(renameat(from_dir_fd, name, to_dir_fd, name));
 }

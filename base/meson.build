@@ -4,6 +4,7 @@ base_deps = [dependency('threads'), dependency('libisal'), dependency('libgcrypt
 base_dep = declare_dependency(
   link_with: static_library('base',
     'array.c',
+    'blocking.c',
     'checks.c',
     'crc.c',
     'duration.c',

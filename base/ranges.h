@@ -17,6 +17,11 @@ struct range {
 
 #define RANGE_ALL ((struct range){ 0, UINT64_MAX })
 
+static inline bool range_contains(struct range range, uint64_t value)
+{
+	return range.first <= value && value < range.end;
+}
+
 /* Empty when zeroed. */
 struct ranges {
 	struct tree tree;

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/blocking.h"
+
 /* How long a checkpoint waits for a reader, or a reader for recovery. */
 enum { BUSY_TRIES = 2000, BUSY_SLEEP_NS = 250000 };
 
@@ -74,8 +76,9 @@ static sqlite3_stmt *prepare(struct meta_db *db, const char *sql)
 sqlite3_stmt *db_query(struct meta_db *db, const char *sql,
 		       const uint64_t *values, size_t count)
 {
-	sqlite3_stmt *stmt = prepare(db, sql);
+	blocking_assert_allowed();
 
+	sqlite3_stmt *stmt = prepare(db, sql);
 	for (size_t i = 0; i < count; i++)
 		sqlite3_bind_int64(stmt, (int)i + 1, (int64_t)values[i]);
 	return stmt;
@@ -112,6 +115,7 @@ int db_one_int(struct meta_db *db, sqlite3_stmt *stmt, uint64_t *out)
 
 int db_exec(struct meta_db *db, const char *sql)
 {
+	blocking_assert_allowed();
 	return db_errno(db, sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL));
 }
 

@@ -337,6 +337,15 @@ void meta_reader_close(struct meta_db *reader)
 	db_close(reader);
 }
 
+int meta_reader_limit_cache(struct meta_db *reader, uint32_t bytes)
+{
+	char sql[64];
+
+	snprintf(sql, sizeof(sql), "PRAGMA cache_size = %u",
+		 bytes / DB_PAGE_BYTES);
+	return db_exec(reader, sql);
+}
+
 int meta_reader_freeze(struct meta_db *reader)
 {
 	return db_exec(reader, "BEGIN; SELECT 1 FROM counter LIMIT 1");

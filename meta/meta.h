@@ -75,6 +75,9 @@ struct meta_db *meta_writer(struct meta *meta);
 int meta_reader_open(struct meta *meta, struct meta_db **out);
 void meta_reader_close(struct meta_db *reader);
 
+/* A connection keeps up to 16 MiB of the database in memory, unless told so. */
+int meta_reader_limit_cache(struct meta_db *reader, uint32_t bytes);
+
 /* Holds `reader` to the present commit until closed. Blocks checkpoints. */
 int meta_reader_freeze(struct meta_db *reader);
 

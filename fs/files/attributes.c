@@ -14,7 +14,7 @@ int files_stat(struct volume *volume, uint64_t ino, struct stat *out)
 	struct inode *inode;
 
 	volume_enter(volume);
-	int err = inode_get(volume, ino, &inode);
+	int err = RETRY_ON_MISS(inode_get(volume, ino, &inode));
 	if (!err)
 		inode_stat(volume, inode, out);
 	return volume_leave(volume, err);
@@ -25,7 +25,7 @@ int files_readlink(struct volume *volume, uint64_t ino, char *target)
 	struct inode *inode;
 
 	volume_enter(volume);
-	int err = inode_get(volume, ino, &inode);
+	int err = RETRY_ON_MISS(inode_get(volume, ino, &inode));
 	if (!err && !S_ISLNK(inode->row.mode))
 		err = -EINVAL;
 	if (!err)
@@ -106,13 +106,13 @@ static void assign(struct meta_inode *row, const struct stat *values,
 		row->ctime = or_now(values->st_ctim, now);
 }
 
-int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
-	      unsigned which, struct stat *out)
+/* May miss. */
+static int set(struct volume *volume, uint64_t ino, const struct stat *values,
+	       unsigned which, struct stat *out)
 {
 	struct inode *inode;
 	int err;
 
-	volume_enter(volume);
 	if (which & SET_SIZE) {
 		err = resize(volume, ino, values->st_size, &inode);
 	} else {
@@ -128,11 +128,25 @@ int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 		if (!err)
 			err = inode_get(volume, ino, &inode);
 	}
-	if (!err) {
-		inode_change(volume, inode,
-			     which & SET_SIZE ? STAMP_BOTH : STAMP_CTIME);
-		assign(&inode->row, values, which);
-		inode_stat(volume, inode, out);
+	if (err)
+		return err;
+	inode_change(volume, inode,
+		     which & SET_SIZE ? STAMP_BOTH : STAMP_CTIME);
+	assign(&inode->row, values, which);
+	inode_stat(volume, inode, out);
+	if (which & SET_SIZE && inode->row.trimming) {
+		trim_begin(volume, inode);
+		/* The count of blocks has changed. */
+		if (!RETRY_ON_MISS(inode_get(volume, ino, &inode)))
+			inode_stat(volume, inode, out);
 	}
-	return volume_leave(volume, err);
+	return 0;
+}
+
+int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
+	      unsigned which, struct stat *out)
+{
+	volume_enter(volume);
+	return volume_leave(
+		volume, RETRY_ON_MISS(set(volume, ino, values, which, out)));
 }

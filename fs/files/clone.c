@@ -112,7 +112,7 @@ ssize_t files_clone(struct volume *volume, uint64_t from, uint64_t from_offset,
 	int more;
 
 	volume_enter(volume);
-	while ((more = step(volume, &clone)) > 0)
+	while ((more = RETRY_ON_MISS(step(volume, &clone))) > 0)
 		volume_pause(volume);
 	/* The caller then copies the bytes, and credit covers that. */
 	if (io_is_full(more) &&

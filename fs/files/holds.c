@@ -9,7 +9,7 @@ int files_hold(struct volume *volume, uint64_t ino)
 	struct inode *inode;
 
 	volume_enter(volume);
-	int err = inode_get(volume, ino, &inode);
+	int err = RETRY_ON_MISS(inode_get(volume, ino, &inode));
 	/* An unlinked inode that nothing holds may be partly deleted. */
 	if (!err && !inode->row.nlink && !inode_is_held(volume, ino))
 		err = -ESTALE;

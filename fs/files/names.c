@@ -28,20 +28,44 @@ static int get_named(struct volume *volume, uint64_t ino, struct inode **out)
 	return err == -ESTALE ? -EIO : err;
 }
 
+/* May miss. */
+static int find_number(struct volume *volume, uint64_t parent, const char *name,
+		       uint64_t *ino_out)
+{
+	struct inode *directory;
+	int err = get_directory(volume, parent, &directory);
+
+	if (err)
+		return err;
+	if (strcmp(name, "..") != 0)
+		return entry_find(volume, parent, name, ino_out);
+	*ino_out = directory->row.parent;
+	return 0;
+}
+
+/*
+ * The lock may be dropped between finding the name and its inode, and the file
+ * deleted meanwhile. Inode numbers are never reused, so it is damage only if
+ * the name still has the same number afterwards.
+ */
 static int lookup(struct volume *volume, uint64_t parent, const char *name,
 		  struct inode **out)
 {
 	if (!strcmp(name, "."))
-		return inode_get(volume, parent, out);
+		return RETRY_ON_MISS(inode_get(volume, parent, out));
 
-	int err = get_directory(volume, parent, out);
-	if (err)
-		return err;
+	for (uint64_t ino, gone_ino = 0;; gone_ino = ino) {
+		int err =
+			RETRY_ON_MISS(find_number(volume, parent, name, &ino));
 
-	uint64_t ino = (*out)->row.parent;
-	if (strcmp(name, "..") != 0)
-		err = entry_find(volume, parent, name, &ino);
-	return err ? err : get_named(volume, ino, out);
+		if (err)
+			return err;
+		if (ino == gone_ino)
+			return -EIO;
+		err = RETRY_ON_MISS(inode_get(volume, ino, out));
+		if (err != -ESTALE)
+			return err;
+	}
 }
 
 int files_lookup(struct volume *volume, uint64_t parent, const char *name,
@@ -158,19 +182,26 @@ static int make_unnamed(struct volume *volume, uint64_t parent,
 	return err;
 }
 
-int files_make(struct volume *volume, uint64_t parent, const char *name,
-	       const struct new_file *file, struct stat *out)
+static int make(struct volume *volume, uint64_t parent, const char *name,
+		const struct new_file *file, struct stat *out)
 {
 	struct inode *inode;
-
-	volume_enter(volume);
 	int err = space_admit(volume, NEED_TO_GROW);
+
 	if (!err)
 		err = name ? make_named(volume, parent, name, file, &inode)
 			   : make_unnamed(volume, parent, file, &inode);
 	if (!err)
 		inode_stat(volume, inode, out);
-	return volume_leave(volume, err);
+	return err;
+}
+
+int files_make(struct volume *volume, uint64_t parent, const char *name,
+	       const struct new_file *file, struct stat *out)
+{
+	volume_enter(volume);
+	return volume_leave(
+		volume, RETRY_ON_MISS(make(volume, parent, name, file, out)));
 }
 
 static int check_linkable(struct volume *volume, const struct meta_inode *row)
@@ -182,14 +213,13 @@ static int check_linkable(struct volume *volume, const struct meta_inode *row)
 	return row->nlink >= LINKS_MAX ? -EMLINK : 0;
 }
 
-int files_link(struct volume *volume, uint64_t ino, uint64_t parent,
-	       const char *name, struct stat *out)
+static int add_link(struct volume *volume, uint64_t ino, uint64_t parent,
+		    const char *name, struct stat *out)
 {
 	struct inode *inode;
 	struct name place;
-
-	volume_enter(volume);
 	int err = space_admit(volume, NEED_TO_GROW);
+
 	if (!err)
 		err = inode_get(volume, ino, &inode);
 	if (!err)
@@ -203,7 +233,15 @@ int files_link(struct volume *volume, uint64_t ino, uint64_t parent,
 		entry_set(volume, place.directory, place.entry, inode);
 		inode_stat(volume, inode, out);
 	}
-	return volume_leave(volume, err);
+	return err;
+}
+
+int files_link(struct volume *volume, uint64_t ino, uint64_t parent,
+	       const char *name, struct stat *out)
+{
+	volume_enter(volume);
+	return volume_leave(volume, RETRY_ON_MISS(add_link(volume, ino, parent,
+							   name, out)));
 }
 
 int name_check_removable(const struct name *name, bool as_directory)
@@ -231,9 +269,8 @@ static int remove_name(struct volume *volume, uint64_t parent, const char *text,
 		       bool as_directory)
 {
 	struct name name;
-
-	volume_enter(volume);
 	int err = space_admit(volume, NEED_TO_DELETE);
+
 	if (!err)
 		err = name_stage(volume, parent, text, &name);
 	if (!err)
@@ -242,17 +279,21 @@ static int remove_name(struct volume *volume, uint64_t parent, const char *text,
 		entry_set(volume, name.directory, name.entry, NULL);
 		name_drop_link(volume, name.inode);
 	}
-	return volume_leave(volume, err);
+	return err;
 }
 
 int files_unlink(struct volume *volume, uint64_t parent, const char *name)
 {
-	return remove_name(volume, parent, name, false);
+	volume_enter(volume);
+	return volume_leave(volume, RETRY_ON_MISS(remove_name(volume, parent,
+							      name, false)));
 }
 
 int files_rmdir(struct volume *volume, uint64_t parent, const char *name)
 {
-	return remove_name(volume, parent, name, true);
+	volume_enter(volume);
+	return volume_leave(
+		volume, RETRY_ON_MISS(remove_name(volume, parent, name, true)));
 }
 
 int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
@@ -261,7 +302,7 @@ int files_list(struct volume *volume, uint64_t directory, uint64_t cookie,
 	struct inode *inode;
 
 	volume_enter(volume);
-	int result = inode_get(volume, directory, &inode);
+	int result = RETRY_ON_MISS(inode_get(volume, directory, &inode));
 	if (!result && !S_ISDIR(inode->row.mode))
 		result = -ENOTDIR;
 	if (!result && inode->row.size)

@@ -12,6 +12,7 @@ struct name {
 	struct inode *inode; /* what it names now, or NULL */
 };
 
+/* May miss. */
 int name_stage(struct volume *volume, uint64_t parent, const char *text,
 	       struct name *out);
 

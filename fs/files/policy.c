@@ -34,7 +34,7 @@ int files_policy_get(struct volume *volume, uint64_t ino, struct policy *out)
 	struct inode *inode;
 
 	volume_enter(volume);
-	int err = inode_get(volume, ino, &inode);
+	int err = RETRY_ON_MISS(inode_get(volume, ino, &inode));
 	if (!err)
 		*out = policy_of_inode(&inode->row, &unset);
 	return volume_leave(volume, err);
@@ -77,5 +77,6 @@ int files_policy_change(struct volume *volume, uint64_t ino,
 			const struct policy_change *change)
 {
 	volume_enter(volume);
-	return volume_leave(volume, change_policy(volume, ino, change));
+	return volume_leave(volume,
+			    RETRY_ON_MISS(change_policy(volume, ino, change)));
 }

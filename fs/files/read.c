@@ -7,29 +7,6 @@
 #include "fs/volume/runs.h"
 #include "fs/volume/segments.h"
 
-/*
- * Copies a dirty page or a hole to `plain` and returns 0. For a stored page it
- * fills `place` and returns 1.
- */
-static int locate(struct volume *volume, uint64_t slot, uint8_t *plain,
-		  struct page_place *place)
-{
-	if (slot_dirty(slot)) {
-		memcpy(plain, slot_dirty(slot)->plain, PAGE_BYTES);
-		return 0;
-	}
-	if (slot == SLOT_HOLE) {
-		memset(plain, 0, PAGE_BYTES);
-		return 0;
-	}
-	place->plain = plain;
-
-	int err = run_locate(volume, slot_ref(slot), place);
-	if (err)
-		return err == -ENOENT ? -EIO : err;
-	return 1;
-}
-
 /* Each pack that a read has pinned takes a descriptor until it is fetched. */
 struct pinned {
 	const struct pack_file *last;
@@ -51,10 +28,15 @@ static bool may_pin(const struct volume *volume, const struct pinned *pinned)
 
 struct reading {
 	const struct page_read *read;
-	struct page_place *places;
-	size_t place_count;
+	uint64_t size; /* how many bytes of the range lie within the file */
 	size_t located_pages;
-	int err;
+	int err; /* of the first page that failed */
+
+	/* The pages that are left to fill once the lock has been dropped. */
+	struct page_place *places;
+	uint8_t **holes;
+	size_t place_count, hole_count;
+	struct pinned pinned;
 };
 
 static void fail_page(struct reading *reading, size_t at, int err)
@@ -65,49 +47,89 @@ static void fail_page(struct reading *reading, size_t at, int err)
 	reading->err = reading->err ? reading->err : err;
 }
 
+/* Copies a dirty page at once, and notes where any other is. May miss. */
+static int locate_page(struct volume *volume, struct reading *reading,
+		       uint64_t slot)
+{
+	uint8_t *plain =
+		reading->read->plain + reading->located_pages * PAGE_BYTES;
+	struct page_place *place = &reading->places[reading->place_count];
+
+	if (slot == SLOT_HOLE) {
+		reading->holes[reading->hole_count++] = plain;
+		return 0;
+	}
+	if (slot_dirty(slot)) {
+		memcpy(plain, slot_dirty(slot)->plain, PAGE_BYTES);
+		return 0;
+	}
+	place->plain = plain;
+
+	int err = run_locate(volume, slot_ref(slot), place);
+	if (err)
+		return err == -ENOENT ? -EIO : err;
+	count_pin(&reading->pinned, place);
+	reading->place_count++;
+	return 0;
+}
+
+static bool has_more(const struct reading *reading)
+{
+	return reading->located_pages * PAGE_BYTES < reading->size;
+}
+
 /*
- * Locates further pages, up to `count` in all. It stops early if it has pinned
- * as many packs as a read may.
+ * Locates further pages, until it has pinned as many packs as a read may. May
+ * miss. A failure is that of the next page.
  */
-static void locate_some(struct volume *volume, const struct inode *inode,
-			struct reading *reading, size_t count)
+static int locate_pages(struct volume *volume, const struct inode *inode,
+			struct reading *reading)
+{
+	struct segment *segment = NULL;
+
+	while (has_more(reading) && may_pin(volume, &reading->pinned)) {
+		uint64_t page =
+			reading->read->first_page + reading->located_pages;
+		int err = 0;
+
+		if (inode->row.pages && (!segment || page % SEGMENT_PAGES == 0))
+			err = segment_get(volume, inode, page, &segment);
+		if (!err)
+			err = locate_page(volume, reading,
+					  segment ? segment_slot(segment, page)
+						  : SLOT_HOLE);
+		if (err)
+			return err;
+		reading->located_pages++;
+	}
+	return 0;
+}
+
+/* May miss, and then goes on from the page where it stopped. */
+static int locate_some(struct volume *volume, struct reading *reading)
 {
 	const struct page_read *read = reading->read;
-	struct segment *segment = NULL;
-	struct pinned pinned = { 0 };
-	size_t from = reading->located_pages, at = from;
-	int segment_err = 0;
+	struct inode *inode;
+	int err = inode_get_file(volume, read->ino, &inode);
 
-	for (; at < count && may_pin(volume, &pinned); at++) {
-		struct page_place *place =
-			&reading->places[reading->place_count];
-		uint64_t page = read->first_page + at;
+	if (err)
+		return err;
 
-		if (inode->row.pages &&
-		    (at == from || page % SEGMENT_PAGES == 0))
-			segment_err =
-				segment_get(volume, inode, page, &segment);
-
-		uint64_t slot =
-			segment ? segment_slot(segment, page) : SLOT_HOLE;
-		int result = segment_err ? segment_err
-					 : locate(volume, slot,
-						  read->plain + at * PAGE_BYTES,
-						  place);
-		if (result < 0) {
-			fail_page(reading, at, result);
-		} else if (result) {
-			count_pin(&pinned, place);
-			reading->place_count++;
-		}
-	}
-	reading->located_pages = at;
+	uint64_t start = MIN(inode->row.size, read->first_page * PAGE_BYTES);
+	reading->size = MIN(inode->row.size - start, read->count * PAGE_BYTES);
+	err = locate_pages(volume, inode, reading);
+	if (!err || err == MISSED)
+		return err;
+	fail_page(reading, reading->located_pages++, err);
+	return MISSED;
 }
 
 static void fetch_all(struct volume *volume, struct reading *reading)
 {
 	const struct page_read *read = reading->read;
 
+	for (size_t i = 0; i < reading->hole_count; i++)
+		memset(reading->holes[i], 0, PAGE_BYTES);
 	if (!fetch_pages(volume->fetcher, reading->places, reading->place_count,
 			 read->urgency))
 		return;
@@ -121,29 +143,14 @@ static void fetch_all(struct volume *volume, struct reading *reading)
 	}
 }
 
-/*
- * Reads the next part of the range. `size_out` receives how many bytes of the
- * range lie within the file.
- */
-static int read_some(struct volume *volume, struct reading *reading,
-		     uint64_t *size_out)
+static int read_some(struct volume *volume, struct reading *reading)
 {
-	const struct page_read *read = reading->read;
-	struct inode *inode;
-
-	reading->place_count = 0;
+	reading->place_count = reading->hole_count = 0;
+	reading->pinned = (struct pinned){ 0 };
 	volume_enter(volume);
-	int err = inode_get_file(volume, read->ino, &inode);
-	if (!err) {
-		uint64_t size =
-			inode->row.size -
-			MIN(inode->row.size, read->first_page * PAGE_BYTES);
 
-		*size_out = MIN(size, read->count * PAGE_BYTES);
-		locate_some(volume, inode, reading,
-			    howmany(*size_out, PAGE_BYTES));
-	}
-	volume_leave(volume, err);
+	int err = volume_leave(volume,
+			       RETRY_ON_MISS(locate_some(volume, reading)));
 	fetch_all(volume, reading);
 	return err;
 }
@@ -151,7 +158,6 @@ static int read_some(struct volume *volume, struct reading *reading,
 ssize_t files_read(struct volume *volume, const struct page_read *read)
 {
 	struct reading reading = { .read = read };
-	uint64_t size = 0;
 	int err;
 
 	if (!read->count || read->first_page >= FILE_PAGES_MAX)
@@ -159,18 +165,20 @@ ssize_t files_read(struct volume *volume, const struct page_read *read)
 	if (read->errs)
 		memset(read->errs, 0, read->count * sizeof(*read->errs));
 	reading.places =
-		reallocarray(NULL, read->count, sizeof(*reading.places));
+		reallocarray(NULL, read->count,
+			     sizeof(*reading.places) + sizeof(*reading.holes));
 	if (!reading.places)
 		return -ENOMEM;
+	reading.holes = (uint8_t **)(reading.places + read->count);
 
 	do
-		err = read_some(volume, &reading, &size);
-	while (!err && reading.located_pages * PAGE_BYTES < size);
+		err = read_some(volume, &reading);
+	while (!err && has_more(&reading));
 	free(reading.places);
 	volume_count_errors(volume, reading.err == -EIO);
 	if (!err && !read->errs)
 		err = reading.err;
-	return err ? err : (ssize_t)size;
+	return err ? err : (ssize_t)reading.size;
 }
 
 int volume_read_refs(struct volume *volume, const struct page_ref *refs,
@@ -188,8 +196,8 @@ int volume_read_refs(struct volume *volume, const struct page_ref *refs,
 		volume_enter(volume);
 		for (; i < count && may_pin(volume, &pinned); i++) {
 			places[i].plain = plain + i * PAGE_BYTES;
-			results[i].err =
-				run_locate(volume, refs[i], &places[i]);
+			results[i].err = RETRY_ON_MISS(
+				run_locate(volume, refs[i], &places[i]));
 			results[i].info = places[i].info;
 			count_pin(&pinned, &places[i]);
 		}
@@ -240,48 +248,64 @@ static size_t add_run(struct stretch *stretches, size_t count,
 	return count + 1;
 }
 
-static size_t find_stretches(struct volume *volume, const struct inode *inode,
-			     uint64_t page, uint64_t end_page,
-			     struct stretch *stretches)
+struct prefetch {
+	uint64_t ino, page, end_page;
+	struct stretch stretches[PREFETCH_STRETCHES];
+	size_t count;
+};
+
+/* May miss, and then goes on from the page where it stopped. */
+static int find_stretches(struct volume *volume, struct prefetch *prefetch)
 {
 	struct segment *segment = NULL;
 	uint64_t last_run = RUN_LOST;
-	size_t count = 0;
+	struct inode *inode;
+	int err = inode_get_file(volume, prefetch->ino, &inode);
 
-	for (; page < end_page && count < PREFETCH_STRETCHES; page++) {
+	if (err || !inode->row.pages)
+		return err;
+
+	uint64_t end_page =
+		MIN(prefetch->end_page, howmany(inode->row.size, PAGE_BYTES));
+	for (;
+	     prefetch->page < end_page && prefetch->count < PREFETCH_STRETCHES;
+	     prefetch->page++) {
 		const struct meta_run *run;
 
-		if ((!segment || page % SEGMENT_PAGES == 0) &&
-		    segment_get(volume, inode, page, &segment))
-			break;
+		if (!segment || prefetch->page % SEGMENT_PAGES == 0)
+			err = segment_get(volume, inode, prefetch->page,
+					  &segment);
+		if (err)
+			return err;
 
-		uint64_t slot = segment_slot(segment, page);
-		if (!slot_is_stored(slot) || slot_ref(slot).run == last_run)
+		uint64_t slot = segment_slot(segment, prefetch->page);
+		if (!slot_is_stored(slot) || slot == SLOT_LOST ||
+		    slot_ref(slot).run == last_run)
 			continue;
 		last_run = slot_ref(slot).run;
-		if (!run_get(volume, last_run, &run))
-			count = add_run(stretches, count, run);
+		err = run_get(volume, last_run, &run);
+		if (err)
+			return err;
+		prefetch->count =
+			add_run(prefetch->stretches, prefetch->count, run);
 	}
-	return count;
+	return 0;
 }
 
 void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
 		    size_t count)
 {
-	struct stretch stretches[PREFETCH_STRETCHES];
-	struct inode *inode;
-	size_t found = 0;
+	struct prefetch prefetch = { .ino = ino,
+				     .page = first_page,
+				     .end_page = first_page + count };
 
 	volume_enter(volume);
-	if (!inode_get_file(volume, ino, &inode) && inode->row.pages)
-		found = find_stretches(
-			volume, inode, first_page,
-			MIN(first_page + count,
-			    howmany(inode->row.size, PAGE_BYTES)),
-			stretches);
+	RETRY_ON_MISS(find_stretches(volume, &prefetch));
 	volume_leave(volume, 0);
+	for (size_t i = 0; i < prefetch.count; i++) {
+		const struct stretch *stretch = &prefetch.stretches[i];
 
-	for (size_t i = 0; i < found; i++)
-		pack_files_prefetch(&volume->pack_files, stretches[i].pack,
-				    stretches[i].offset, stretches[i].bytes);
+		pack_files_prefetch(&volume->pack_files, stretch->pack,
+				    stretch->offset, stretch->bytes);
+	}
 }

@@ -35,9 +35,13 @@ static int move(struct volume *volume, const struct rename *rename)
 					   .gid = rename->gid };
 	struct inode *left_behind = NULL;
 	struct name from, to;
-	int err = name_stage(volume, rename->from_parent, rename->from_name,
-			     &from);
+	int err = space_admit(volume, rename->flags & RENAME_WHITEOUT
+					      ? NEED_TO_GROW
+					      : NEED_TO_ALTER);
 
+	if (!err)
+		err = name_stage(volume, rename->from_parent, rename->from_name,
+				 &from);
 	if (!err)
 		err = name_stage(volume, rename->to_parent, rename->to_name,
 				 &to);
@@ -69,8 +73,5 @@ int files_rename(struct volume *volume, const struct rename *rename)
 	if (rename->flags & ~others && rename->flags != RENAME_EXCHANGE)
 		return -EINVAL;
 	volume_enter(volume);
-	int err = space_admit(volume, rename->flags & RENAME_WHITEOUT
-					      ? NEED_TO_GROW
-					      : NEED_TO_ALTER);
-	return volume_leave(volume, err ? err : move(volume, rename));
+	return volume_leave(volume, RETRY_ON_MISS(move(volume, rename)));
 }

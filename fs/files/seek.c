@@ -44,12 +44,12 @@ int64_t files_seek(struct volume *volume, uint64_t ino, uint64_t offset,
 	if (whence != SEEK_DATA && whence != SEEK_HOLE)
 		return -EINVAL;
 	volume_enter(volume);
-	while (more > 0) {
+	while (more > 0 || more == MISSED) {
 		struct inode *inode;
 
 		more = inode_get_file(volume, ino, &inode);
 		if (more)
-			break;
+			continue;
 		size = inode->row.size;
 		more = offset < size ? advance(volume, inode,
 					       whence == SEEK_DATA, &page)

@@ -100,9 +100,10 @@ static int zero_pages(struct volume *volume, uint64_t ino, uint64_t page,
 
 		if (!more)
 			more = segments_clear(volume, inode, &page, end_page);
-		if (more <= 0)
+		if (more > 0)
+			volume_pause(volume);
+		else if (more != MISSED)
 			return more;
-		volume_pause(volume);
 	}
 }
 
@@ -135,7 +136,7 @@ int files_allocate(struct volume *volume, uint64_t ino, int mode,
 	}
 
 	volume_enter(volume);
-	int err = inode_get_file(volume, ino, &inode);
+	int err = RETRY_ON_MISS(inode_get_file(volume, ino, &inode));
 	if (!err && size && !(mode & FALLOC_FL_PUNCH_HOLE))
 		err = space_grant_credit(volume, ino, offset, size);
 	if (!err && mode & zeroing)

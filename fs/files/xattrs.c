@@ -56,7 +56,7 @@ ssize_t files_xattr_get(struct volume *volume, uint64_t ino, const char *name,
 	if (err)
 		return err;
 	volume_enter(volume);
-	err = inode_get(volume, ino, &inode);
+	err = RETRY_ON_MISS(inode_get(volume, ino, &inode));
 	return volume_leave_with(volume,
 				 err ? err : get(inode, name, value, capacity));
 }
@@ -88,7 +88,7 @@ ssize_t files_xattr_list(struct volume *volume, uint64_t ino, bool trusted,
 	struct inode *inode;
 
 	volume_enter(volume);
-	int err = inode_get(volume, ino, &inode);
+	int err = RETRY_ON_MISS(inode_get(volume, ino, &inode));
 	return volume_leave_with(
 		volume, err ? err : list(inode, trusted, names, capacity));
 }
@@ -146,8 +146,9 @@ int files_xattr_set(struct volume *volume, uint64_t ino, const char *name,
 	    policy_parse(value, size, &(struct policy){ 0 }))
 		return -EINVAL;
 	volume_enter(volume);
-	return volume_leave(volume, change(volume, ino, name, size ? value : "",
-					   size, flags));
+	return volume_leave(
+		volume, RETRY_ON_MISS(change(volume, ino, name,
+					     size ? value : "", size, flags)));
 }
 
 int files_xattr_remove(struct volume *volume, uint64_t ino, const char *name)
@@ -158,8 +159,9 @@ int files_xattr_remove(struct volume *volume, uint64_t ino, const char *name)
 		return err;
 	volume_enter(volume);
 	/* As on ext4, an ACL that is not there can be removed. */
-	return volume_leave(volume, change(volume, ino, name, NULL, 0,
-					   is_acl(name) ? 0 : XATTR_REPLACE));
+	return volume_leave(volume, RETRY_ON_MISS(change(
+					    volume, ino, name, NULL, 0,
+					    is_acl(name) ? 0 : XATTR_REPLACE)));
 }
 
 bool files_has_privileges(struct volume *volume, uint64_t ino)
@@ -167,7 +169,7 @@ bool files_has_privileges(struct volume *volume, uint64_t ino)
 	struct inode *inode;
 
 	volume_enter(volume);
-	bool has = inode_get(volume, ino, &inode) ||
+	bool has = RETRY_ON_MISS(inode_get(volume, ino, &inode)) ||
 		   inode->row.mode & (S_ISUID | S_ISGID) ||
 		   get(inode, XATTR_NAME_CAPS, NULL, 0) >= 0;
 	volume_leave(volume, 0);

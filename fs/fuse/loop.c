@@ -2,17 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fuse.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/blocking.h"
 #include "base/thread.h"
 #include "base/util.h"
 
 #define POLL_NS (150 * 1000LL)
 #define TICK_NS (2 * MS_NS)
 #define CROWDED_NS (20 * MS_NS)
+
+/* After a read that took this long, the disk counts as slow for a while. */
+#define SLOW_READ_NS (500 * 1000LL)
+#define SLOW_DISK_NS (100 * MS_NS)
 
 enum { WORKERS_MAX = 48, QUIET_TICKS = 25 };
 
@@ -28,7 +34,7 @@ struct loop {
 	_Atomic uint64_t requests;
 	atomic_bool watchdog_sleeps;
 	_Atomic pid_t last_pid;
-	_Atomic int64_t crowded_until_ns;
+	_Atomic int64_t crowded_until_ns, slow_disk_until_ns;
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake_worker, wake_watchdog;
@@ -89,16 +95,34 @@ void loop_step_aside(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 }
 
-void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request)
+void loop_step_aside_if_crowded(struct loop *loop)
 {
-	pid_t pid = fuse_req_ctx(request)->pid;
-	pid_t last_pid = atomic_exchange(&loop->last_pid, pid);
-	int64_t now = monotonic_ns();
-
-	if (pid != last_pid)
-		loop->crowded_until_ns = now + CROWDED_NS;
-	if (now < loop->crowded_until_ns)
+	if (monotonic_ns() < loop->crowded_until_ns)
 		loop_step_aside(loop);
+}
+
+/*
+ * A read that the host has cached costs less than a handover, and nothing tells
+ * in advance whether it has. So a lone client on a fast disk keeps its thread.
+ */
+static void will_block(void *arg)
+{
+	struct loop *loop = arg;
+
+	if (loop->listeners)
+		return;
+	if (monotonic_ns() < loop->slow_disk_until_ns)
+		loop_step_aside(loop);
+	else
+		loop_step_aside_if_crowded(loop);
+}
+
+static void has_read(void *arg, int64_t took_ns)
+{
+	struct loop *loop = arg;
+
+	if (took_ns >= SLOW_READ_NS)
+		loop->slow_disk_until_ns = monotonic_ns() + SLOW_DISK_NS;
 }
 
 static void end(struct loop *loop)
@@ -129,6 +153,17 @@ static int listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 			sched_yield();
 		else
 			poll(&device, 1, -1);
+	}
+}
+
+/* Requests that the kernel makes by itself, such as FORGET, name no thread. */
+static void note_client(struct loop *loop, const struct fuse_in_header *header)
+{
+	pid_t pid = (pid_t)header->pid;
+
+	if (pid && pid != loop->last_pid) {
+		loop->last_pid = pid;
+		loop->crowded_until_ns = monotonic_ns() + CROWDED_NS;
 	}
 }
 
@@ -169,14 +204,18 @@ static bool await_turn(struct loop *loop)
 static void *work(void *arg)
 {
 	struct loop *loop = arg;
+	const struct blocking_watcher watcher = { will_block, has_read, loop };
 	struct fuse_buf buffer = { 0 };
 
+	blocking_watch(&watcher);
 	while (listen_for_request(loop, &buffer)) {
+		note_client(loop, buffer.mem);
 		note_request(loop);
 		fuse_session_process_buf(loop->session, &buffer);
 		if (!await_turn(loop))
 			break;
 	}
+	blocking_watch(NULL);
 	end(loop);
 	free(buffer.mem);
 	return NULL;

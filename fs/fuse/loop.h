@@ -3,8 +3,9 @@
  *
  * Waking a thread costs more than most requests do. So one thread, the
  * listener, reads a request and handles it itself, and polls briefly before it
- * sleeps. Another thread becomes the listener only if a handler asks for that,
- * or if a watchdog finds that a handler is slow.
+ * sleeps. Another thread becomes the listener if a handler asks for that, or if
+ * a watchdog finds that a handler is slow. It also does when a handler is about
+ * to wait (base/blocking.h), if there are several clients or the disk is slow.
  */
 #ifndef FS_FUSE_LOOP_H
 #define FS_FUSE_LOOP_H
@@ -25,7 +26,7 @@ void loop_step_aside(struct loop *loop);
  * The same for a handler that may be slow, but only if requests have lately
  * come from more than one process.
  */
-void loop_step_aside_if_crowded(struct loop *loop, fuse_req_t request);
+void loop_step_aside_if_crowded(struct loop *loop);
 
 /*
  * Call after the kernel has ended the session. Waits for the threads, and frees

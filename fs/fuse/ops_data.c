@@ -61,7 +61,7 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 	if (read.count >= LARGE_READ_PAGES)
 		loop_step_aside(server->loop);
 	else
-		loop_step_aside_if_crowded(server->loop, request);
+		loop_step_aside_if_crowded(server->loop);
 
 	uint64_t ahead = plan_prefetch(handle_of(info), &read);
 	read.plain = malloc(read.count * PAGE_BYTES + 1);
@@ -128,7 +128,7 @@ static void do_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 	struct server *server = server_of(request);
 
 	if (size >= (size_t)LARGE_READ_PAGES * PAGE_BYTES)
-		loop_step_aside_if_crowded(server->loop, request);
+		loop_step_aside_if_crowded(server->loop);
 	if (!is_direct(info))
 		kernel_cache_note_bytes(&server->kernel_cache, ino, offset,
 					bytes, size);

@@ -59,7 +59,7 @@ static void fill_cache(fuse_req_t request, fuse_ino_t ino)
 		read.count = status.st_size / PAGE_BYTES;
 	if (!status.st_size || !read.count)
 		return;
-	loop_step_aside_if_crowded(server->loop, request);
+	loop_step_aside_if_crowded(server->loop);
 
 	ssize_t size = files_read(server->volume, &read);
 	if (size <= 0)

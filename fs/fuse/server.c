@@ -32,7 +32,7 @@ int64_t server_sync_if(fuse_req_t request, bool is_sync, int64_t done)
 {
 	if (!is_sync || done < 0)
 		return done;
-	loop_step_aside_if_crowded(server_of(request)->loop, request);
+	loop_step_aside_if_crowded(server_of(request)->loop);
 
 	int err = volume_sync(volume_of(request));
 	return err ? err : done;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/blocking.h"
 #include "base/crc.h"
 #include "fs/store/solid_run.h"
 
@@ -48,11 +49,6 @@ void fetcher_close(struct fetcher *fetcher)
 	free(fetcher);
 }
 
-static bool is_starved(int err)
-{
-	return err == -ENOMEM || err == -EMFILE || err == -ENFILE;
-}
-
 /* Returns 0, -ENOMEM or -EIO. */
 static int read_place(const struct page_place *place, uint8_t *out)
 {
@@ -60,7 +56,7 @@ static int read_place(const struct page_place *place, uint8_t *out)
 
 	if (!err)
 		return 0;
-	return is_starved(err) ? -ENOMEM : -EIO;
+	return pack_error_is_starvation(err) ? -ENOMEM : -EIO;
 }
 
 void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
@@ -70,8 +66,8 @@ void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 	if (index >= run->count || run->pages[index].codec == CODEC_ZERO)
 		return;
 
-	out->file = pack_files_pin(fetcher->files, run->pack);
-	out->starved = !out->file && is_starved(-errno);
+	out->file = pack_files_pin_unopened(fetcher->files, run->pack);
+	out->starved = !out->file;
 	out->info = run->pages[index];
 	out->offset = run->offset;
 	if (run->kind != RUN_PAGED) {
@@ -106,7 +102,7 @@ static bool copy_from_kept(struct fetcher *fetcher, struct page_place *place)
 {
 	bool found = false;
 
-	pthread_mutex_lock(&fetcher->lock);
+	brief_lock(&fetcher->lock);
 	for (unsigned age = 1; !found && age <= FRAMES_KEPT; age++) {
 		const struct frame *frame =
 			&fetcher->frames[(fetcher->oldest - age) % FRAMES_KEPT];
@@ -115,7 +111,7 @@ static bool copy_from_kept(struct fetcher *fetcher, struct page_place *place)
 		if (found)
 			copy_out(frame, place);
 	}
-	pthread_mutex_unlock(&fetcher->lock);
+	brief_unlock(&fetcher->lock);
 	return found;
 }
 
@@ -136,12 +132,12 @@ static int decode_frame(struct fetcher *fetcher, struct page_place *place)
 	uint8_t *unwanted = frame.plain;
 	if (!err) {
 		copy_out(&frame, place);
-		pthread_mutex_lock(&fetcher->lock);
+		brief_lock(&fetcher->lock);
 		struct frame *oldest =
 			&fetcher->frames[fetcher->oldest++ % FRAMES_KEPT];
 		unwanted = oldest->plain;
 		*oldest = frame;
-		pthread_mutex_unlock(&fetcher->lock);
+		brief_unlock(&fetcher->lock);
 	}
 	free(unwanted);
 	return err;
@@ -212,14 +208,28 @@ static void fetch_paged(struct fetcher *fetcher, struct page_place *places,
 			places[i].err = jobs[job++].err;
 }
 
+static void open_pack(struct fetcher *fetcher, struct page_place *place)
+{
+	int err =
+		place->file ? pack_files_open(fetcher->files, place->file) : 0;
+
+	if (!err)
+		return;
+	pack_file_unpin(place->file);
+	place->file = NULL;
+	place->starved = pack_error_is_starvation(err);
+}
+
 int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 		size_t count, enum codec_urgency urgency)
 {
 	size_t encoded_bytes = 0;
 	int err = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		open_pack(fetcher, &places[i]);
 		encoded_bytes += is_paged(&places[i]) ? places[i].bytes : 0;
+	}
 
 	struct decode_page *jobs =
 		encoded_bytes ? malloc(count * sizeof(*jobs) + encoded_bytes)

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/blocking.h"
 #include "base/util.h"
 #include "fs/store/packs.h"
 
@@ -46,29 +47,44 @@ static struct pack_file *take_out(struct pack_files *files,
 }
 
 /*
- * Closes the files in one bucket that no reader has pinned. Pinned ones stay in
- * the table, or a read that alternates between packs would open them
- * repeatedly.
+ * Moves the files in one bucket that no reader has pinned to `*dropped`. Pinned
+ * ones stay in the table, or a read that alternates between packs would open
+ * them repeatedly.
  */
-static void drop_idle(struct pack_files *files, struct pack_file **link)
+static void drop_idle(struct pack_files *files, struct pack_file **link,
+		      struct pack_file **dropped)
 {
-	while (*link)
-		if ((*link)->pins == 1)
-			pack_file_unpin(take_out(files, link));
-		else
+	while (*link) {
+		if ((*link)->pins > 1) {
 			link = &(*link)->next;
+			continue;
+		}
+
+		struct pack_file *file = take_out(files, link);
+		file->next = *dropped;
+		*dropped = file;
+	}
 }
 
-/* Closes files until fewer than `count` are open, or all are pinned. */
-static void drop_below(struct pack_files *files, unsigned count)
+/* Closes files until at most `count` are left, or all are pinned. */
+static void drop_to(struct pack_files *files, unsigned count)
 {
-	for (size_t i = 0; i < PACK_FILES_KEPT && files->count >= count; i++)
-		drop_idle(files, &files->kept[files->hand++ % PACK_FILES_KEPT]);
+	struct pack_file *dropped = NULL;
+
+	brief_lock(&files->lock);
+	for (size_t i = 0; i < PACK_FILES_KEPT && files->count > count; i++)
+		drop_idle(files, &files->kept[files->hand++ % PACK_FILES_KEPT],
+			  &dropped);
+	brief_unlock(&files->lock);
+	for (struct pack_file *next; dropped; dropped = next) {
+		next = dropped->next;
+		pack_file_unpin(dropped);
+	}
 }
 
 void pack_files_destroy(struct pack_files *files)
 {
-	drop_below(files, 0);
+	drop_to(files, 0);
 }
 
 static struct pack_file **find(struct pack_files *files, uint64_t id)
@@ -80,58 +96,70 @@ static struct pack_file **find(struct pack_files *files, uint64_t id)
 	return link;
 }
 
+struct pack_file *pack_files_pin_unopened(struct pack_files *files, uint64_t id)
+{
+	brief_lock(&files->lock);
+	struct pack_file **link = find(files, id);
+
+	if (!*link && (*link = malloc(sizeof(**link)))) {
+		**link = (struct pack_file){
+			.id = id, .fd = -1, .source = files->source, .pins = 1
+		};
+		files->count++;
+	}
+
+	struct pack_file *file = *link;
+	if (file)
+		file->pins++;
+	brief_unlock(&files->lock);
+	return file;
+}
+
 static int open_pack(struct pack_files *files, uint64_t id)
 {
 	int fd = io_open(files->dir_fd, pack_name(id).text, O_RDONLY);
+
 	if (fd == -EMFILE || fd == -ENFILE) {
-		drop_below(files, 0);
+		drop_to(files, 0);
 		fd = io_open(files->dir_fd, pack_name(id).text, O_RDONLY);
 	}
 	return fd;
 }
 
-static int keep(struct pack_files *files, uint64_t id)
+int pack_files_open(struct pack_files *files, struct pack_file *file)
 {
-	struct pack_file **bucket = &files->kept[id % PACK_FILES_KEPT];
-	struct pack_file *file = malloc(sizeof(*file));
+	int none = -1;
 
-	if (!file)
-		return -ENOMEM;
-	drop_below(files, files->count_max);
+	if (file->fd >= 0)
+		return 0;
+	if (files->count > files->count_max)
+		drop_to(files, files->count_max);
+	if (file->source)
+		return 0;
 
-	int fd = files->source ? -1 : open_pack(files, id);
-	if (fd < 0 && !files->source) {
-		free(file);
-		return fd;
-	}
-	*file = (struct pack_file){ .id = id,
-				    .fd = fd,
-				    .source = files->source,
-				    .pins = 1,
-				    .next = *bucket };
-	*bucket = file;
-	files->count++;
-	return 0;
+	/* Another thread may open it meanwhile, and may then delete it. */
+	int fd = open_pack(files, file->id);
+	if (fd >= 0 && !atomic_compare_exchange_strong(&file->fd, &none, fd))
+		close(fd);
+	return file->fd >= 0 ? 0 : fd;
 }
 
 struct pack_file *pack_files_pin(struct pack_files *files, uint64_t id)
 {
-	pthread_mutex_lock(&files->lock);
-	int err = *find(files, id) ? 0 : keep(files, id);
-	struct pack_file *file = *find(files, id);
+	struct pack_file *file = pack_files_pin_unopened(files, id);
+	int err = file ? pack_files_open(files, file) : -ENOMEM;
 
-	if (file)
-		file->pins++;
-	pthread_mutex_unlock(&files->lock);
+	if (err)
+		pack_file_unpin(file);
 	errno = -err;
-	return file;
+	return err ? NULL : file;
 }
 
 void pack_file_unpin(struct pack_file *file)
 {
 	if (!file || --file->pins)
 		return;
-	if (!file->source)
+	if (file->fd >= 0)
 		close(file->fd);
 	free(file);
 }
@@ -159,16 +187,37 @@ void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
 	pack_file_unpin(file);
 }
 
+/* A reader that has pinned the pack could not open it once it is deleted. */
+static int open_for_readers(struct pack_files *files, uint64_t id)
+{
+	brief_lock(&files->lock);
+	struct pack_file *file = *find(files, id);
+
+	if (file && file->pins > 1)
+		file->pins++;
+	else
+		file = NULL;
+	brief_unlock(&files->lock);
+
+	int err = file ? pack_files_open(files, file) : 0;
+	pack_file_unpin(file);
+	return pack_error_is_starvation(err) ? err : 0;
+}
+
 int pack_files_delete(struct pack_files *files, uint64_t id)
 {
-	/* Freeing the blocks is slow, so the last close is outside the lock. */
-	int err = io_remove(files->dir_fd, pack_name(id).text);
+	int err = open_for_readers(files, id);
 
-	pthread_mutex_lock(&files->lock);
+	if (err)
+		return err;
+	err = io_remove(files->dir_fd, pack_name(id).text);
+
+	brief_lock(&files->lock);
 	struct pack_file **link = find(files, id);
 	struct pack_file *file = *link ? take_out(files, link) : NULL;
 
-	pthread_mutex_unlock(&files->lock);
+	brief_unlock(&files->lock);
+	/* Freeing the blocks is slow, so the last close is outside the lock. */
 	pack_file_unpin(file);
 	return err;
 }

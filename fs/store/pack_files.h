@@ -12,6 +12,7 @@
 #ifndef FS_STORE_PACK_FILES_H
 #define FS_STORE_PACK_FILES_H
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -20,7 +21,7 @@
 
 struct pack_file {
 	uint64_t id;
-	int fd; /* -1 if the bytes come from `source` */
+	atomic_int fd; /* -1 until opened, or if there is a `source` */
 	struct pack_source *source;
 	atomic_uint pins;
 	struct pack_file *next; /* in the same bucket of `kept` */
@@ -33,8 +34,9 @@ struct pack_files {
 	int dir_fd;		    /* borrowed */
 	struct pack_source *source; /* borrowed; NULL to read from `dir_fd` */
 	unsigned pins_max; /* how many packs one reader may pin at a time */
-	unsigned count, count_max; /* only pinned files are kept beyond it */
-	unsigned hand;		   /* the next bucket to close idle files in */
+	atomic_uint count;
+	unsigned count_max; /* only pinned files are kept beyond it */
+	unsigned hand;	    /* the next bucket to close idle files in */
 	struct pack_file *kept[PACK_FILES_KEPT];
 };
 
@@ -48,6 +50,21 @@ void pack_files_destroy(struct pack_files *files);
 
 /* Returns NULL, with errno set, if the pack cannot be opened. */
 struct pack_file *pack_files_pin(struct pack_files *files, uint64_t id);
+
+/*
+ * These are the two halves of that. The first does no I/O, so it may be called
+ * under a lock, and returns NULL without memory. The second must come before
+ * the pack is read.
+ */
+struct pack_file *pack_files_pin_unopened(struct pack_files *files,
+					  uint64_t id);
+int pack_files_open(struct pack_files *files, struct pack_file *file);
+
+/* Whether opening or reading failed for lack of something, and not damage. */
+static inline bool pack_error_is_starvation(int err)
+{
+	return err == -ENOMEM || err == -EMFILE || err == -ENFILE;
+}
 
 /* Accepts NULL. */
 void pack_file_unpin(struct pack_file *file);

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/blocking.h"
 #include "base/host.h"
 #include "base/named.h"
 #include "base/util.h"
@@ -103,11 +104,16 @@ int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
 	return 0;
 }
 
+static void free_pack(struct pack *pack)
+{
+	close(pack->fd);
+	free(pack);
+}
+
 static void forget(struct packs *packs, struct pack *pack)
 {
 	TAILQ_REMOVE(&packs->active, pack, link);
-	close(pack->fd);
-	free(pack);
+	free_pack(pack);
 }
 
 void packs_close(struct packs *packs)
@@ -209,13 +215,13 @@ static uint64_t room_from(const struct pack *pack)
 static uint64_t claim_or_lack(struct packs *packs, uint64_t bytes)
 {
 	bytes = whole_blocks(bytes);
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	uint64_t room = room_from(TAILQ_FIRST(&packs->active));
 	uint64_t lack =
 		packs->claimed + bytes - MIN(room, packs->claimed + bytes);
 	if (!lack)
 		packs->claimed += bytes;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return lack;
 }
 
@@ -226,10 +232,10 @@ bool packs_try_claim(struct packs *packs, uint64_t bytes)
 
 void packs_unclaim(struct packs *packs, uint64_t bytes)
 {
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	assert(packs->claimed >= whole_blocks(bytes));
 	packs->claimed -= whole_blocks(bytes);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 }
 
 /* Grows a pack by a generous step, or on a full disk by just `lack` bytes. */
@@ -294,13 +300,13 @@ static int add_pack(struct packs *packs, bool is_optimized, uint64_t lack,
 		return err;
 	}
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	pack->id = packs->next_id++;
 	pack->is_optimized = is_optimized;
 	packs->dir_dirty = true;
 	TAILQ_INSERT_TAIL(&packs->active, pack, link);
 	seal_stale(packs);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return 0;
 }
 
@@ -308,18 +314,18 @@ static int add_pack(struct packs *packs, bool is_optimized, uint64_t lack,
 static int grow(struct packs *packs, bool is_optimized, uint64_t lack,
 		const struct io_room *room)
 {
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	struct pack *last = last_open(packs, is_optimized);
 	uint32_t size = last ? last->allocated : PACK_BYTES;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 
 	if (size == PACK_BYTES)
 		return add_pack(packs, is_optimized, lack, room);
 
 	int err = allocate(last->fd, &size, lack, room);
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	last->allocated = size;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return err;
 }
 
@@ -378,16 +384,16 @@ static int write_run(struct packs *packs, struct pack *pack,
 {
 	uint32_t size = meta_run_bytes(run, RUN_ALL);
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	while (packs->is_zeroing)
 		pthread_cond_wait(&packs->zeroing_ended, &packs->lock);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 
 	int err = io_write_with_room(pack->fd, bytes, size, run->offset, room);
 
 	/* Writing out early leaves the commit little to wait for. */
 	uint32_t done = run->offset / WRITEBACK_BYTES * WRITEBACK_BYTES;
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	uint32_t from = pack->written_back;
 	pack->written_back = MAX(from, done);
 	pack->appending -= err != 0;
@@ -395,7 +401,7 @@ static int write_run(struct packs *packs, struct pack *pack,
 		pack->writing--;
 	else if (!--pack->awaited)
 		pthread_cond_signal(&packs->written);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	if (err || done <= from)
 		return err;
 	io_start_writeback(pack->fd, from, done - from);
@@ -411,12 +417,12 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 {
 	uint32_t size = meta_run_bytes(run, RUN_ALL);
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	assert(packs->claimed >= size); /* P3 */
 	struct pack *pack = pack_with_room(packs, size);
 	if (pack)
 		place_run(pack, run, size);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return pack ? write_run(packs, pack, run, bytes, room) : -ENOSPC;
 }
 
@@ -424,7 +430,7 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 static struct pack *place_optimized(struct packs *packs, struct meta_run *run,
 				    uint32_t size)
 {
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	struct pack *pack = last_open(packs, true);
 	bool fits = pack && pack->allocated - next_offset(pack) >= size;
 
@@ -432,7 +438,7 @@ static struct pack *place_optimized(struct packs *packs, struct meta_run *run,
 		place_run(pack, run, size);
 	else if (pack && pack->allocated == PACK_BYTES)
 		seal(pack);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return fits ? pack : NULL;
 }
 
@@ -462,19 +468,19 @@ static struct pack *find(struct packs *packs, uint64_t id)
 
 void packs_release(struct packs *packs, uint64_t id, uint64_t epoch)
 {
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	struct pack *pack = find(packs, id);
 	assert(pack && pack->appending); /* P4 */
 	pack->appending--;
 	pack->last_epoch = MAX(pack->last_epoch, epoch);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 }
 
 bool packs_is_active(struct packs *packs, uint64_t id)
 {
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	bool active = find(packs, id);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return active;
 }
 
@@ -482,10 +488,10 @@ bool packs_has_synced(struct packs *packs, const struct meta_run *run)
 {
 	uint32_t end = run->offset + meta_run_bytes(run, RUN_ALL);
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	const struct pack *pack = find(packs, run->pack);
 	bool has_synced = pack && end <= pack->synced;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return has_synced;
 }
 
@@ -518,9 +524,9 @@ static int zero_ahead(struct packs *packs, struct pack *pack)
 		return 0;
 
 	packs->is_zeroing = true;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	int err = io_write(pack->fd, zeros, to - from, from);
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	packs->is_zeroing = false;
 	pthread_cond_broadcast(&packs->zeroing_ended);
 	pack->zeroed = to;
@@ -548,11 +554,11 @@ static int sync_pack(struct packs *packs, struct pack *pack)
 	pack->writing = 0;
 	while (pack->awaited)
 		pthread_cond_wait(&packs->written, &packs->lock);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	err = cut ? cut_to(pack, fence) : 0;
 	if (!err)
 		err = io_sync(pack->fd);
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 
 	if (err)
 		pack->dirty = true;
@@ -568,7 +574,7 @@ int packs_sync(struct packs *packs)
 	struct pack *pack;
 	int err = 0;
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	bool dir_dirty = packs->dir_dirty;
 	uint64_t end_id = packs->next_id;
 
@@ -577,7 +583,7 @@ int packs_sync(struct packs *packs)
 		if (!err && pack->dirty && pack->id < end_id)
 			err = sync_pack(packs, pack);
 	packs->dir_dirty |= err && dir_dirty;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 
 	/* P2 covers the name too: syncing a file does not sync its entry. */
 	return !err && dir_dirty ? io_sync(packs->dir_fd) : err;
@@ -588,12 +594,12 @@ int packs_check_names(struct packs *packs)
 {
 	int err = 0;
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	for (struct pack *pack = TAILQ_FIRST(&packs->active); pack && !err;
 	     pack = TAILQ_NEXT(pack, link)) {
 		if (!pack->synced)
 			continue;
-		pthread_mutex_unlock(&packs->lock);
+		brief_unlock(&packs->lock);
 
 		struct pack_name name = pack_name(pack->id);
 		char path[sizeof(PACKS_DIR) + sizeof(name)];
@@ -602,9 +608,9 @@ int packs_check_names(struct packs *packs)
 				 name.text);
 			err = tenure_report(path);
 		}
-		pthread_mutex_lock(&packs->lock);
+		brief_lock(&packs->lock);
 	}
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return err;
 }
 
@@ -613,7 +619,7 @@ int packs_record(struct packs *packs, struct meta_db *db,
 {
 	int err = 0;
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	struct pack *pack = TAILQ_FIRST(&packs->active);
 
 	counters->of[COUNTER_OPEN_PACK] = pack ? pack->id : packs->next_id;
@@ -621,17 +627,17 @@ int packs_record(struct packs *packs, struct meta_db *db,
 	for (; pack && !err; pack = TAILQ_NEXT(pack, link)) {
 		if (pack->synced == pack->recorded)
 			continue;
-		pthread_mutex_unlock(&packs->lock);
+		brief_unlock(&packs->lock);
 		err = meta_pack_grow(db, pack->id, pack->synced);
-		pthread_mutex_lock(&packs->lock);
+		brief_lock(&packs->lock);
 	}
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return err;
 }
 
 void packs_retire(struct packs *packs, uint64_t epoch)
 {
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next; pack;
 	     pack = next) {
 		next = TAILQ_NEXT(pack, link);
@@ -642,7 +648,7 @@ void packs_retire(struct packs *packs, uint64_t epoch)
 		assert(pack->synced == pack->used); /* P4 */
 		forget(packs, pack);
 	}
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 }
 
 /*
@@ -653,7 +659,7 @@ static uint64_t seal_or_lack(struct packs *packs, bool *is_last)
 {
 	uint64_t lack = 0;
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	struct pack *pack = pack_with_room(packs, 0);
 	if (pack && pack->used) {
 		uint64_t room = room_from(TAILQ_NEXT(pack, link));
@@ -663,7 +669,7 @@ static uint64_t seal_or_lack(struct packs *packs, bool *is_last)
 		if (!lack)
 			seal(pack);
 	}
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return lack;
 }
 
@@ -674,15 +680,38 @@ int packs_seal(struct packs *packs, const struct io_room *room)
 	int err = 0;
 
 	pthread_mutex_lock(&packs->resize_lock);
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	struct pack *optimized = last_open(packs, true);
 	if (optimized)
 		seal(optimized);
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	while (!err && (lack = seal_or_lack(packs, &is_last)))
 		err = is_last ? add_pack(packs, false, lack, room)
 			      : grow(packs, false, lack, room);
 	pthread_mutex_unlock(&packs->resize_lock);
+	return err;
+}
+
+/*
+ * Drops the lock during the I/O. The space leaves the accounts first, so that
+ * nothing can claim it meanwhile.
+ */
+static int trim_pack(struct packs *packs, struct pack *pack)
+{
+	uint32_t kept = whole_blocks(pack->used);
+
+	pack->allocated = kept;
+	pack->zeroed = pack->small_syncs = 0;
+	if (!kept) {
+		TAILQ_REMOVE(&packs->active, pack, link);
+		packs->dir_dirty = true;
+	}
+	brief_unlock(&packs->lock);
+	int err = kept ? cut_to(pack, kept)
+		       : io_remove(packs->dir_fd, pack_name(pack->id).text);
+	if (!kept)
+		free_pack(pack);
+	brief_lock(&packs->lock);
 	return err;
 }
 
@@ -691,27 +720,17 @@ int packs_trim(struct packs *packs)
 	int err = 0;
 
 	pthread_mutex_lock(&packs->resize_lock);
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next;
 	     pack && !err; pack = next) {
-		next = TAILQ_NEXT(pack, link);
+		bool has_spare = !pack->sealed &&
+				 pack->allocated != whole_blocks(pack->used);
 
-		uint32_t kept = whole_blocks(pack->used);
-		if (pack->sealed || pack->allocated == kept ||
-		    (packs->claimed && !pack->is_optimized))
-			continue;
-		if (kept) {
-			err = cut_to(pack, kept);
-			pack->allocated = kept;
-			pack->zeroed = pack->small_syncs = 0;
-		} else {
-			err = io_remove(packs->dir_fd,
-					pack_name(pack->id).text);
-			packs->dir_dirty = true;
-			forget(packs, pack);
-		}
+		next = TAILQ_NEXT(pack, link);
+		if (has_spare && (!packs->claimed || pack->is_optimized))
+			err = trim_pack(packs, pack);
 	}
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	pthread_mutex_unlock(&packs->resize_lock);
 	return err;
 }
@@ -721,9 +740,9 @@ uint64_t packs_spare_bytes(struct packs *packs)
 	struct pack *pack;
 	uint64_t bytes = 0;
 
-	pthread_mutex_lock(&packs->lock);
+	brief_lock(&packs->lock);
 	TAILQ_FOREACH (pack, &packs->active, link)
 		bytes += pack->allocated - pack->recorded;
-	pthread_mutex_unlock(&packs->lock);
+	brief_unlock(&packs->lock);
 	return bytes;
 }

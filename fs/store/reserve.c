@@ -107,6 +107,9 @@ int reserve_fill(struct reserve *reserve, uint64_t bytes)
 	uint64_t step = PIECE_BYTES;
 	int err = 0;
 
+	/* The lock is held across I/O, so only those who need that take it. */
+	if (reserve->bytes >= bytes)
+		return 0;
 	pthread_mutex_lock(&reserve->lock);
 	while (!err && reserve->bytes < bytes) {
 		step = MIN(step, bytes - reserve->bytes);

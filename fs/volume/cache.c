@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/volume/commit.h"
+#include "fs/volume/readers.h"
 
 #define CLEAN_BYTES_MAX (40 * MIB)
 
@@ -127,22 +128,27 @@ static bool is_worth_keeping(const struct cached *object)
 	return object->kind == CACHED_SEGMENT;
 }
 
-static void settle_list(struct cache *cache, struct cached_list *list)
+static void settle_list(struct volume *volume, struct cached_list *list)
 {
 	for (struct cached *object = TAILQ_FIRST(list), *next; object;
 	     object = next) {
+		bool is_entry = object->kind == CACHED_ENTRY;
+
 		next = TAILQ_NEXT(object, link);
-		make_clean(cache, object);
+		queries_note_change(volume, object->kind, &object->node,
+				    is_entry ? ((struct entry *)object)->name
+					     : NULL);
+		make_clean(&volume->cache, object);
 		if (!is_worth_keeping(object))
-			cache_drop(cache, object);
+			cache_drop(&volume->cache, object);
 	}
 	TAILQ_INIT(list);
 }
 
-void cache_settle(struct cache *cache, struct epoch *epoch)
+void cache_settle(struct volume *volume, struct epoch *epoch)
 {
-	settle_list(cache, &epoch->changed);
-	settle_list(cache, &epoch->runs);
+	settle_list(volume, &epoch->changed);
+	settle_list(volume, &epoch->runs);
 }
 
 void cache_resize(struct cache *cache, struct cached *object, uint32_t bytes)

@@ -7,6 +7,7 @@
 
 #include <sys/queue.h>
 
+#include "base/ranges.h"
 #include "base/tree.h"
 #include "meta/rows.h"
 
@@ -39,6 +40,8 @@ struct inode {
 	uint64_t trimmed_page; /* a trim has cleared all before this */
 	/* The bytes that the latest writes covered, each following the last. */
 	uint64_t streak_start, streak_end;
+	struct range
+		holes; /* pages that are known to be holes; see segments.c */
 	bool removed;
 };
 
@@ -103,7 +106,7 @@ void cache_hand_over(struct volume *volume, struct cached *object,
 		     struct epoch *epoch, struct cached_list *list);
 
 /* Once an epoch has committed, makes its objects clean or frees them. */
-void cache_settle(struct cache *cache, struct epoch *epoch);
+void cache_settle(struct volume *volume, struct epoch *epoch);
 
 void cache_resize(struct cache *cache, struct cached *object, uint32_t bytes);
 

@@ -238,10 +238,13 @@ int commit_freeze(struct volume *volume, struct meta_db *reader)
 	/* Holding the baton ensures that no checkpoint is under way. */
 	commit_take_baton(volume);
 	/* Views that overlap or follow closely must not starve checkpoints. */
-	if (commit_checkpoint_if_due(volume) && committer->frozen_views)
+	if (commit_checkpoint_if_due(volume) && committer->frozen_views) {
 		err = -EBUSY;
-	else
+	} else {
+		volume_leave(volume, 0);
 		err = meta_reader_freeze(reader);
+		volume_enter(volume);
+	}
 	committer->frozen_views += !err;
 	commit_drop_baton(volume);
 	return err;
@@ -355,7 +358,7 @@ static void finish(struct volume *volume, const struct touched_runs *touched)
 	struct last_commit *last = &volume->committer->last;
 	struct epoch *epoch = volume->epochs.closing;
 
-	cache_settle(&volume->cache, epoch);
+	cache_settle(volume, epoch);
 	for (size_t i = 0; i < touched->count; i++)
 		run_forget(volume, touched->ids[i]);
 	audit_commit(volume, &last->counters, meta_counters(volume->meta));

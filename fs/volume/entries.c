@@ -5,8 +5,26 @@
 #include <string.h>
 
 #include "fs/volume/inodes.h"
+#include "fs/volume/readers.h"
 
 enum { LIST_ROWS = 64 };
+
+/* Returns MISSED if the name must be looked for again, first in the cache. */
+static int read_row(struct volume *volume, uint64_t parent, const char *name,
+		    struct meta_dirent *row)
+{
+	struct query query = { .kind = CACHED_ENTRY,
+			       .majors = { parent, parent + 1 },
+			       .minors = RANGE_ALL,
+			       .name = name };
+	int err =
+		meta_dirent_get(query_begin(volume, &query), parent, name, row);
+
+	if (!query_end(volume, &query) ||
+	    cache_find_name(&volume->cache, parent, name))
+		return MISSED;
+	return err;
+}
 
 int entry_find(struct volume *volume, uint64_t parent, const char *name,
 	       uint64_t *ino_out)
@@ -22,7 +40,7 @@ int entry_find(struct volume *volume, uint64_t parent, const char *name,
 		*ino_out = entry->ino;
 		return entry->ino ? 0 : -ENOENT;
 	}
-	err = meta_dirent_get(volume->reader, parent, name, &row);
+	err = read_row(volume, parent, name, &row);
 	if (!err)
 		*ino_out = row.ino;
 	return err;
@@ -41,7 +59,7 @@ int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 	if (*out)
 		return 0;
 
-	err = meta_dirent_get(volume->reader, parent, name, &row);
+	err = read_row(volume, parent, name, &row);
 	if (err == -ENOENT)
 		row = (struct meta_dirent){
 			.cookie = volume->epochs.next.cookie++
@@ -55,12 +73,13 @@ int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 		return -ENOMEM;
 	object->kind = CACHED_ENTRY;
 	object->bytes = bytes;
-	*out = (struct entry *)object;
-	(*out)->ino = row.ino;
-	(*out)->type = row.type;
-	memcpy((*out)->name, name, length + 1);
+
+	struct entry *entry = (struct entry *)object;
+	entry->ino = row.ino;
+	entry->type = row.type;
+	memcpy(entry->name, name, length + 1);
 	cache_add(&volume->cache, object, parent, row.cookie);
-	return 0;
+	return MISSED;
 }
 
 void entry_set(struct volume *volume, struct inode *directory,
@@ -112,12 +131,26 @@ static void list_cached(struct volume *volume, struct listing *listing,
 
 static int list(struct volume *volume, struct listing *listing)
 {
+	/*
+	 * A listing need not show names that are made while it runs, so a
+	 * stream of new ones cannot make it start again and again.
+	 */
+	uint64_t end_cookie = volume->epochs.next.cookie;
 	struct meta_dirent rows[LIST_ROWS];
 
 	while (listing->count < listing->capacity) {
-		int count = meta_dirent_list(volume->reader, listing->directory,
+		struct query query = {
+			.kind = CACHED_ENTRY,
+			.majors = { listing->directory,
+				    listing->directory + 1 },
+			.minors = { listing->cookie + 1, end_cookie },
+		};
+		int count = meta_dirent_list(query_begin(volume, &query),
+					     listing->directory,
 					     listing->cookie, rows, LIST_ROWS);
 
+		if (!query_end(volume, &query))
+			continue;
 		if (count < 0)
 			return count;
 		for (int i = 0; i < count; i++) {

@@ -4,11 +4,15 @@
 
 #include "fs/volume/state.h"
 
-/* -ENOENT if there is no such name. */
+/*
+ * Returns -ENOENT if there is no such name. It may miss, and may drop the lock
+ * even if it succeeds: the kernel caches names, so this does not.
+ */
 int entry_find(struct volume *volume, uint64_t parent, const char *name,
 	       uint64_t *ino_out);
 
-/* Caches the name, present or not, so that entry_set() cannot fail. */
+/* Caches the name, present or not, so that entry_set() cannot fail. May miss.
+ */
 int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 		struct entry **out);
 
@@ -19,7 +23,7 @@ int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 void entry_set(struct volume *volume, struct inode *directory,
 	       struct entry *entry, const struct inode *inode);
 
-/* Returns how many entries after `cookie` it put in `out`. */
+/* Returns how many entries after `cookie` it put in `out`. Drops the lock. */
 int entries_list(struct volume *volume, uint64_t directory, uint64_t cookie,
 		 struct meta_dirent *out, int capacity);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/volume/backing.h"
-#include "fs/volume/space.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/trim.h"
 
 enum { READ_AHEAD_INODES = 32 };
@@ -11,8 +11,8 @@ enum { READ_AHEAD_INODES = 32 };
 /* A hold is separate from its inode, so that held inodes can be evicted. */
 struct hold {
 	struct tree_node node;
-	uint64_t count;
-	bool unlinked;
+	uint64_t count : 63;
+	bool unlinked : 1;
 };
 
 static uint32_t memory_bytes(const struct inode *inode)
@@ -27,43 +27,76 @@ static void add_to_cache(struct volume *volume, struct inode *inode)
 	cache_add(&volume->cache, &inode->cached, inode->row.ino, 0);
 }
 
-static void add_loaded(struct volume *volume, struct inode *inode)
+/* Takes over `row`. By V1, an inode that is cached may be newer than it. */
+static int add_loaded(struct volume *volume, struct meta_inode *row)
 {
-	meta_inode_count(&inode->row, 1, &volume->cache.committed);
+	if (cache_find(&volume->cache, CACHED_INODE, row->ino, 0)) {
+		meta_inode_release(row);
+		return 0;
+	}
+
+	struct inode *inode = calloc(1, sizeof(*inode));
+	if (!inode) {
+		meta_inode_release(row);
+		return -ENOMEM;
+	}
+	inode->row = *row;
+	meta_inode_count(row, 1, &volume->cache.committed);
 	add_to_cache(volume, inode);
+	return 0;
+}
+
+/* Returns how many rows it read, of which the first is the one asked for. */
+static int read_rows(struct meta_db *db, struct range inos,
+		     struct meta_inode *rows)
+{
+	int count =
+		inos.end - inos.first > 1
+			? meta_inode_get_range(db, inos.first, inos.end, rows)
+			: 0;
+
+	if (count && rows[0].ino == inos.first)
+		return count;
+	while (count)
+		meta_inode_release(&rows[--count]);
+
+	/* Only this call tells a missing row from a damaged one. */
+	int err = meta_inode_get(db, inos.first, rows);
+	return err ? err : 1;
 }
 
 /*
  * A directory's inodes were mostly created in order. So after two misses in a
  * row, one query loads the next few inodes as well.
  */
-static struct inode *read_ahead(struct volume *volume, uint64_t ino)
+static int load(struct volume *volume, uint64_t ino)
 {
 	bool is_in_order = ino == volume->cache.next_missed_ino;
+	struct query query = {
+		.kind = CACHED_INODE,
+		.majors = { ino, ino + (is_in_order ? READ_AHEAD_INODES : 1) },
+		.minors = RANGE_ALL,
+	};
 	struct meta_inode rows[READ_AHEAD_INODES];
 
-	volume->cache.next_missed_ino =
-		ino + (is_in_order ? READ_AHEAD_INODES : 1);
-	if (!is_in_order)
-		return NULL;
+	volume->cache.next_missed_ino = query.majors.end;
 
-	int count = meta_inode_get_range(volume->reader, ino,
-					 volume->cache.next_missed_ino, rows);
-	for (struct meta_inode *row = rows; row < rows + count; row++) {
-		/* V1: what is cached may be newer than the row. */
-		struct inode *inode =
-			cache_find(&volume->cache, CACHED_INODE, row->ino, 0)
-				? NULL
-				: calloc(1, sizeof(*inode));
+	int count = read_rows(query_begin(volume, &query), query.majors, rows);
+	bool is_current = query_end(volume, &query);
+	int err = MIN(count, 0);
 
-		if (inode) {
-			inode->row = *row;
-			add_loaded(volume, inode);
-		} else {
-			meta_inode_release(row);
-		}
+	for (int i = 0; i < count; i++) {
+		if (is_current && !err)
+			err = add_loaded(volume, &rows[i]);
+		else
+			meta_inode_release(&rows[i]);
 	}
-	return cache_find(&volume->cache, CACHED_INODE, ino, 0);
+	if (!is_current || cache_find(&volume->cache, CACHED_INODE, ino, 0))
+		return MISSED;
+	if (err == -ENOENT)
+		return -ESTALE;
+	/* A damaged B-tree may answer with the row of another inode. */
+	return err ? err : -EIO;
 }
 
 int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
@@ -73,19 +106,7 @@ int inode_get(struct volume *volume, uint64_t ino, struct inode **out)
 	struct inode *inode = cache_find(&volume->cache, CACHED_INODE, ino, 0);
 
 	if (!inode)
-		inode = read_ahead(volume, ino);
-	if (!inode) {
-		inode = calloc(1, sizeof(*inode));
-
-		int err =
-			inode ? meta_inode_get(volume->reader, ino, &inode->row)
-			      : -ENOMEM;
-		if (err) {
-			free(inode);
-			return err == -ENOENT ? -ESTALE : err;
-		}
-		add_loaded(volume, inode);
-	}
+		return load(volume, ino);
 	if (inode->removed)
 		return -ESTALE;
 	*out = inode;
@@ -225,17 +246,6 @@ void inodes_drop_holds(struct volume *volume)
 	}
 }
 
-static void reap(struct volume *volume, uint64_t ino)
-{
-	struct inode *inode;
-
-	if (space_admit(volume, NEED_TO_SWEEP) ||
-	    inode_get(volume, ino, &inode))
-		trim_want_sweep(volume);
-	else
-		trim_begin(volume, inode);
-}
-
 void inode_release(struct volume *volume, uint64_t ino, uint64_t holds)
 {
 	struct hold *hold = find_hold(volume, ino);
@@ -248,6 +258,6 @@ void inode_release(struct volume *volume, uint64_t ino, uint64_t holds)
 		tree_remove(&volume->cache.holds, &hold->node);
 		free(hold);
 		if (unlinked)
-			reap(volume, ino);
+			trim_orphan(volume, ino);
 	}
 }

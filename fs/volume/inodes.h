@@ -4,6 +4,7 @@
 
 #include "fs/volume/state.h"
 
+/* May miss. Returns -ESTALE for an inode that no longer exists. */
 int inode_get(struct volume *volume, uint64_t ino, struct inode **out);
 
 /* The same for a regular file: otherwise -EISDIR or -EINVAL. */
@@ -30,7 +31,7 @@ bool inode_is_held(struct volume *volume, uint64_t ino);
 
 /*
  * Call this when an inode loses its last link. It is deleted once nothing holds
- * it.
+ * it. That may drop the lock, so it must be the last part of a change.
  */
 void inode_orphan(struct volume *volume, struct inode *inode);
 

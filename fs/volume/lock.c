@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "base/blocking.h"
 #include "base/thread.h"
 #include "fs/volume/state.h"
 
@@ -19,11 +20,13 @@ static void begin_turn(struct volume *volume)
 	atomic_store_explicit(&volume->lock.holder, pthread_self(),
 			      memory_order_relaxed);
 	volume->cache.turn++;
+	brief_locks_held++;
 }
 
 static void end_turn(struct volume *volume)
 {
 	assert(volume_is_locked(volume));
+	brief_locks_held--;
 	atomic_store_explicit(&volume->lock.holder, 0, memory_order_relaxed);
 }
 
@@ -42,6 +45,7 @@ void volume_enter(struct volume *volume)
 
 int64_t volume_leave_with(struct volume *volume, int64_t result)
 {
+	assert(result != MISSED);
 	end_turn(volume);
 	cache_evict(&volume->cache);
 	pthread_mutex_unlock(&volume->lock.mutex);
@@ -67,6 +71,7 @@ void volume_pause(struct volume *volume)
 void volume_wait(struct volume *volume, pthread_cond_t *cond,
 		 int64_t deadline_ns)
 {
+	blocking_before_wait();
 	end_turn(volume);
 	if (deadline_ns == NO_DEADLINE)
 		pthread_cond_wait(cond, &volume->lock.mutex);

@@ -21,6 +21,7 @@ volume_dep = declare_dependency(
     'patch.c',
     'pins.c',
     'policies.c',
+    'readers.c',
     'reclaim.c',
     'reclaimer.c',
     'record.c',

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/store/solid_run.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/space.h"
 #include "fs/volume/waste.h"
@@ -100,8 +101,7 @@ static int reframe(struct volume *volume, struct meta_run *run,
 static int load_next(struct volume *volume, struct move *move)
 {
 	struct meta_run *row = &move->row;
-	int err =
-		meta_run_next_in_pack(volume->reader, move->pack, row->id, row);
+	int err = run_next_in_pack(volume, move->pack, row->id, row);
 
 	if (err)
 		return err == -ENOENT ? 0 : err;
@@ -191,11 +191,13 @@ static int move_runs(struct volume *volume, struct move *move)
 		return more;
 
 	/* A pack with live bytes and no run is damage, which repair mends. */
+	struct meta_db *db = reader_begin(volume);
 	struct meta_pack pack;
-	return !meta_pack_get(volume->reader, move->pack, &pack) &&
-			       pack.live_bytes
-		       ? -EIO
-		       : 0;
+	bool is_damaged =
+		!meta_pack_get(db, move->pack, &pack) && pack.live_bytes;
+
+	reader_end(volume, db);
+	return is_damaged ? -EIO : 0;
 }
 
 /* A claim that cannot succeed would give up the reserve for nothing. */

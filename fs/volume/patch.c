@@ -96,10 +96,9 @@ static int allocate(struct volume *volume, struct patch *patch)
 	return 0;
 }
 
-/*
- * Reads a stored page. Returns 1 on success, because it has dropped the lock.
- */
-static int fetch(struct volume *volume, uint64_t slot, uint8_t *plain)
+/* Reads a stored page. That drops the lock, so success is MISSED too. */
+static int fetch(struct volume *volume, uint64_t slot, uint8_t *plain,
+		 uint64_t *fetched)
 {
 	struct page_place place = { .plain = plain };
 	int err = run_locate(volume, slot_ref(slot), &place);
@@ -109,13 +108,11 @@ static int fetch(struct volume *volume, uint64_t slot, uint8_t *plain)
 	volume_leave(volume, 0);
 	err = fetch_pages(volume->fetcher, &place, 1, CODEC_URGENT);
 	volume_enter(volume);
-	return err ? err : 1;
+	*fetched = slot;
+	return err ? err : MISSED;
 }
 
-/*
- * Loads the old bytes of a page that the patch covers only in part. Returns 1
- * if it dropped the lock, so that the caller must start again.
- */
+/* Loads the old bytes of a page that is covered only in part. May miss. */
 static int load_edge(struct volume *volume, struct patch *patch, size_t at)
 {
 	struct span span = span_at(patch, at);
@@ -131,12 +128,9 @@ static int load_edge(struct volume *volume, struct patch *patch, size_t at)
 
 	if (is_whole(span))
 		return 0;
-	if (slot_is_stored(slot) && !covers_all) {
-		if (*fetched == slot)
-			return 0;
-		*fetched = slot;
-		return fetch(volume, slot, plain);
-	}
+	if (slot_is_stored(slot) && !covers_all)
+		return *fetched == slot ? 0
+					: fetch(volume, slot, plain, fetched);
 	*fetched = SLOT_HOLE;
 	if (slot_dirty(slot) && !covers_all)
 		memcpy(plain, slot_dirty(slot)->plain, PAGE_BYTES);
@@ -145,7 +139,7 @@ static int load_edge(struct volume *volume, struct patch *patch, size_t at)
 	return 0;
 }
 
-/* Returns 1 if it dropped the lock after looking things up. */
+/* May miss. */
 static int gather(struct volume *volume, struct patch *patch)
 {
 	uint64_t first = patch->offset / PAGE_BYTES;
@@ -171,9 +165,7 @@ int patch_prepare(struct volume *volume, struct patch *patch)
 
 	if (result)
 		return result;
-	do
-		result = gather(volume, patch);
-	while (result > 0);
+	result = RETRY_ON_MISS(gather(volume, patch));
 	if (result)
 		dirty_free(volume, patch->pages, patch->count);
 	else

@@ -6,6 +6,7 @@
 #include "fs/volume/commit.h"
 #include "fs/volume/move.h"
 #include "fs/volume/pins.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/reclaimer.h"
 #include "fs/volume/reweigh.h"
 #include "fs/volume/trim.h"
@@ -160,8 +161,10 @@ static int list_dead(struct volume *volume, struct meta_pack *packs,
 	int listed = LIST_PACKS, count = 0;
 
 	for (uint64_t after_id = 0; !count && listed == LIST_PACKS;) {
-		listed = meta_pack_list_dead(volume->reader, after_id, packs,
-					     LIST_PACKS);
+		struct meta_db *db = reader_begin(volume);
+
+		listed = meta_pack_list_dead(db, after_id, packs, LIST_PACKS);
+		reader_end(volume, db);
 		for (int i = 0; i < listed; i++) {
 			after_id = packs[i].id;
 			if (packs_is_active(volume->packs, after_id))

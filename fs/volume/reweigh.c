@@ -58,8 +58,8 @@ static int reweigh_pack(struct volume *volume, const struct meta_pack *pack,
 	if (note->weighed_live_bytes == pack->live_bytes ||
 	    note->weighed_live_bytes == NO_EVEN_RUNS)
 		return 0;
-	while (!err && !(err = meta_run_next_in_pack(volume->reader, pack->id,
-						     run.id, &run))) {
+	while (!err &&
+	       !(err = run_next_in_pack(volume, pack->id, run.id, &run))) {
 		bool is_even = run.kind != RUN_PAGED &&
 			       solid_run_has_even_shares(&run);
 
@@ -68,7 +68,6 @@ static int reweigh_pack(struct volume *volume, const struct meta_pack *pack,
 		if (is_even && meta_run_bytes(&run, run.live) <
 				       meta_run_bytes(&run, RUN_ALL))
 			err = reweigh_run(volume, &run, step);
-		volume_pause(volume);
 	}
 	/* A damaged row must not keep the later packs from their turn. */
 	if (err != -ENOENT && (err != -EIO || volume_is_latched(volume)))

@@ -5,39 +5,54 @@
 #include "fs/volume/segments.h"
 #include "fs/volume/space.h"
 
+/* The inode and segment of a slot. Both are NULL if it holds another page. */
 struct holder {
 	struct inode *inode;
 	struct segment *segment;
 };
 
-/*
- * Returns 1 if `slot` holds `ref`, and 0 if it holds another page or is gone.
- */
+/* May miss. Returns -ESTALE if the file is gone. */
 static int find_holder(struct volume *volume, struct page_slot slot,
 		       struct page_ref ref, struct holder *out)
 {
-	int err = inode_get(volume, slot.ino, &out->inode);
+	struct holder found;
+	int err = inode_get(volume, slot.ino, &found.inode);
 
-	if (err)
-		return err == -ESTALE ? 0 : err;
-	if (slot.page >= howmany(out->inode->row.size, PAGE_BYTES))
-		return 0;
-	err = segment_get(volume, out->inode, slot.page, &out->segment);
-	if (err)
+	*out = (struct holder){ 0 };
+	if (err || slot.page >= howmany(found.inode->row.size, PAGE_BYTES))
 		return err;
-	return segment_slot(out->segment, slot.page) == slot_of_ref(ref);
+	err = segment_get(volume, found.inode, slot.page, &found.segment);
+	if (!err && segment_slot(found.segment, slot.page) == slot_of_ref(ref))
+		*out = found;
+	return err;
 }
 
-static int make_swap(struct volume *volume, struct page_swap *swap)
+static void make_swap(struct volume *volume, struct page_swap *swap,
+		      struct holder holder)
 {
-	struct holder holder;
-	int holds = find_holder(volume, swap->slot, swap->from, &holder);
-
-	swap->done = holds > 0;
+	swap->done = holder.inode;
 	if (swap->done)
 		segment_set(volume, holder.inode, holder.segment,
 			    swap->slot.page, slot_of_ref(swap->to));
-	return MIN(holds, 0);
+}
+
+/* May miss. `*gone` has a bit for each swap whose file has been found gone. */
+static int find_holders(struct volume *volume, const struct page_swap *swaps,
+			unsigned count, uint32_t *gone, struct holder *out)
+{
+	int err = space_admit(volume, NEED_TO_FREE);
+
+	for (unsigned i = 0; !err && i < count; i++) {
+		if (*gone >> i & 1)
+			continue;
+		err = find_holder(volume, swaps[i].slot, swaps[i].from,
+				  &out[i]);
+		if (err == -ESTALE) {
+			*gone |= 1U << i;
+			return MISSED;
+		}
+	}
+	return err;
 }
 
 struct appending {
@@ -75,38 +90,55 @@ int rewrite_add_run(struct volume *volume, const struct meta_run *row,
 	int err = append(volume, row, bytes, &run);
 	if (!run)
 		return volume_leave(volume, err);
-	err = space_admit(volume, NEED_TO_FREE);
+
+	struct holder holders[RUN_PAGES];
+	uint32_t gone = 0;
+
+	err = RETRY_ON_MISS(
+		find_holders(volume, swaps, row->count, &gone, holders));
 	if (err) {
 		run_discard(volume, run);
 		return volume_leave(volume, err);
 	}
 
 	run_add(volume, run, volume->epochs.open);
-	for (unsigned i = 0; !err && i < row->count; i++) {
+	for (unsigned i = 0; i < row->count; i++) {
 		swaps[i].to = (struct page_ref){ run->row.id, i };
 		swaps[i].witness = swaps[i].slot;
 		assert(run->cached.epoch == volume->epochs.open); /* V4 */
-		err = make_swap(volume, &swaps[i]);
+		make_swap(volume, &swaps[i], holders[i]);
 	}
-	return volume_leave(volume, err);
+	return volume_leave(volume, 0);
+}
+
+/* May miss. */
+static int share(struct volume *volume, struct page_swap *swap)
+{
+	struct holder witness = { 0 }, holder = { 0 };
+	int err = space_admit(volume, NEED_TO_ALTER);
+
+	if (!err)
+		err = find_holder(volume, swap->witness, swap->to, &witness);
+	if (witness.inode)
+		err = find_holder(volume, swap->slot, swap->from, &holder);
+	/* V4: the witness has held the page since it was looked up. */
+	assert(!holder.inode ||
+	       witness.segment->cached.turn == volume->cache.turn);
+	make_swap(volume, swap, holder);
+	return err == -ESTALE ? 0 : err;
 }
 
 int rewrite_share(struct volume *volume, struct page_swap *swaps, size_t count)
 {
 	int err = 0;
 
-	volume_enter(volume);
+	/* The lock is dropped after each swap, since there may be very many. */
 	for (size_t i = 0; !err && i < count; i++) {
-		struct holder witness;
-		int holds = space_admit(volume, NEED_TO_ALTER);
-
-		if (!holds)
-			holds = find_holder(volume, swaps[i].witness,
-					    swaps[i].to, &witness);
-		swaps[i].done = false;
-		err = holds > 0 ? make_swap(volume, &swaps[i]) : holds;
+		volume_enter(volume);
+		err = volume_leave(volume,
+				   RETRY_ON_MISS(share(volume, &swaps[i])));
 	}
-	return volume_leave(volume, err);
+	return err;
 }
 
 void rewrite_encode(struct volume *volume, struct encode_page *pages,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/volume/commit.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/space.h"
 
 static struct run *allocate(void)
@@ -16,23 +17,41 @@ static struct run *allocate(void)
 	return run;
 }
 
+/*
+ * A run may die while the lock is dropped, because the slot that led to it has
+ * changed. Only a caller that starts again can tell that from damage. So a dead
+ * run is cached too, with no pages, unless its id may yet be given out.
+ */
+static int load(struct volume *volume, uint64_t id)
+{
+	struct query query = { .kind = CACHED_RUN,
+			       .majors = { id, id + 1 },
+			       .minors = RANGE_ALL };
+	struct meta_db *db = query_begin(volume, &query);
+	struct run *run = allocate();
+	int err = run ? meta_run_get(db, id, &run->row) : -ENOMEM;
+
+	if (!query_end(volume, &query) ||
+	    cache_find(&volume->cache, CACHED_RUN, id, 0))
+		err = MISSED;
+	if (err == -ENOENT && id < volume->epochs.next.run) {
+		run->row.count = 0;
+	} else if (err) {
+		free(run);
+		return err;
+	}
+	cache_add(&volume->cache, &run->cached, id, 0);
+	return MISSED;
+}
+
 int run_get(struct volume *volume, uint64_t id, const struct meta_run **out)
 {
 	struct run *run = cache_find(&volume->cache, CACHED_RUN, id, 0);
 
-	if (!run) {
-		run = allocate();
-
-		int err = run ? meta_run_get(volume->reader, id, &run->row)
-			      : -ENOMEM;
-		if (err) {
-			free(run);
-			return err;
-		}
-		cache_add(&volume->cache, &run->cached, id, 0);
-	}
+	if (!run)
+		return load(volume, id);
 	*out = &run->row;
-	return 0;
+	return run->row.count ? 0 : -ENOENT;
 }
 
 int run_locate(struct volume *volume, struct page_ref ref,
@@ -48,6 +67,16 @@ int run_locate(struct volume *volume, struct page_ref ref,
 		return -ENOENT;
 	fetch_locate(volume->fetcher, run, ref.index, place);
 	return 0;
+}
+
+int run_next_in_pack(struct volume *volume, uint64_t pack, uint64_t id,
+		     struct meta_run *out)
+{
+	struct meta_db *db = reader_begin(volume);
+	int err = meta_run_next_in_pack(db, pack, id, out);
+
+	reader_end(volume, db);
+	return err;
 }
 
 int run_read_plain(struct volume *volume, const struct meta_run *run,
@@ -149,6 +178,8 @@ void run_forget(struct volume *volume, uint64_t id)
 {
 	struct run *run = cache_find(&volume->cache, CACHED_RUN, id, 0);
 
+	queries_note_change(volume, CACHED_RUN,
+			    &(struct tree_node){ .major = id }, NULL);
 	if (run && !run->cached.epoch)
 		cache_drop(&volume->cache, &run->cached);
 }

@@ -4,10 +4,10 @@
 
 #include "fs/volume/state.h"
 
-/* -ENOENT for a run that has died. */
+/* These two may miss. They return -ENOENT for a run or page that has died. */
 int run_get(struct volume *volume, uint64_t id, const struct meta_run **out);
 
-/* Fills in a place for fetch_pages(). -ENOENT for a page that has died. */
+/* This one fills in a place for fetch_pages(). */
 int run_locate(struct volume *volume, struct page_ref ref,
 	       struct page_place *place);
 
@@ -45,6 +45,11 @@ void run_add_move(struct volume *volume, struct run *run, uint64_t from_pack);
  * takes effect only if the run has not moved by the commit.
  */
 int run_change_shares(struct volume *volume, const struct meta_run *row);
+
+/* Reads the committed row of the first run after `id` in a pack. Drops the
+ * lock. */
+int run_next_in_pack(struct volume *volume, uint64_t pack, uint64_t id,
+		     struct meta_run *out);
 
 void run_discard(struct volume *volume, struct run *run);
 

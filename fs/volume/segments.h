@@ -47,11 +47,12 @@ static inline uint64_t segment_end(uint64_t page)
 	return (page / SEGMENT_PAGES + 1) * SEGMENT_PAGES;
 }
 
-/* Gets the segment that contains `page`. */
+/* Gets the segment that contains `page`. May miss. */
 int segment_get(struct volume *volume, const struct inode *inode, uint64_t page,
 		struct segment **out);
 
-/* Advances `*page` past segments that are surely empty, up to `end_page`. */
+/* Advances `*page` past segments that are surely empty, up to `end_page`. May
+ * miss. */
 int segment_skip_empty(struct volume *volume, const struct inode *inode,
 		       uint64_t *page, uint64_t end_page);
 
@@ -63,7 +64,7 @@ void segment_set(struct volume *volume, struct inode *inode,
 
 /*
  * Makes holes from `*page`, which it advances, to `end_page`. Returns 1 after a
- * bounded step with more to do.
+ * bounded step with more to do. It may miss after making some of the holes.
  */
 int segments_clear(struct volume *volume, struct inode *inode, uint64_t *page,
 		   uint64_t end_page);

@@ -20,6 +20,12 @@
  * "the lock". One lock covers the cache, the epochs, the encoders and the
  * committer because the swap needs them all at one moment. Every function in a
  * private header needs it held, unless its comment says otherwise.
+ *
+ * The lock is never held across I/O or a call to SQLite. A function that "may
+ * miss" drops it to load what is not cached, and then returns MISSED. By V2 and
+ * V3, the operation must start again from space_admit(). Such a function keeps
+ * the lock only if it succeeds, so any other result ends the pointers'
+ * validity.
  */
 #ifndef FS_VOLUME_STATE_H
 #define FS_VOLUME_STATE_H
@@ -38,6 +44,18 @@
 #include "fs/volume/volume.h"
 
 enum { ENCODERS_MAX = 16 };
+
+/* This never leaves fs/volume and fs/files. */
+enum { MISSED = -ERESTART };
+
+#define RETRY_ON_MISS(call)                                                    \
+	({                                                                     \
+		int result_;                                                   \
+		do                                                             \
+			result_ = (call);                                      \
+		while (result_ == MISSED);                                     \
+		result_;                                                       \
+	})
 
 struct volume {
 	/* These are fixed while the volume is open, or lock for themselves. */
@@ -58,14 +76,14 @@ struct volume {
 	struct cache cache;
 	struct epochs epochs;
 	struct volume_policies policies; /* but for `changes` */
-	struct meta_db *reader;
 
 	/*
 	 * Each of these is defined in the file that owns it, which also says
-	 * what guards it. Each is one allocation.
+	 * what guards it.
 	 */
 	struct committer *committer; /* commit.c */
 	struct encoders *encoders;   /* encode.c */
+	struct readers *readers;     /* readers.c */
 	struct space *space;	     /* space.c */
 	struct backing *backing;     /* backing.c */
 	struct reclaim *reclaim;     /* reclaim.h */

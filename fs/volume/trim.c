@@ -1,13 +1,15 @@
 #include "fs/volume/trim.h"
 
 #include "fs/volume/backing.h"
+#include "fs/volume/budget.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/inodes.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/reclaim.h"
 #include "fs/volume/reclaimer.h"
 #include "fs/volume/segments.h"
 
-static void set_end(struct volume *volume, struct inode *inode, uint64_t size)
+void trim_to(struct volume *volume, struct inode *inode, uint64_t size)
 {
 	inode->row.size = size;
 	inode->row.trimming = true;
@@ -17,7 +19,7 @@ static void set_end(struct volume *volume, struct inode *inode, uint64_t size)
 	inode_change(volume, inode, 0);
 }
 
-/* Returns 1 if there is more to do. */
+/* Returns 1 if there is more to do. May miss. */
 static int step(struct volume *volume, struct inode *inode)
 {
 	struct meta_inode *row = &inode->row;
@@ -26,7 +28,7 @@ static int step(struct volume *volume, struct inode *inode)
 	if (is_dead && S_ISREG(row->mode) &&
 	    (row->size ||
 	     credit_of_file(backing_credits(volume), row->ino).pages))
-		set_end(volume, inode, 0);
+		trim_to(volume, inode, 0);
 	if (row->trimming) {
 		inode->trimmed_page = MAX(inode->trimmed_page,
 					  howmany(row->size, PAGE_BYTES));
@@ -57,50 +59,83 @@ void trim_want_sweep(struct volume *volume)
 		trim_is_sweeping(volume) ? SWEEP_RUNNING_BEHIND : SWEEP_WANTED;
 }
 
-void trim_begin(struct volume *volume, struct inode *inode)
+static int admit_and_step(struct volume *volume, uint64_t ino)
 {
-	if (!step(volume, inode))
-		return;
+	struct inode *inode;
+	int err = space_admit(volume, NEED_TO_SWEEP);
+
+	if (!err)
+		err = inode_get(volume, ino, &inode);
+	return err ? err : step(volume, inode);
+}
+
+/* Each miss loads a segment, so a step is as long with a cold cache. */
+static int step_through_misses(struct volume *volume, uint64_t ino)
+{
+	for (int misses = 0; misses < BUDGET_STEP_SEGMENTS; misses++) {
+		int more = admit_and_step(volume, ino);
+
+		if (more != MISSED)
+			return more == -ESTALE ? 0 : more;
+	}
+	return 1;
+}
+
+static void leave_to_sweep(struct volume *volume)
+{
 	trim_want_sweep(volume);
 	reclaimer_call(volume);
 }
 
-void trim_to(struct volume *volume, struct inode *inode, uint64_t size)
+void trim_orphan(struct volume *volume, uint64_t ino)
 {
-	set_end(volume, inode, size);
-	trim_begin(volume, inode);
+	if (step_through_misses(volume, ino))
+		leave_to_sweep(volume);
+}
+
+void trim_begin(struct volume *volume, struct inode *inode)
+{
+	uint64_t ino = inode->row.ino;
+	int more = step(volume, inode);
+
+	if (more == MISSED)
+		more = step_through_misses(volume, ino);
+	if (more)
+		leave_to_sweep(volume);
 }
 
 int trim_get_file(struct volume *volume, uint64_t ino, enum need need,
 		  struct inode **out)
 {
 	for (;;) {
-		int err = space_admit(volume, need);
+		int result = space_admit(volume, need);
 
-		if (!err)
-			err = inode_get_file(volume, ino, out);
-		if (err || !(*out)->row.trimming)
-			return err;
-		err = step(volume, *out);
-		if (err < 0)
-			return err;
-		volume_pause(volume);
+		if (!result)
+			result = inode_get_file(volume, ino, out);
+		if (!result && !(*out)->row.trimming)
+			return 0;
+		if (!result)
+			result = step(volume, *out);
+		if (result >= 0)
+			volume_pause(volume);
+		else if (result != MISSED)
+			return result;
 	}
 }
 
 static int sweep_next(struct volume *volume)
 {
 	struct reclaim *reclaim = volume->reclaim;
-	struct inode *inode;
-	uint64_t ino;
 	int result = space_admit(volume, NEED_TO_SWEEP);
+	uint64_t ino;
 
 	/* The rest of reclaim may make the room. */
-	if (io_is_full(result))
-		return 0;
-	if (!result)
-		result = meta_orphan_next(volume->reader, reclaim->swept_ino,
-					  &ino);
+	if (result)
+		return io_is_full(result) ? 0 : result;
+
+	struct meta_db *db = reader_begin(volume);
+	result = meta_orphan_next(db, reclaim->swept_ino, &ino);
+	reader_end(volume, db);
 	if (result == -ENOENT) {
 		reclaim->sweep = reclaim->sweep == SWEEP_RUNNING_BEHIND
 					 ? SWEEP_WANTED
@@ -111,10 +146,11 @@ static int sweep_next(struct volume *volume)
 	if (result)
 		return result;
 
-	result = inode_get(volume, ino, &inode);
-	if (!result)
-		result = step(volume, inode);
-	if (error_is_passing(result))
+	result = step_through_misses(volume, ino);
+	if (io_is_full(result))
+		return 0;
+	if (error_is_passing(result) ||
+	    (result < 0 && volume_is_latched(volume)))
 		return result;
 	/* One damaged file must not keep the others from going. */
 	volume_count_errors(volume, result == -EIO);

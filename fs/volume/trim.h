@@ -8,11 +8,21 @@
 
 #include "fs/volume/space.h"
 
-/* Takes the first step of trimming, and leaves any more to the sweep. */
+/*
+ * Shrinks a file, whose new last page must already be zero past the new end.
+ * trim_begin() must follow.
+ */
+void trim_to(struct volume *volume, struct inode *inode, uint64_t size);
+
+/*
+ * Takes the first step of trimming, and leaves any more to the sweep. It may
+ * drop the lock, so it must be the last part of a change.
+ */
 void trim_begin(struct volume *volume, struct inode *inode);
 
-/* Shrinks a file. Its new last page must already be zero past the new end. */
-void trim_to(struct volume *volume, struct inode *inode, uint64_t size);
+/* Does the same, as a change of its own, for an inode that has lost its holds.
+ */
+void trim_orphan(struct volume *volume, uint64_t ino);
 
 /*
  * Admits a change, and gets a regular file that has no pages past its end.

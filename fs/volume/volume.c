@@ -9,6 +9,7 @@
 #include "fs/volume/commit.h"
 #include "fs/volume/encode.h"
 #include "fs/volume/inodes.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/reclaim.h"
 #include "fs/volume/reclaimer.h"
 #include "fs/volume/space.h"
@@ -108,7 +109,7 @@ static void discard_epoch(struct volume *volume, struct epoch *epoch)
 	dirty_discard(volume, epoch);
 	cached_list_free(&epoch->copies);
 	cached_list_free(&epoch->moves);
-	cache_settle(&volume->cache, epoch);
+	cache_settle(volume, epoch);
 }
 
 static void stop_threads(struct volume *volume)
@@ -135,7 +136,7 @@ static void destroy(struct volume *volume)
 	fetcher_close(volume->fetcher);
 	pack_files_destroy(&volume->pack_files);
 	packs_close(volume->packs);
-	meta_reader_close(volume->reader);
+	readers_close(volume->readers);
 	meta_close(volume->meta);
 	tenure_end(&volume->tenure);
 	free_parts(volume);
@@ -177,7 +178,7 @@ static int open_meta(struct volume *volume, struct why *why)
 					  "its database has lost commits", why);
 	if (!store->read_only)
 		err = tenure_begin(&volume->tenure, store);
-	return err ? err : meta_reader_open(volume->meta, &volume->reader);
+	return err ? err : readers_open(volume->meta, &volume->readers);
 }
 
 static int open_packs(struct volume *volume, struct why *why)
@@ -191,7 +192,7 @@ static int open_packs(struct volume *volume, struct why *why)
 					  why);
 	if (!store->read_only)
 		err = packs_recover(
-			store->packs_fd, volume->reader,
+			store->packs_fd, meta_writer(volume->meta),
 			commit_last(volume)->counters.of[COUNTER_OPEN_PACK],
 			&next_id);
 	if (!err)

@@ -7,6 +7,7 @@
 
 #include "base/sharing.h"
 #include "fs/volume/pins.h"
+#include "fs/volume/readers.h"
 #include "fs/volume/reclaim.h"
 
 /*
@@ -61,15 +62,15 @@ int waste_each_pack(struct volume *volume,
 	struct meta_pack packs[LIST_PACKS];
 
 	for (uint64_t after_id = 0;; after_id = packs[LIST_PACKS - 1].id) {
-		int count = meta_pack_list(volume->reader, after_id, packs,
-					   LIST_PACKS);
+		struct meta_db *db = reader_begin(volume);
+		int count = meta_pack_list(db, after_id, packs, LIST_PACKS);
 		int result = MIN(count, 0);
 
+		reader_end(volume, db);
 		for (int i = 0; !result && i < count; i++)
 			result = visit(volume, &packs[i], arg);
 		if (result || count < LIST_PACKS)
 			return result;
-		volume_pause(volume);
 	}
 }
 

@@ -17,12 +17,17 @@
 #include "base/io.h"
 #include "tests/crash/sectors.h"
 
+/* These stand in place of an errno. faults.py says what they do. */
+enum { FAULT_DIE = 0, FAULT_PAUSE = -1, FAULT_HOLD = -2, FAULT_DELAY = -3 };
+
+enum { DELAY_US = 2000 };
+
 struct faults {
 	_Atomic int64_t calls[IO_REMOVE + 1];
 	_Atomic int64_t kinds;	 /* a bit for each enum io_op that counts */
 	_Atomic int64_t to_pass; /* calls before the first that fails */
 	_Atomic int64_t times;	 /* how many fail */
-	_Atomic int64_t error;	 /* their errno; 0 to die there, -1 to pause */
+	_Atomic int64_t error;	 /* their errno, or one of the above */
 	_Atomic int64_t fired;
 	int64_t as_quota;  /* a full disk says EDQUOT */
 	char unsynced[32]; /* a path that contains this is never synced */
@@ -75,9 +80,21 @@ int io_fault(enum io_op op, int fd)
 	if (past < 0 || past >= faults->times)
 		return 0;
 	faults->fired++;
-	if (faults->error <= 0)
-		return raise(faults->error ? SIGSTOP : SIGKILL);
-	return -(int)faults->error;
+	switch (atomic_load(&faults->error)) {
+	case FAULT_DIE:
+		return raise(SIGKILL);
+	case FAULT_PAUSE:
+		return raise(SIGSTOP);
+	case FAULT_HOLD:
+		while (faults->kinds)
+			usleep(DELAY_US);
+		return 0;
+	case FAULT_DELAY:
+		usleep(DELAY_US);
+		return 0;
+	default:
+		return -(int)faults->error;
+	}
 }
 
 static bool is_starved(void)

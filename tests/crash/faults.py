@@ -1,4 +1,5 @@
 """Controls the I/O of pleatfs-faulty, while it runs. faults.c is the other side."""
+import contextlib
 import ctypes
 import mmap
 
@@ -8,7 +9,7 @@ FAULTY_BINARY = BINARY.parent / "tests" / "crash" / "pleatfs-faulty"
 KINDS = ["open", "read", "write", "sync", "allocate", "remove"]
 CHANGES = ["write", "sync", "allocate", "remove"]
 FOR_EVER = 1 << 60
-PAUSE = -1
+PAUSE, HOLD, DELAY = -1, -2, -3
 
 
 class Faults(ctypes.Structure):
@@ -39,6 +40,19 @@ class Faults(ctypes.Structure):
     def pause(self, kinds, after):
         """The process stops before that call, until it gets SIGCONT."""
         self.fail(kinds, after, PAUSE)
+
+    @contextlib.contextmanager
+    def holding(self, kinds, times=FOR_EVER):
+        """The threads that make the next calls wait, and `fired` says how many do."""
+        self.fail(kinds, 0, HOLD, times)
+        try:
+            yield
+        finally:
+            self.stop()
+
+    def delay(self, kinds):
+        """Each such call takes 2 ms longer."""
+        self.fail(kinds, 0, DELAY, FOR_EVER)
 
     def starve(self, after, times):
         """Grants `after` requests for memory or a thread, and refuses the next."""
