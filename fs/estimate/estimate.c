@@ -309,7 +309,9 @@ int estimate_run(const char *path, struct job_progress *progress,
 {
 	struct estimate estimate = { .sample = sample_new(),
 				     .progress = progress };
-	const struct walker walker = { visit, skip, &estimate };
+	const struct walker walker = { .visit = visit,
+				       .fail = skip,
+				       .arg = &estimate };
 	int err = estimate.sample
 			  ? file_tree_open_host(path, NULL, &estimate.tree)
 			  : -ENOMEM;

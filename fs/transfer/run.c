@@ -168,6 +168,7 @@ static void walk_source(struct pass *pass, struct walker walker)
 	struct transfer *transfer = pass->transfer;
 
 	walker.arg = pass;
+	walker.only_name = transfer->only_name;
 	if (transfer_goes_on(transfer))
 		transfer_abort(transfer, "cannot go on",
 			       walk(transfer->trees[FROM], &walker));
@@ -179,8 +180,8 @@ static void end_move(struct pass *pass)
 
 	directories_remove(transfer);
 	if (!transfer->problem_count)
-		walk_source(pass, (struct walker){ note_leftover, copy_failed,
-						   NULL });
+		walk_source(pass, (struct walker){ .visit = note_leftover,
+						   .fail = copy_failed });
 	if (transfer_sync(transfer, FROM))
 		make_room(transfer->trees[FROM], UINT64_MAX);
 }
@@ -245,12 +246,14 @@ static void run_pass(struct transfer *transfer)
 
 	transfer_forget_problems(transfer);
 	job_begin_step(transfer->progress, "listing", 0);
-	walk_source(&pass, (struct walker){ survey, survey_failed, NULL });
+	walk_source(&pass,
+		    (struct walker){ .visit = survey, .fail = survey_failed });
 
 	job_begin_step(transfer->progress,
 		       transfer->move ? "moving" : "copying", pass.total_bytes);
 	begin_batch(&pass);
-	walk_source(&pass, (struct walker){ copy, copy_failed, NULL });
+	walk_source(&pass,
+		    (struct walker){ .visit = copy, .fail = copy_failed });
 	run_batch(&pass);
 	directories_finish(transfer);
 	if (transfer_sync(transfer, TO) && transfer->move)
@@ -276,6 +279,7 @@ static void adopt_top(struct transfer *transfer)
 	struct node from = transfer->trees[FROM]->top, to = { 0 };
 
 	transfer->adopts_top =
+		!transfer->only_name &&
 		!file_tree_open(transfer->trees[TO], "", S_IFDIR, &to) &&
 		!to.ops->list(&to, find_any, NULL);
 	from.stat.st_mode |= S_IRWXU;
@@ -311,6 +315,7 @@ int transfer_run(const struct transfer_request *request, struct file_tree *from,
 		return why_set(why, -ENOMEM, "out of memory");
 	transfer->trees[FROM] = from;
 	transfer->trees[TO] = to;
+	transfer->only_name = request->only_name;
 	transfer->asked_to_move = request->move;
 	transfer->move = request->move && !hides_writers(from) &&
 			 !hides_durability(to) && !may_show(to, from);

@@ -57,6 +57,7 @@ struct buffers {
 struct transfer {
 	struct buffers buffers[2];
 	struct file_tree *trees[2];
+	const char *only_name; /* as in the request */
 	bool asked_to_move;
 	bool move; /* asked to move, and T5 allows it */
 	struct job_progress *progress;

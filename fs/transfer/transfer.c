@@ -395,3 +395,80 @@ int transfer_export(const struct transfer_request *request, json_t **result_out,
 		err = why_set(why, -ENOMEM, "out of memory");
 	return close_ends(err, &ends, why);
 }
+
+/* Gives "" or a path like "/a/b". It takes ".." by its spelling alone. */
+static int tidy_path(const char *typed, char *out)
+{
+	char *end = out;
+
+	if (strlen(typed) + 1 >= PATH_MAX)
+		return -ENAMETOOLONG;
+	*end = '\0';
+	for (size_t size; *typed; typed += size + (typed[size] == '/')) {
+		size = strcspn(typed, "/");
+		if (size == 2 && !strncmp(typed, "..", size))
+			end = strrchr(out, '/') ?: out;
+		else if (size > 1 || (size && *typed != '.'))
+			end = mempcpy(stpcpy(end, "/"), typed, size);
+		*end = '\0';
+	}
+	return 0;
+}
+
+/* For anything but a directory, opens its parent and gives its name. */
+static int open_extracted(struct ends *ends, const char *typed,
+			  const char **name_out, struct why *why)
+{
+	char *path = ends->place.inner;
+	struct file_tree *whole = NULL;
+	struct stat status = { 0 };
+	int err = tidy_path(typed, path);
+
+	if (!err)
+		err = file_tree_open_volume(ends->volume, &whole);
+	if (!err)
+		err = file_tree_stat(whole, path, &status);
+	file_tree_close(whole);
+	if (err == -ENOENT)
+		return why_set(why, err,
+			       "there is no %s; a path starts at the root of"
+			       " the store",
+			       path);
+	if (err)
+		return cannot_open(typed, err, why);
+
+	char *slash = strrchr(path, '/');
+	if (slash && !S_ISDIR(status.st_mode)) {
+		*slash = '\0';
+		*name_out = slash + 1;
+	}
+	return open_stored(ends, typed, false, why);
+}
+
+int transfer_extract(struct volume *volume,
+		     const struct transfer_request *request,
+		     json_t **result_out, struct why *why)
+{
+	struct transfer_request narrowed = *request;
+	struct ends ends = { .volume = volume };
+
+	snprintf(ends.place.root, sizeof(ends.place.root), "%s",
+		 volume_store(volume)->path);
+
+	int err =
+		open_extracted(&ends, request->from, &narrowed.only_name, why);
+	if (!err)
+		err = check_destination(request->to, &ends, why);
+	if (!err && mkdir(request->to, 0700) && errno != EEXIST)
+		err = why_set(why, -errno, "cannot make %s: %m", request->to);
+	if (!err)
+		err = open_host(request->to, &ends, why);
+	if (!err)
+		err = claim_destination(ends.host, request->to,
+					ends.place.inner, why);
+	if (!err)
+		err = transfer_run(&narrowed, ends.stored, ends.host,
+				   result_out, why);
+	ends.volume = NULL;
+	return close_ends(err, &ends, why);
+}

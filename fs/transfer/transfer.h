@@ -22,6 +22,7 @@
 
 struct transfer_request {
 	const char *from, *to; /* as typed */
+	const char *only_name; /* if set, the one entry of `from` to copy */
 	bool move, allow_network;
 	struct codec_options codec;
 	struct job_progress *progress;
@@ -36,5 +37,14 @@ int transfer_import(const struct transfer_request *request, json_t **result_out,
 		    struct why *why);
 int transfer_export(const struct transfer_request *request, json_t **result_out,
 		    struct why *why);
+
+/*
+ * Exports from a volume that is already open. `from` is a path from its root:
+ * a directory, whose contents are copied, or anything else, which is copied
+ * under its own name.
+ */
+int transfer_extract(struct volume *volume,
+		     const struct transfer_request *request,
+		     json_t **result_out, struct why *why);
 
 #endif

@@ -231,6 +231,7 @@ struct walker {
 	/* For what cannot be looked at, or listed to its end. */
 	int (*fail)(void *arg, const char *path, int err);
 	void *arg;
+	const char *only_name; /* if set, the one entry of the top to visit */
 };
 
 /* Visits all that a tree holds, depth first, in the order of the names. */

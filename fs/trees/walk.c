@@ -43,10 +43,14 @@ static int walk_inside(struct file_tree *tree, const struct walker *walker,
 		       const char *path, unsigned depth)
 {
 	struct array listing = { 0 };
-	int err = depth < WALK_DEPTH_MAX ? list(tree, path, &listing)
-					 : -ENAMETOOLONG;
-	char **names = listing.items;
+	int err = -ENAMETOOLONG;
 
+	if (!depth && walker->only_name)
+		err = add_name(&listing, walker->only_name);
+	else if (depth < WALK_DEPTH_MAX)
+		err = list(tree, path, &listing);
+
+	char **names = listing.items;
 	if (err)
 		err = walker->fail(walker->arg, path, err);
 	for (size_t i = 0; i < listing.count; i++) {
