@@ -1,5 +1,6 @@
 # Public headers: audit.h clone.h copy.h merge.h meta.h remains.h rows.h rules.h search.h
 # Public headers: policy.h xattr_blob.h
+# Also for fs/backup: db_page.h
 meta_deps = [base_dep, cpu_ref_dep, dependency('sqlite3', version: '>=3.37'), dependency('libzstd')]
 meta_dep = declare_dependency(
   link_with: static_library('meta',

@@ -5,6 +5,7 @@ static int run(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "repair", no_argument, NULL, 'r' },
+		{ "from", required_argument, NULL, 'f' },
 		{ "dry-run", no_argument, NULL, 'n' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "accel", required_argument, NULL, 'a' },
@@ -25,6 +26,8 @@ static int run(int argc, char **argv)
 			request.options.repair = REPAIR_ALL;
 		else if (option == 'n')
 			request.options.dry_run = true;
+		else if (option == 'f')
+			request.from = optarg;
 		else if (option == 'N')
 			request.options.allow_network = true;
 		else if (option == 'j')
@@ -33,6 +36,11 @@ static int run(int argc, char **argv)
 			request.accel = optarg;
 		else
 			return FSCK_USAGE;
+	}
+	if (request.from && (request.options.dry_run ||
+			     request.options.repair == REPAIR_NOTHING)) {
+		cli_usage(argv[0], "--from needs --repair, and has no dry run");
+		return FSCK_USAGE;
 	}
 	if (request.options.dry_run)
 		request.options.repair = REPAIR_ALL;
@@ -57,6 +65,7 @@ const struct command command_verify = {
 	"and 16 on bad usage.\n\n"
 	"Options:\n"
 	"  --repair         rebuild damaged metadata; most repairs need it unmounted\n"
+	"  --from DEST      first put back damaged pages from the backups in DEST\n"
 	"  --dry-run        say what a repair would change and give up; change nothing\n"
 	"  --allow-network  repair a store on a network filesystem\n"
 	"  --json           print JSON\n"

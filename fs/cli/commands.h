@@ -14,6 +14,9 @@
 	X(optimize) \
 	X(policy) \
 	X(snapshot) \
+	X(backup) \
+	X(backups) \
+	X(restore) \
 	X(estimate) \
 	X(import) \
 	X(export) \

@@ -1,6 +1,8 @@
 cli_sources = files(
   'accel_options.c',
   'cli.c',
+  'cmd_backup.c',
+  'cmd_backups.c',
   'cmd_bench.c',
   'cmd_devices.c',
   'cmd_estimate.c',
@@ -11,6 +13,7 @@ cli_sources = files(
   'cmd_mount.c',
   'cmd_optimize.c',
   'cmd_policy.c',
+  'cmd_restore.c',
   'cmd_snapshot.c',
   'cmd_stats.c',
   'cmd_unmount.c',

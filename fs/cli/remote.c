@@ -145,6 +145,32 @@ static int await_result(struct remote *remote, json_t **out, struct why *why)
 	return *out ? 0 : lost_daemon(-EPROTO, why);
 }
 
+int remote_run_until(int fd, const char *job, const json_t *request,
+		     const char *step, struct job_progress *watched,
+		     struct why *why)
+{
+	struct remote remote = { .fd = fd, .started_ns = monotonic_ns() };
+	const struct channel_poll *poll = &remote.poll;
+	int err = start_job(&remote, job, request, why);
+
+	if (err)
+		return err;
+	job_begin_step(watched, "waiting for the mount", 0);
+	while (!(err = poll_job(&remote)) && !poll->finished) {
+		if (watched->stop)
+			return -EINTR;
+		if (!strncmp(poll->step, step, sizeof(poll->step)))
+			return 0;
+		watched->total_bytes = poll->total_bytes;
+		watched->done_bytes = poll->done_bytes;
+		pause_a_little(&remote);
+	}
+	if (err || !poll->err)
+		return lost_daemon(err ? err : -ESHUTDOWN, why);
+	return why_set(why, poll->err, "%.*s", (int)poll->text_bytes,
+		       poll->text);
+}
+
 int remote_run(int fd, const char *job, const json_t *request,
 	       json_t **result_out, struct why *why)
 {

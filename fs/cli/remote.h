@@ -14,4 +14,12 @@ int remote_hello(int fd, struct channel_hello *out);
 int remote_run(int fd, const char *job, const json_t *request,
 	       json_t **result_out, struct why *why);
 
+/*
+ * Starts a job and returns once it has reached `step`, where it stays until
+ * `fd` is closed. Until then its progress is passed on to `watched`.
+ */
+int remote_run_until(int fd, const char *job, const json_t *request,
+		     const char *step, struct job_progress *watched,
+		     struct why *why);
+
 #endif

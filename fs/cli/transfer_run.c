@@ -43,8 +43,7 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 	return 0;
 }
 
-/* Prints the problems on stderr, and returns how many there are. */
-static size_t print_problems(const json_t *result)
+size_t transfer_print_problems(const json_t *result)
 {
 	const json_t *problems = json_object_get(result, "problems");
 	const json_t *damaged = json_object_get(result, "damaged");
@@ -62,7 +61,7 @@ static size_t print_problems(const json_t *result)
 	return json_array_size(problems) + json_array_size(damaged);
 }
 
-static void print_summary(const json_t *result, bool move)
+void transfer_print_summary(const json_t *result, bool move)
 {
 	json_int_t copied = job_number(result, "copied_files");
 
@@ -96,11 +95,11 @@ int transfer_run_command(int argc, char **argv,
 
 	progress_end(progress);
 
-	size_t problems = print_problems(result);
+	size_t problems = transfer_print_problems(result);
 	if (result && as_json)
 		cli_print_json(result);
 	else if (result)
-		print_summary(result, request.move);
+		transfer_print_summary(result, request.move);
 	json_decref(result);
 	if (err)
 		return cli_fail("%s", why.text);

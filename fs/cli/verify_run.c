@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "fs/backup/backup.h"
 #include "fs/cli/cli.h"
 #include "fs/cli/progress.h"
 #include "fs/cli/target.h"
@@ -94,6 +95,11 @@ static int run_on(const struct target *target,
 	bool repair = request->options.repair != REPAIR_NOTHING &&
 		      !request->options.dry_run;
 
+	if (target->fd >= 0 && request->from)
+		return why_set(why, -EBUSY,
+			       "%s is mounted; unmount it to repair it from a"
+			       " backup",
+			       target->path);
 	if (target->fd >= 0)
 		return target_run(target, &job_verify,
 				  json_pack("{sb sb ss*}", "repair", repair,
@@ -104,8 +110,11 @@ static int run_on(const struct target *target,
 
 	struct job_progress watched = { .step = NULL };
 	struct progress *progress = progress_start(&watched);
-	int err = verify_store(target->path, &request->options, &watched,
-			       result_out, why);
+	int err = request->from ? backup_heal(target->path, request->from,
+					      &request->options, &watched,
+					      result_out, why)
+				: verify_store(target->path, &request->options,
+					       &watched, result_out, why);
 
 	progress_end(progress);
 	return err;

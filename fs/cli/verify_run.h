@@ -16,6 +16,7 @@ enum {
 struct verify_request {
 	struct verify_options options;
 	const char *accel; /* as typed, or NULL */
+	const char *from;  /* a DEST to heal from, or NULL */
 	bool json;
 };
 

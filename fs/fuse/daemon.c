@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/crc.h"
+#include "fs/backup/backup.h"
 #include "fs/fuse/bdi.h"
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/mount_table.h"
@@ -26,8 +27,8 @@
 
 /* The jobs that a command can ask the daemon to run. */
 static const struct job_kind *const jobs[] = {
-	&job_optimize, &job_policy, &job_snapshot,
-	&job_stats,    &job_verify, NULL,
+	&job_backup, &job_optimize, &job_policy, &job_snapshot,
+	&job_stats,  &job_verify,   NULL,
 };
 
 enum { PIN_POLL_MS = 50 };

@@ -14,6 +14,7 @@
 #include "base/host.h"
 #include "base/io.h"
 #include "fs/store/lock.h"
+#include "fs/store/packs.h"
 #include "fs/store/store_steps.h"
 
 /*
@@ -91,14 +92,22 @@ static bool remove_name(int dir_fd, const char *name)
 	return !io_remove(dir_fd, name);
 }
 
+static bool remove_unless_pack(int dir_fd, const char *name)
+{
+	return !strcmp(name, pack_name(strtoull(name, NULL, 16)).text) ||
+	       remove_name(dir_fd, name);
+}
+
 /* Removes all but SUPERBLOCK_FIRST_FILE, the lock and PACKS_DIR itself. */
-static int clear(const struct store *store)
+static int clear(const struct store *store, bool keeps_packs)
 {
 	int err = 0;
 
 	for (size_t i = 0; i < ARRAY_COUNT(files); i++)
 		err = io_remove(store->dir_fd, files[i]) ?: err;
-	if (store->packs_fd >= 0 && !all_names(store->packs_fd, remove_name))
+	if (store->packs_fd >= 0 &&
+	    !all_names(store->packs_fd,
+		       keeps_packs ? remove_unless_pack : remove_name))
 		err = err ?: -EIO;
 	return err;
 }
@@ -126,7 +135,7 @@ static int sync_parent(const struct store *store)
 	return err;
 }
 
-static int initialize(struct store *store)
+static int initialize(struct store *store, bool keeps_packs)
 {
 	struct store_identity *identity = &store->label.identity;
 	bool has_leftovers = store_is_unfinished(store);
@@ -143,7 +152,7 @@ static int initialize(struct store *store)
 	if (!err)
 		err = store_open_packs(store);
 	if (!err && has_leftovers)
-		err = clear(store);
+		err = clear(store, keeps_packs);
 	if (!err)
 		err = sync_parent(store);
 	host_identify(store->dir_fd, &host);
@@ -173,7 +182,8 @@ static int cannot_make(const char *path, int err, struct why *why)
 				      : "");
 }
 
-static int lock_and_initialize(struct store *store, struct why *why)
+static int lock_and_initialize(struct store *store, bool keeps_packs,
+			       struct why *why)
 {
 	/* Check before locking too, so that a refusal leaves no lock file. */
 	int err = refuse_nesting(store, why) ?: check_vacant(store, why);
@@ -184,11 +194,12 @@ static int lock_and_initialize(struct store *store, struct why *why)
 		err = check_vacant(store, why);
 	if (err)
 		return err;
-	err = initialize(store);
+	err = initialize(store, keeps_packs);
 	return err ? cannot_make(store->path, err, why) : 0;
 }
 
-static int create_once(const char *path, struct store **out, struct why *why)
+static int create_once(const char *path, bool keeps_packs, struct store **out,
+		       struct why *why)
 {
 	struct store *store = NULL;
 	bool is_new = !mkdir(path, 0700);
@@ -198,7 +209,7 @@ static int create_once(const char *path, struct store **out, struct why *why)
 		err = store_open_directory(path, &store);
 	if (!store)
 		return cannot_make(path, err, why);
-	err = lock_and_initialize(store, why);
+	err = lock_and_initialize(store, keeps_packs, why);
 	if (err && is_new)
 		rmdir(store->path);
 	if (err)
@@ -210,20 +221,26 @@ static int create_once(const char *path, struct store **out, struct why *why)
 
 int store_create(const char *path, struct store **out, struct why *why)
 {
-	int err = create_once(path, out, why);
+	int err = create_once(path, false, out, why);
 
 	/*
 	 * A daemon whose command was killed removes its unfinished snapshot,
 	 * perhaps while the same command waits here for the lock.
 	 */
-	return err == -ENOENT ? create_once(path, out, why) : err;
+	return err == -ENOENT ? create_once(path, false, out, why) : err;
+}
+
+int store_create_or_resume(const char *path, struct store **out,
+			   struct why *why)
+{
+	return create_once(path, true, out, why);
 }
 
 void store_unmake(struct store *store)
 {
 	/* Mark the store as unfinished first, in case clearing it fails. */
 	io_rename(store->dir_fd, SUPERBLOCK_FILE, SUPERBLOCK_FIRST_FILE);
-	if (clear(store))
+	if (clear(store, false))
 		return;
 	unlinkat(store->dir_fd, PACKS_DIR, AT_REMOVEDIR);
 	io_remove(store->dir_fd, SUPERBLOCK_FIRST_FILE);

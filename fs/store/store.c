@@ -129,7 +129,7 @@ static int refuse_unlabelled(const struct store *store, struct why *why)
 		       store->path);
 }
 
-static bool is_newer(const struct store_identity *identity)
+bool store_identity_is_newer(const struct store_identity *identity)
 {
 	return identity->version > FORMAT_VERSION ||
 	       (identity->incompatible & ~encoding_features());
@@ -138,8 +138,9 @@ static bool is_newer(const struct store_identity *identity)
 /* Features are only ever added, so of two labels the later one has more. */
 static bool supersedes(const struct label *label, const struct label *other)
 {
-	if (is_newer(&label->identity) || is_newer(&other->identity))
-		return is_newer(&label->identity);
+	if (store_identity_is_newer(&label->identity) ||
+	    store_identity_is_newer(&other->identity))
+		return store_identity_is_newer(&label->identity);
 	if (label->identity.incompatible != other->identity.incompatible)
 		return label->identity.incompatible >
 		       other->identity.incompatible;
@@ -202,7 +203,7 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 			       store->path, strerror(-spare_err));
 	if (spare_err && make_up_label(store))
 		return refuse_unlabelled(store, why);
-	if (is_newer(identity))
+	if (store_identity_is_newer(identity))
 		return why_set(
 			why, -EPROTONOSUPPORT,
 			"%s has a newer format (version %u, features"

@@ -44,6 +44,13 @@ struct store {
  */
 int store_create(const char *path, struct store **out, struct why *why);
 
+/* The same, but keeps the packs that an earlier attempt left. */
+int store_create_or_resume(const char *path, struct store **out,
+			   struct why *why);
+
+/* Whether this program is too old to read a store with this identity. */
+bool store_identity_is_newer(const struct store_identity *identity);
+
 /* Empties the directory again, if what followed store_create() has failed. */
 void store_unmake(struct store *store);
 

@@ -1,4 +1,5 @@
 # Public headers: verify.h
+# Also for fs/backup: checks.h findings.h
 verify_deps = [job_dep, scan_dep]
 verify_dep = declare_dependency(
   link_with: static_library('verify',

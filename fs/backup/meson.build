@@ -1,0 +1,27 @@
+# Public headers: backup.h view.h
+backup_deps = [objects_dep, transfer_dep, verify_dep, dependency('uuid')]
+backup_dep = declare_dependency(
+  link_with: static_library('backup',
+    'capture.c',
+    'catalog.c',
+    'database.c',
+    'dest.c',
+    'heal.c',
+    'heal_packs.c',
+    'heal_pages.c',
+    'inventory.c',
+    'keep_rule.c',
+    'lock.c',
+    'manage.c',
+    'manifest.c',
+    'pack_check.c',
+    'prune.c',
+    'restore.c',
+    'save.c',
+    'save_packs.c',
+    'scratch.c',
+    'sender.c',
+    'survey.c',
+    'view.c',
+    dependencies: backup_deps),
+  dependencies: backup_deps)
