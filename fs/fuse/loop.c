@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "base/blocking.h"
+#include "base/checks.h"
 #include "base/thread.h"
 #include "base/util.h"
 
@@ -20,7 +21,7 @@
 #define SLOW_READ_NS (500 * 1000LL)
 #define SLOW_DISK_NS (100 * MS_NS)
 
-enum { WORKERS_MAX = 48, QUIET_TICKS = 25 };
+enum { WORKERS_MAX = 48, LISTENERS_MAX = 16, QUIET_TICKS = 25 };
 
 struct worker {
 	pthread_t thread;
@@ -31,6 +32,7 @@ struct loop {
 	struct fuse_session *session;
 	/* Threads that are listening, or have been woken to listen. */
 	atomic_uint listeners;
+	unsigned crowd_listeners; /* how many may, for several clients */
 	_Atomic uint64_t requests;
 	atomic_bool watchdog_sleeps;
 	_Atomic pid_t last_pid;
@@ -95,9 +97,14 @@ void loop_step_aside(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 }
 
+static bool is_crowded(const struct loop *loop)
+{
+	return monotonic_ns() < loop->crowded_until_ns;
+}
+
 void loop_step_aside_if_crowded(struct loop *loop)
 {
-	if (monotonic_ns() < loop->crowded_until_ns)
+	if (is_crowded(loop))
 		loop_step_aside(loop);
 }
 
@@ -134,8 +141,38 @@ static void end(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 }
 
-/* Returns the size of a request, or 0 once the session has ended. */
-static int listen_for_request(struct loop *loop, struct fuse_buf *buffer)
+/* Stops this thread from being a listener, unless it is the only one. */
+static bool stand_down(struct loop *loop)
+{
+	unsigned count = loop->listeners;
+
+	while (count > 1)
+		if (atomic_compare_exchange_weak(&loop->listeners, &count,
+						 count - 1))
+			return true;
+	return false;
+}
+
+/* Makes this thread a listener, unless there are enough. */
+static bool stand_up(struct loop *loop)
+{
+	unsigned count = loop->listeners;
+
+	while (!count || (count < loop->crowd_listeners && is_crowded(loop)))
+		if (atomic_compare_exchange_weak(&loop->listeners, &count,
+						 count + 1))
+			return true;
+	return false;
+}
+
+enum heard {
+	HEARD_QUEUED,  /* a request that was already waiting */
+	HEARD_FRESH,   /* a request that came while this thread listened */
+	HEARD_NOTHING, /* so this thread has stood down */
+	HEARD_END,
+};
+
+static enum heard listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 {
 	struct pollfd device = { fuse_session_fd(loop->session), POLLIN, 0 };
 	int64_t deadline = 0;
@@ -143,14 +180,18 @@ static int listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 	for (;;) {
 		int size = fuse_session_receive_buf(loop->session, buffer);
 
-		if (size >= 0)
-			return size;
+		if (size == 0)
+			return HEARD_END;
+		if (size > 0)
+			return deadline ? HEARD_FRESH : HEARD_QUEUED;
 		if (!deadline)
 			deadline = monotonic_ns() + POLL_NS;
 		if (size != -EAGAIN && size != -EINTR)
 			poll(NULL, 0, 100);
 		else if (monotonic_ns() < deadline)
 			sched_yield();
+		else if (stand_down(loop))
+			return HEARD_NOTHING;
 		else
 			poll(&device, 1, -1);
 	}
@@ -180,15 +221,11 @@ static void note_request(struct loop *loop)
 }
 
 /*
- * Returns true once this thread is the listener, or false when the session has
- * ended.
+ * Returns true once this thread has been called to listen, or false when the
+ * session has ended.
  */
-static bool await_turn(struct loop *loop)
+static bool await_call(struct loop *loop)
 {
-	unsigned none = 0;
-
-	if (atomic_compare_exchange_strong(&loop->listeners, &none, 1))
-		return true;
 	pthread_mutex_lock(&loop->lock);
 	loop->parked++;
 	while (!loop->called && !loop->ended)
@@ -201,6 +238,24 @@ static bool await_turn(struct loop *loop)
 	return is_called;
 }
 
+/* Returns false when the session has ended. */
+static bool serve_one(struct loop *loop, struct fuse_buf *buffer)
+{
+	enum heard heard = listen_for_request(loop, buffer);
+
+	if (heard == HEARD_END)
+		return false;
+	if (heard == HEARD_NOTHING)
+		return await_call(loop);
+	note_client(loop, buffer->mem);
+	note_request(loop);
+	/* Requests are queuing up, and there are processors to spare. */
+	if (heard == HEARD_QUEUED && loop->crowd_listeners > 1)
+		loop_step_aside_if_crowded(loop);
+	fuse_session_process_buf(loop->session, buffer);
+	return stand_up(loop) || await_call(loop);
+}
+
 static void *work(void *arg)
 {
 	struct loop *loop = arg;
@@ -208,13 +263,8 @@ static void *work(void *arg)
 	struct fuse_buf buffer = { 0 };
 
 	blocking_watch(&watcher);
-	while (listen_for_request(loop, &buffer)) {
-		note_client(loop, buffer.mem);
-		note_request(loop);
-		fuse_session_process_buf(loop->session, &buffer);
-		if (!await_turn(loop))
-			break;
-	}
+	while (serve_one(loop, &buffer))
+		continue;
 	blocking_watch(NULL);
 	end(loop);
 	free(buffer.mem);
@@ -252,6 +302,17 @@ static void *watch(void *arg)
 	return NULL;
 }
 
+/*
+ * Half of the processors are left to the clients. The test build has several
+ * listeners on any machine, so that they are tested everywhere.
+ */
+static unsigned count_crowd_listeners(void)
+{
+	unsigned half = MIN(thread_cpu_count() / 2, (unsigned)LISTENERS_MAX);
+
+	return MAX(half, is_test_build() ? 3U : 1U);
+}
+
 int loop_start(struct fuse_session *session, struct loop **out)
 {
 	int fd = fuse_session_fd(session);
@@ -263,6 +324,7 @@ int loop_start(struct fuse_session *session, struct loop **out)
 	if (!loop)
 		return -ENOMEM;
 	*loop = (struct loop){ .session = session,
+			       .crowd_listeners = count_crowd_listeners(),
 			       .lock = PTHREAD_MUTEX_INITIALIZER,
 			       .wake_worker = PTHREAD_COND_INITIALIZER,
 			       .wake_watchdog = PTHREAD_COND_INITIALIZER };

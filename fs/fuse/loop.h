@@ -6,6 +6,9 @@
  * sleeps. Another thread becomes the listener if a handler asks for that, or if
  * a watchdog finds that a handler is slow. It also does when a handler is about
  * to wait (base/blocking.h), if there are several clients or the disk is slow.
+ *
+ * While there are several clients, up to half as many threads as there are
+ * processors may listen at once. All but one stop when requests do.
  */
 #ifndef FS_FUSE_LOOP_H
 #define FS_FUSE_LOOP_H

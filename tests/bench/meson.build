@@ -1,5 +1,10 @@
 executable('page_codecs', 'page_codecs.c', dependencies: cpu_ref_dep)
 
+foreach name : ['lock_times', 'slow_disk']
+  shared_module(name, name + '.c', name_prefix: '', include_directories: '../..',
+    dependencies: cc.find_library('dl'), override_options: ['b_sanitize=none'])
+endforeach
+
 card_lib = static_library('card', 'card.c', 'zstd_trial.c', dependencies: bench_dep)
 executable('zstd_kernels', 'zstd_kernels.c', link_with: card_lib, dependencies: bench_dep)
 
