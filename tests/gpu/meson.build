@@ -15,3 +15,11 @@ foreach name, extra : {
     env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'tests/gpusim'},
     depends: gpusim_lib, timeout: 120)
 endforeach
+
+test('webgpu_absent', executable('test_webgpu_absent', 'test_webgpu_absent.c',
+  '../../gpu/webgpu_absent.c', dependencies: [cmocka_dep, base_dep]))
+if have_webgpu
+  test('webgpu_host', executable('test_webgpu_host', 'test_webgpu_host.c',
+    c_args: webgpu_args, dependencies: [cmocka_dep, gpu_dep],
+    build_rpath: webgpu_rpath))
+endif
