@@ -17,7 +17,7 @@ def hollow_environment():
     return os.environ | {"LD_PRELOAD": str(shim), "ASAN_OPTIONS": options}
 
 
-def fill_through(path):
+def fill_through(path, sync=True):
     """Appends to a file until not even a page is accepted. Returns its size."""
     with opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
         size = os.fstat(file).st_size
@@ -25,7 +25,8 @@ def fill_through(path):
             with fails_with(errno.ENOSPC):
                 while size < 1024 * MIB:
                     size += os.write(file, BLOCK[size % MIB:size % MIB + step])
-        os.fsync(file)
+        if sync:
+            os.fsync(file)
     return size
 
 

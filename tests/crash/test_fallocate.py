@@ -7,6 +7,7 @@ import random
 
 import pytest
 
+from crash.filling import fill_through
 from harness.calls import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fails_with, fallocate, opened
 from harness.commands import MIB, PAGE, wait_for
 from harness.trees import noise, prose
@@ -17,14 +18,6 @@ pytestmark = pytest.mark.root
 def free(path):
     space = os.statvfs(path)
     return space.f_bavail * space.f_frsize
-
-
-def fill_through(mnt):
-    with opened(mnt / "filler", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
-        for size in MIB, PAGE:
-            with fails_with(errno.ENOSPC):
-                while True:
-                    os.write(file, os.urandom(size))
 
 
 @pytest.mark.parametrize("mode", [0, KEEP_SIZE, ZERO_RANGE])
@@ -78,7 +71,7 @@ def test_the_first_writes_fit_whoever_fills_the_disk(store_on_disk, write):
     store, content = store_on_disk(64 * MIB).mount(), noise(12 * MIB)
     with opened(store.mnt / "f") as file:
         os.posix_fallocate(file, 0, len(content))
-        fill_through(store.mnt)
+        fill_through(store.mnt / "filler", sync=False)
         store.disk.fill()
         write(file, content)
         os.fsync(file)
@@ -92,7 +85,7 @@ def test_other_writers_never_get_the_credit(store_on_disk):
     with opened(store.mnt / "f") as file:
         os.posix_fallocate(file, 0, len(content))
         for at in range(0, len(content), MIB // 2):
-            fill_through(store.mnt)
+            fill_through(store.mnt / "filler", sync=False)
             store.disk.fill()
             assert os.write(file, content[at:at + MIB // 2]) == MIB // 2
     assert (store.remount().mnt / "f").read_bytes() == content
@@ -117,7 +110,7 @@ def test_a_copy_into_an_allocated_range_fits(store_on_disk):
     (store.mnt / "source").write_bytes(content)
     with opened(store.mnt / "source") as source, opened(store.mnt / "f") as file:
         os.posix_fallocate(file, 0, len(content))
-        fill_through(store.mnt)
+        fill_through(store.mnt / "filler", sync=False)
         store.disk.fill()
         while os.copy_file_range(source, file, MIB):
             continue
