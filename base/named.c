@@ -9,9 +9,10 @@
 enum { WANTED = STATX_INO | STATX_NLINK };
 
 /*
- * Both sides are asked anew each time, because an overlay may renumber a file
- * when it copies it up. Some FUSE hosts derive the number from the path, and
- * there only the link count tells. Others give every file a count of 0.
+ * The name and the descriptor are both looked up each time, because an overlay
+ * may renumber a file when it copies it up. Some FUSE hosts derive the number
+ * from the path, so there only a link count of 0 shows that the open file was
+ * replaced. Others give every file a count of 0.
  */
 static bool differ(const struct statx *named, const struct statx *held)
 {

@@ -104,7 +104,9 @@ static void choose_any(struct contest *c, struct page_history *history)
 	unsigned hints = hints_of_page(c->plain, c->plain_bytes);
 	unsigned winner_hint = encodings[history->codec].tried_on;
 
-	/* Zeros may hide a page's other hints, and every such codec drops them.
+	/*
+	 * Zeros may hide a page's other hints. Every codec that has a hint
+	 * drops zeros, so the last winner suits a sparse page too.
 	 */
 	if (winner_hint && hints & (winner_hint | HINT_SPARSE) &&
 	    last_winner_suffices(c, history))

@@ -56,6 +56,7 @@ const struct encoding encodings[] = {
 		.encode_solid = solid_encode,
 		.decode_solid = solid_decode,
 	},
+	/* A new codec's row goes here, so that its index is its id. */
 	{
 		.name = "filter",
 		.codec = CODEC_ZSTD,

@@ -2,6 +2,7 @@
  * The table of the ways in which a run can hold pages. Each row is one codec in
  * one kind of run. To add one, write its functions in a file of their own, give
  * it an id and a feature bit in base/format.h, and add a row in encodings.c.
+ * docs/contributing.md, "Where to add things", lists what else must follow.
  *
  * Every decoder is safe on any input, and gives -EIO for a bad one.
  */
@@ -34,7 +35,11 @@ typedef size_t page_encode_fn(const uint8_t *plain, size_t plain_bytes,
 typedef int page_decode_fn(const uint8_t *encoded, size_t encoded_bytes,
 			   uint8_t param, uint8_t *plain, size_t plain_bytes);
 
-/* Encodes a whole run. Gives -ENOSPC if it does not fit in `capacity`. */
+/*
+ * Encodes a whole run. Gives -ENOSPC if it does not fit in `capacity`, or if
+ * the data does not suit this kind. solid_encode_best() then tries the row
+ * above.
+ */
 typedef int solid_encode_fn(const void *plain, size_t plain_bytes, int level,
 			    void *out, size_t capacity, size_t *size_out);
 
@@ -49,16 +54,21 @@ struct encoding {
 	const char *name;
 	enum codec_id codec;
 	enum run_kind kind;
-	uint64_t feature; /* the incompatible feature that it needs, or 0 */
-	unsigned kernels;
+	/*
+	 * The incompatible feature that it needs, or 0. Only solid runs have
+	 * needed one so far, so page_encode() does not look at it.
+	 */
+	uint64_t feature;
+	unsigned kernels; /* KERNELS_ENCODE and KERNELS_DECODE, or 0 */
 
 	/* For RUN_PAGED. */
-	unsigned tried_on; /* the page hint for which the choice tries it */
+	/* page_encode() tries it on pages with these hints (heuristics.h). */
+	unsigned tried_on;
 	page_param_fn *choose_param; /* NULL if its param is always 0 */
 	page_encode_fn *encode_page; /* NULL if it compresses nothing */
 	page_decode_fn *decode_page;
 
-	/* For the other kinds. */
+	/* For solid runs, whose codec is always CODEC_ZSTD. */
 	solid_encode_fn *encode_solid;
 	solid_decode_fn *decode_solid;
 };

@@ -16,8 +16,9 @@ bool choose_is_nearly_full(const struct gpu_info *info);
 int choose_best(const struct gpu_list *list);
 
 /*
- * Opens the device of `list` that `wanted` (as gpu_order.device) names, and
- * tells its index. -EBUSY if GPU_SPARE passes over all of them.
+ * Opens the device of `list` that `wanted` names, and sets its index. `wanted`
+ * has the meaning of gpu_order.device. Returns -EBUSY if it is GPU_SPARE and no
+ * device is spare.
  */
 int choose_open(const struct backend *backend, struct gpu_list *list,
 		int wanted, uint32_t *index_out, struct backend_device **out,

@@ -18,8 +18,9 @@ enum { SAMPLE_STRETCHES_MAX = 1024, SAMPLE_PROBES_MAX = 4096 };
 /* The sizes of some sampled data, plain and encoded. */
 struct sample_tally {
 	uint64_t plain_bytes, written_bytes, solid_bytes;
-	uint64_t pages;			       /* that are not all zeros */
-	uint64_t probed_bytes, repeated_bytes; /* both as in frames */
+	uint64_t pages; /* not counting pages of zeros */
+	/* What all the probes, and the duplicate ones, take in solid runs. */
+	uint64_t probed_bytes, repeated_bytes;
 };
 
 /* Part of a file, and the tally that it counts towards. */
@@ -28,7 +29,7 @@ struct piece {
 	struct sample_tally *tally;
 	uint64_t offset, size;
 	uint64_t key; /* of a probe: it is kept while its low bits are zero */
-	/* From reading it. */
+	/* These are set when the piece is read. */
 	bool was_read;
 	uint32_t written_bytes, solid_bytes, pages, crc;
 	char path[];

@@ -13,7 +13,8 @@
 
 enum {
 	DIRECTORIES_MAX = 100000,
-	ROW_BYTES = 1024, /* that Jansson takes for a row, without its path */
+	/* The memory that Jansson takes for a row, without its path. */
+	ROW_BYTES = 1024,
 };
 
 enum { DEPTH, FILES, LOGICAL, STORED, SHARED, FIELD_COUNT };

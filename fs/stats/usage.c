@@ -62,7 +62,7 @@ static int count_inode(struct scanner *scanner, const struct meta_inode *inode)
 			    ? note_seen(scanner, LINKED_INODES, inode->ino)
 			    : 0;
 
-	linked.nlink = 1; /* the target itself may have none */
+	linked.nlink = 1; /* the target may be a deleted file, still open */
 	for (int i = first; i >= 0 && i < (int)scanner->open; i++)
 		meta_inode_count(&linked, 1, &scanner->tallies[i].sums);
 	return first;

@@ -8,7 +8,10 @@
 
 #include "meta/meta.h"
 
-/* Where a new copy has no room, this leaves only its label. */
+/*
+ * Writes the metadata copy anew, with `features` in its label. If the disk has
+ * no room for a whole copy, only the label is left.
+ */
 static int relabel_copy(struct store *store, uint64_t features)
 {
 	struct meta_options options = { .dir_fd = store->dir_fd,

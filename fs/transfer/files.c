@@ -38,7 +38,10 @@ static enum verdict judge_existing(struct transfer *transfer,
 			      " this name");
 		return VERDICT_LEAVE;
 	}
-	/* T4: the same size and time say nothing about which one is whole. */
+	/*
+	 * A file with the source's size and time is compared, not replaced,
+	 * because either of the two may be the damaged one (T4).
+	 */
 	bool is_outdated = !transfer->asked_to_move && !is_newer &&
 			   !(both_regular && stat_same_version(source, found));
 	if (is_outdated && both_regular)
@@ -101,7 +104,10 @@ static void open_item(struct transfer *transfer, struct item *item)
 		node_close(source);
 }
 
-/* This is 0, unless that would not be older than the source. */
+/*
+ * A damaged copy must be older than its source. It gets the time 0, or a second
+ * less than the source if that dates from 1970 or before.
+ */
 static struct timespec time_of_damaged_copy(const struct stat *source)
 {
 	time_t mtime = source->st_mtime;

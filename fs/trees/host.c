@@ -20,7 +20,11 @@ struct host {
 	struct host_kind kind;
 	struct stat avoided[2];
 	size_t avoided_count;
-	const uint8_t *hidden_uuid; /* the store's, if `avoided` can miss it */
+	/*
+	 * The store's UUID, set if an overlay or a FUSE view may show the store
+	 * under another inode than those in `avoided`.
+	 */
+	const uint8_t *hidden_uuid;
 	uint32_t draft_id;
 	char draft_name[32];
 };

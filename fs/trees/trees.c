@@ -30,7 +30,7 @@ uint64_t node_next_data(const struct node *node, uint64_t offset)
 	int64_t found = node->ops->seek(node, offset, SEEK_DATA);
 	if (found == -ENXIO || found >= (int64_t)size)
 		return size;
-	/* Where seeking fails, reading will tell. */
+	/* If the seek failed, assume data here. The read reports any error. */
 	return MAX(found - found % PAGE_BYTES, (int64_t)offset);
 }
 

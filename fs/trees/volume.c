@@ -14,8 +14,8 @@ struct volume_tree {
 	struct file_tree tree; /* first, since file_tree_close() frees it */
 	struct volume *volume;
 	struct batch_reader reader;
-	uint64_t cached_pack; /* the first that the host may have cached */
-	bool settled;	      /* since the last sync */
+	uint64_t cached_pack; /* the first pack that the host may cache */
+	bool is_uncached;     /* the packs were uncached since the last sync */
 };
 
 static struct volume_tree *outer(struct file_tree *tree)
@@ -231,7 +231,7 @@ static int stored_remove(const struct node *dir, const char *name, mode_t type)
 
 static int stored_sync(struct file_tree *tree)
 {
-	outer(tree)->settled = false;
+	outer(tree)->is_uncached = false;
 	return volume_sync(outer(tree)->volume);
 }
 
@@ -249,7 +249,7 @@ static void stored_uncache(const struct node *node)
 	int packs_fd = volume_store(tree->volume)->packs_fd;
 	struct volume_status status;
 
-	if (tree->settled)
+	if (tree->is_uncached)
 		return;
 	volume_get_status(tree->volume, &status);
 	for (uint64_t id = tree->cached_pack;
@@ -262,7 +262,7 @@ static void stored_uncache(const struct node *node)
 		close(fd);
 	}
 	tree->cached_pack = status.counters.of[COUNTER_OPEN_PACK];
-	tree->settled = true;
+	tree->is_uncached = true;
 }
 
 /* The store is locked, so no other program can be writing to its files. */

@@ -53,7 +53,11 @@ static int check_copy(const struct check *check, uint64_t least_commit)
 		!err && replay.whole ? "out of date" : "damaged or missing");
 }
 
-/* Without its feature, an older program would take such a run for damage. */
+/*
+ * Checks that the superblock declares every feature that some run needs.
+ * Otherwise an older program would open the store and take those runs for
+ * damage.
+ */
 static int check_features(const struct check *check)
 {
 	uint64_t declared = check->store->label.identity.incompatible, missing;

@@ -131,7 +131,10 @@ struct stray_search {
 	uint64_t open_pack;
 };
 
-/* A crash leaves packs with no row from the open one on, and empty ones. */
+/*
+ * Reports a pack file that has no row. A crash can leave such files, which are
+ * no problem: empty ones, and those whose id is at least the open pack's.
+ */
 static int check_stray(void *arg, uint64_t id)
 {
 	const struct stray_search *search = arg;

@@ -14,10 +14,10 @@ struct scan {
 	const struct check *check;
 	struct codec *codec;
 	struct pack_files files;
-	uint64_t end_run; /* later ones are younger than the scan */
+	uint64_t end_run; /* later runs were made after the scan began */
 
-	pthread_mutex_t
-		lock; /* for the rest, the connection and the findings */
+	/* Guards the fields below, the connection and the findings. */
+	pthread_mutex_t lock;
 	uint64_t last_run;
 	struct array *bad;
 	int err;

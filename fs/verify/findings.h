@@ -10,9 +10,9 @@
 /* The part of the store that has a problem, which decides how to repair it. */
 enum part {
 	PART_SUPERBLOCK,
-	PART_DATABASE, /* its bytes */
+	PART_DATABASE, /* the database file itself */
 	PART_COPY,
-	PART_TABLES, /* what sound rows say */
+	PART_TABLES, /* readable rows that contradict one another */
 	PART_PACKS,
 	PART_STRAY_PACKS,
 	PART_COUNT

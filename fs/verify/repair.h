@@ -20,7 +20,7 @@
 
 struct repair_options {
 	enum repair_mode mode;
-	struct codec *codec; /* with which a dry run checks the pages */
+	struct codec *codec; /* a dry run checks the pages with this */
 };
 
 /*

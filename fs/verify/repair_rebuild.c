@@ -20,7 +20,7 @@ enum { ID_GAP = 1 << 24 };
 
 struct recount {
 	struct rebuild *rebuild;
-	struct array inos; /* that lose something */
+	struct array inos; /* the inodes that lose something */
 	struct array extents;
 };
 
@@ -176,7 +176,10 @@ static int collect_ino(void *inos, uint64_t ino)
 	return array_add(inos, &ino, sizeof(ino));
 }
 
-/* Adds to `taken` the inodes that got something of an earlier moment. */
+/*
+ * Merges one candidate's rows into the new database. If it may be older than
+ * the newest candidate, this adds to `taken` the inodes that got rows from it.
+ */
 static int merge_candidate(struct rebuild *rebuild, const struct source *source,
 			   size_t place, struct array *taken)
 {

@@ -225,7 +225,7 @@ static int open_candidate(struct gathering *gathering,
 struct pack_search {
 	const struct store *store;
 	struct candidate *candidate;
-	bool has_later; /* a pack that was made after its moment */
+	bool has_later; /* some pack is newer than the candidate */
 };
 
 static int match_pack(void *arg, uint64_t id)

@@ -14,9 +14,9 @@ struct candidate {
 	int dir_fd;
 	struct remains remains;
 	uint64_t commit;      /* 0 if it is not known */
-	uint64_t newest_pack; /* of those on disk that it knows */
+	uint64_t newest_pack; /* the last pack on disk that it knows */
 	bool is_copy;
-	bool may_be_mixed; /* its pages may be of two moments */
+	bool may_be_mixed; /* its pages may come from two commits */
 };
 
 /* The database, the copy at its last seal, and the copy before any damage. */
@@ -30,8 +30,8 @@ enum {
 /* What the new database is made from. */
 struct source {
 	struct candidate candidates[CANDIDATES_MAX];
-	struct candidate
-		*order[CANDIDATES_MAX]; /* those left, the newest first */
+	/* The candidates that could be read, the newest first. */
+	struct candidate *order[CANDIDATES_MAX];
 	size_t count;
 	uint64_t last_commit;	/* the highest in any file of the store */
 	bool rolled_back;	/* there may be commits after the newest */

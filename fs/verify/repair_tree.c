@@ -70,10 +70,10 @@ static int mark_lost(struct meta_db *db, uint64_t ino, uint64_t page,
 static int mark_gaps(struct rebuild *rebuild, const struct meta_inode *inode)
 {
 	struct meta_db *db = rebuild->check.db;
-	uint64_t span = howmany(inode->size, PAGE_BYTES);
+	uint64_t end_page = howmany(inode->size, PAGE_BYTES);
 	int err = 0;
 
-	if (span - MIN(span, inode->pages) > MARKED_GAP_PAGES_MAX) {
+	if (end_page - MIN(end_page, inode->pages) > MARKED_GAP_PAGES_MAX) {
 		struct array one = { &(uint64_t){ inode->ino }, 1, 1 };
 
 		err = repair_note(rebuild, &one,
@@ -81,10 +81,10 @@ static int mark_gaps(struct rebuild *rebuild, const struct meta_inode *inode)
 				  ": some of its holes held data");
 		return err ? err : meta_drop_names(db, inode->ino);
 	}
-	for (uint64_t page = 0; !err && page < span;) {
-		struct meta_extent next = { .page = span };
-		int found =
-			meta_extent_list(db, inode->ino, page, span, &next, 1);
+	for (uint64_t page = 0; !err && page < end_page;) {
+		struct meta_extent next = { .page = end_page };
+		int found = meta_extent_list(db, inode->ino, page, end_page,
+					     &next, 1);
 
 		err = found < 0 ? found
 				: mark_lost(db, inode->ino, page, next.page);

@@ -12,7 +12,7 @@ extern const struct job_kind job_verify;
 
 enum repair_mode {
 	REPAIR_NOTHING,
-	REPAIR_LOSSLESS, /* only if that gives nothing up */
+	REPAIR_LOSSLESS, /* repair only if nothing would be lost */
 	REPAIR_ALL,
 };
 

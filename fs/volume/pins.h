@@ -31,7 +31,7 @@ const struct meta_pack *pins_next(struct pack_pins *pins);
 /* Unpins the rest. Accepts NULL. */
 void pins_close(struct pack_pins *pins);
 
-/* Private to fs/core. Needs the volume's lock. */
+/* Private to fs/volume. Needs the volume's lock. */
 bool pack_is_pinned(const struct volume *volume, uint64_t id);
 
 #endif
