@@ -6,15 +6,18 @@
 #include "fs/volume/segments.h"
 #include "fs/volume/trim.h"
 
-/* What is still to be shared. */
+/* The part of a copy that remains to be done. */
 struct clone {
 	uint64_t from, to;
 	uint64_t from_page, to_page;
 	uint64_t bytes;
-	bool at_end; /* of the source */
+	bool at_end; /* the source has no more bytes */
 };
 
-/* How much the next step can share: within one segment of each file. */
+/*
+ * Returns how many bytes the next step can share. A step stays within one
+ * segment of each file.
+ */
 static uint64_t step_bytes(struct clone *clone, const struct inode *from,
 			   const struct inode *to)
 {
@@ -114,12 +117,18 @@ ssize_t files_clone(struct volume *volume, uint64_t from, uint64_t from_offset,
 	volume_enter(volume);
 	while ((more = RETRY_ON_MISS(step(volume, &clone))) > 0)
 		volume_pause(volume);
-	/* The caller then copies the bytes, and credit covers that. */
+	/*
+	 * If the target has space from fallocate(2), this makes the kernel fall
+	 * back to copying the bytes, which that space is reserved for.
+	 */
 	if (io_is_full(more) &&
 	    credit_of_file(backing_credits(volume), to).pages)
 		more = -EOPNOTSUPP;
 	volume_leave(volume, more);
 	if (clone.bytes < size)
 		return (ssize_t)(size - clone.bytes);
-	return more || clone.at_end || !size ? more : -EOPNOTSUPP;
+	if (more)
+		return more;
+	/* If only part of a page was asked for, the kernel must copy it. */
+	return clone.at_end || !size ? 0 : -EOPNOTSUPP;
 }

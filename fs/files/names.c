@@ -17,10 +17,12 @@ static int get_directory(struct volume *volume, uint64_t ino,
 
 	if (!err && !S_ISDIR((*out)->row.mode))
 		return -ENOTDIR;
-	return !err && !(*out)->row.nlink ? -ENOENT : err;
+	if (!err && !(*out)->row.nlink)
+		return -ENOENT;
+	return err;
 }
 
-/* An entry that names nothing is damage. */
+/* Gets the inode of a directory entry. If it is missing, that is damage. */
 static int get_named(struct volume *volume, uint64_t ino, struct inode **out)
 {
 	int err = inode_get(volume, ino, out);
@@ -102,10 +104,10 @@ static int check_new_file(const struct new_file *file)
 	if (S_ISLNK(mode))
 		return strlen(file->target) > TARGET_BYTES_MAX ? -ENAMETOOLONG
 							       : 0;
-	return S_ISREG(mode) || S_ISDIR(mode) || S_ISCHR(mode) ||
-			       S_ISBLK(mode) || S_ISFIFO(mode) || S_ISSOCK(mode)
-		       ? 0
-		       : -EINVAL;
+
+	bool is_known_type = S_ISREG(mode) || S_ISDIR(mode) || S_ISCHR(mode) ||
+			     S_ISBLK(mode) || S_ISFIFO(mode) || S_ISSOCK(mode);
+	return is_known_type ? 0 : -EINVAL;
 }
 
 int name_new_inode(const struct inode *directory, const struct new_file *file,
@@ -259,7 +261,11 @@ void name_drop_link(struct volume *volume, struct inode *inode)
 {
 	struct meta_inode *row = &inode->row;
 
-	row->nlink = S_ISDIR(row->mode) || !row->nlink ? 0 : row->nlink - 1;
+	/* A directory loses its "." together with its name. */
+	if (S_ISDIR(row->mode))
+		row->nlink = 0;
+	else if (row->nlink)
+		row->nlink--;
 	inode_change(volume, inode, STAMP_CTIME);
 	if (!row->nlink)
 		inode_orphan(volume, inode);

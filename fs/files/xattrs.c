@@ -93,7 +93,7 @@ ssize_t files_xattr_list(struct volume *volume, uint64_t ino, bool trusted,
 		volume, err ? err : list(inode, trusted, names, capacity));
 }
 
-/* Removes it if `value` is NULL. */
+/* Sets an attribute, or removes it if `value` is NULL. */
 static int change(struct volume *volume, uint64_t ino, const char *name,
 		  const void *value, size_t size, int flags)
 {
@@ -108,8 +108,10 @@ static int change(struct volume *volume, uint64_t ino, const char *name,
 
 	bool exists = get(inode, name, NULL, 0) >= 0;
 	mode_t mode = inode->row.mode;
-	if (flags & (exists ? XATTR_CREATE : XATTR_REPLACE))
-		return exists ? -EEXIST : -ENODATA;
+	if (exists && flags & XATTR_CREATE)
+		return -EEXIST;
+	if (!exists && flags & XATTR_REPLACE)
+		return -ENODATA;
 	if (value && is_access_acl(name)) {
 		mode = acl_mode(value, size, mode);
 		if (flags & XATTR_CLEARS_SETGID)
@@ -158,7 +160,7 @@ int files_xattr_remove(struct volume *volume, uint64_t ino, const char *name)
 	if (err)
 		return err;
 	volume_enter(volume);
-	/* As on ext4, an ACL that is not there can be removed. */
+	/* As on ext4, removing an ACL that does not exist succeeds. */
 	return volume_leave(volume, RETRY_ON_MISS(change(
 					    volume, ino, name, NULL, 0,
 					    is_acl(name) ? 0 : XATTR_REPLACE)));
