@@ -161,6 +161,10 @@ void files_prefetch(struct volume *volume, uint64_t ino, uint64_t first_page,
 ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 		    const void *bytes, size_t size);
 
+/* The same for pages of a shared mapping, which may soon be written again. */
+ssize_t files_write_back(struct volume *volume, uint64_t ino, uint64_t offset,
+			 const void *bytes, size_t size);
+
 /*
  * Writes within one page. On a full disk it may use the spare room of the
  * reserve.

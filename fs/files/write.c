@@ -9,12 +9,14 @@
 #include "fs/volume/trim.h"
 
 static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
-		       const void *bytes, size_t size, enum need need)
+		       const void *bytes, size_t size, enum need need,
+		       bool is_write_back)
 {
 	struct patch patch;
 
 	patch_init(&patch, ino, offset, size, bytes);
 	patch.need = need;
+	patch.is_write_back = is_write_back;
 	volume_enter(volume);
 	if (!credit_lack(backing_credits(volume), ino, offset / PAGE_BYTES,
 			 offset / PAGE_BYTES + patch.count))
@@ -32,8 +34,9 @@ static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
 	return volume_leave(volume, err);
 }
 
-ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
-		    const void *bytes, size_t size)
+static ssize_t write_pieces(struct volume *volume, uint64_t ino,
+			    uint64_t offset, const void *bytes, size_t size,
+			    bool is_write_back)
 {
 	size_t done = 0;
 
@@ -44,7 +47,7 @@ ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 		size_t piece = MIN(size - done, (size_t)WRITE_ATOMIC_BYTES);
 		int err = write_piece(volume, ino, offset + done,
 				      (const uint8_t *)bytes + done, piece,
-				      NEED_TO_GROW);
+				      NEED_TO_GROW, is_write_back);
 
 		if (err)
 			return done ? (ssize_t)done : err;
@@ -53,12 +56,25 @@ ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
 	return (ssize_t)done;
 }
 
+ssize_t files_write(struct volume *volume, uint64_t ino, uint64_t offset,
+		    const void *bytes, size_t size)
+{
+	return write_pieces(volume, ino, offset, bytes, size, false);
+}
+
+ssize_t files_write_back(struct volume *volume, uint64_t ino, uint64_t offset,
+			 const void *bytes, size_t size)
+{
+	return write_pieces(volume, ino, offset, bytes, size, true);
+}
+
 int files_write_from_reserve(struct volume *volume, uint64_t ino,
 			     uint64_t offset, const void *bytes, size_t size)
 {
 	if (offset % PAGE_BYTES + size > PAGE_BYTES)
 		return -EINVAL;
-	return write_piece(volume, ino, offset, bytes, size, NEED_TO_ALTER);
+	return write_piece(volume, ino, offset, bytes, size, NEED_TO_ALTER,
+			   false);
 }
 
 bool files_find_credit(struct volume *volume, uint64_t ino, uint64_t *offset,

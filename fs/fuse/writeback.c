@@ -65,9 +65,9 @@ static int write_all(struct volume *volume, uint64_t ino, struct range range,
 		     const char *bytes)
 {
 	for (uint64_t at = range.first; at < range.end;) {
-		ssize_t done =
-			files_write(volume, ino, at, bytes + (at - range.first),
-				    range.end - at);
+		ssize_t done = files_write_back(volume, ino, at,
+						bytes + (at - range.first),
+						range.end - at);
 
 		if (done < 0)
 			return (int)done;

@@ -83,6 +83,9 @@ static void check_open(const struct epoch *epoch)
 		objects++;
 	TAILQ_FOREACH (page, &epoch->queue, link)
 		queued_pages++;
+	assert(queued_pages == epoch->queued_pages - epoch->deferred_pages);
+	TAILQ_FOREACH (page, &epoch->deferred_queue, link)
+		queued_pages++;
 	assert(objects == epoch->objects);
 	assert(queued_pages == epoch->queued_pages);
 	assert(mapped_pages <= epoch->unencoded_pages);

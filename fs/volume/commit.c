@@ -380,6 +380,9 @@ static int commit_closing(struct volume *volume)
 {
 	struct epoch *epoch = volume->epochs.closing;
 	struct touched_runs touched = { 0 };
+	size_t deferred_pages = epoch->deferred_pages;
+	uint64_t earlier_bytes = epoch->pack_bytes;
+	int64_t start_ns = monotonic_ns();
 	int err = 0;
 
 	while (!err && epoch->unencoded_pages)
@@ -396,8 +399,12 @@ static int commit_closing(struct volume *volume)
 	}
 	volume_enter(volume);
 
-	if (!err)
+	if (!err) {
+		dirty_note_commit(volume, deferred_pages,
+				  epoch->pack_bytes - earlier_bytes,
+				  monotonic_ns() - start_ns);
 		finish(volume, &touched);
+	}
 	free(touched.ids);
 	return err;
 }

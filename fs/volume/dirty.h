@@ -1,6 +1,11 @@
 /*
  * Pages that are written and not yet in a pack.
  *
+ * A page is normally encoded as soon as a batch is full. But the kernel writes
+ * back the pages of a large shared mapping again and again while a program
+ * fills it. So a write-back that replaces data is deferred: it stays in memory
+ * until the commit, and the next write-back of the page replaces it for free.
+ *
  * Invariants:
  *   D1  A submitted page never changes. A write makes a new one.
  *   D2  Each has PAGE_BYTES of pack space claimed for it.
@@ -34,6 +39,7 @@ struct dirty_page {
 	struct page_info info;	/* crc and plain_bytes */
 	struct dirty_encoding encoding;
 	bool queued;
+	bool is_deferred;
 };
 
 TAILQ_HEAD(dirty_queue, dirty_page);
@@ -47,10 +53,29 @@ int dirty_allocate(struct volume *volume, struct dirty_page **pages,
 /* Frees them, passing over NULLs, and gives up their claims. */
 void dirty_free(struct volume *volume, struct dirty_page **pages, size_t count);
 
-/* segment_set() calls these when a slot takes a page, and gives it up. */
+/* Returns whether a write-back may be deferred when it replaces `old_slot`. */
+bool dirty_may_defer(const struct volume *volume, uint64_t old_slot);
+
+/*
+ * Reports that a commit with `pages` deferred pages took `ns` to put
+ * `pack_bytes` on the disk. That sets how many pages may be deferred next.
+ */
+void dirty_note_commit(struct volume *volume, size_t pages, uint64_t pack_bytes,
+		       int64_t ns);
+
+/* Removes the next page to encode from a queue. Deferred pages come last. */
+struct dirty_page *dirty_take(struct epoch *epoch);
+
+/* Puts back a page that could not be stored, to be taken first. */
+void dirty_put_back(struct epoch *epoch, struct dirty_page *page);
+
+/*
+ * segment_set() calls these when a slot takes a page, and when it gives one up.
+ * The second returns true if the page will still reach a pack.
+ */
 void dirty_submit(struct volume *volume, struct dirty_page *page,
 		  uint64_t *slot);
-void dirty_abandon(struct volume *volume, struct dirty_page *page);
+bool dirty_abandon(struct volume *volume, struct dirty_page *page);
 
 /* Frees the pages that are kept for reuse. */
 void dirty_free_spares(struct volume *volume);

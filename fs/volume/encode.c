@@ -65,12 +65,9 @@ static void take(struct batch *batch, struct epoch *epoch, size_t count)
 	batch->count = MIN(count, epoch->queued_pages);
 	batch->run_count = 0;
 	for (size_t i = 0; i < batch->count; i++) {
-		batch->pages[i] = TAILQ_FIRST(&epoch->queue);
-		batch->pages[i]->queued = false;
+		batch->pages[i] = dirty_take(epoch);
 		batch->places[i] = (struct batch_place){ 0 };
-		TAILQ_REMOVE(&epoch->queue, batch->pages[i], link);
 	}
-	epoch->queued_pages -= batch->count;
 }
 
 /* Makes the slots that hold a dirty page hold the stored one instead. */
@@ -110,9 +107,7 @@ static void install(struct volume *volume, struct batch *batch)
 			epoch->unencoded_pages--;
 			continue;
 		}
-		page->queued = true;
-		TAILQ_INSERT_HEAD(&epoch->queue, page, link);
-		epoch->queued_pages++;
+		dirty_put_back(epoch, page);
 		batch->pages[i] = NULL;
 	}
 	dirty_free(volume, batch->pages, batch->count);
@@ -151,9 +146,11 @@ static struct epoch *epoch_with_batch(struct volume *volume)
 		return NULL;
 	if (volume->epochs.closing && volume->epochs.closing->queued_pages)
 		return volume->epochs.closing;
-	if (volume->epochs.open->queued_pages >=
+
+	struct epoch *open = volume->epochs.open;
+	if (open->queued_pages - open->deferred_pages >=
 	    batch_pages(volume) + SLACK_PAGES)
-		return volume->epochs.open;
+		return open;
 	return NULL;
 }
 
@@ -188,7 +185,8 @@ void *encode_thread(void *arg)
 static bool pool_is_full(struct volume *volume)
 {
 	size_t limit = batch_pages(volume) * (volume->encoders->count + 8);
-	size_t pages = epochs_unencoded_pages(&volume->epochs);
+	size_t pages = epochs_unencoded_pages(&volume->epochs) -
+		       epochs_deferred_pages(&volume->epochs);
 
 	return pages >=
 	       MAX(MIN(limit, (size_t)POOL_PAGES_MAX), (size_t)POOL_PAGES_MIN);

@@ -12,6 +12,7 @@ static void open_epoch(struct epochs *epochs, uint64_t number)
 	TAILQ_INIT(&epoch->runs);
 	TAILQ_INIT(&epoch->moves);
 	TAILQ_INIT(&epoch->queue);
+	TAILQ_INIT(&epoch->deferred_queue);
 	epochs->open = epoch;
 }
 
@@ -32,4 +33,10 @@ size_t epochs_unencoded_pages(const struct epochs *epochs)
 {
 	return epochs->open->unencoded_pages +
 	       (epochs->closing ? epochs->closing->unencoded_pages : 0);
+}
+
+size_t epochs_deferred_pages(const struct epochs *epochs)
+{
+	return epochs->open->deferred_pages +
+	       (epochs->closing ? epochs->closing->deferred_pages : 0);
 }

@@ -16,8 +16,9 @@ struct epoch {
 	uint64_t objects, bytes;    /* in memory, not counting the copies */
 	uint64_t written_pages, freed_pages;
 	uint64_t pack_bytes; /* appended for its runs and moves */
-	struct dirty_queue queue;
-	size_t queued_pages;
+	struct dirty_queue queue, deferred_queue;
+	size_t queued_pages; /* in both queues */
+	size_t deferred_pages;
 	size_t unencoded_pages;	     /* queued, or being encoded */
 	bool changes_policy;	     /* the store's, or a file's */
 	struct policy stored_policy; /* set only if it does */
@@ -39,6 +40,7 @@ struct epochs {
 	struct epoch both[2];
 	struct next_ids next;
 	struct dirty_queue spare_pages; /* kept by dirty.c for reuse */
+	size_t deferred_pages_max;	/* dirty.c adapts it to the disk */
 };
 
 void epochs_init(struct epochs *epochs);
@@ -48,5 +50,8 @@ void epochs_swap(struct epochs *epochs);
 
 /* How many pages of both epochs have yet to reach a pack. */
 size_t epochs_unencoded_pages(const struct epochs *epochs);
+
+/* How many of those are deferred (see dirty.h). */
+size_t epochs_deferred_pages(const struct epochs *epochs);
 
 #endif

@@ -24,6 +24,7 @@ void patch_init(struct patch *patch, uint64_t ino, uint64_t offset, size_t size,
 	patch->offset = offset;
 	patch->size = size;
 	patch->bytes = bytes;
+	patch->is_write_back = false;
 	patch->need = bytes ? NEED_TO_GROW : NEED_TO_ALTER;
 	patch->count =
 		size ? howmany(offset % PAGE_BYTES + size, PAGE_BYTES) : 0;
@@ -215,6 +216,7 @@ void patch_apply(struct volume *volume, struct patch *patch, uint64_t file_size)
 	for (size_t at = 0; at < patch->count; at++) {
 		struct dirty_page *page = patch->pages[at];
 		struct span span = span_at(patch, at);
+		struct segment *segment = *segment_at(patch, span.page);
 		uint64_t slot = SLOT_HOLE;
 
 		if (!is_whole(span))
@@ -224,11 +226,15 @@ void patch_apply(struct volume *volume, struct patch *patch, uint64_t file_size)
 				MIN(file_size - span.page * PAGE_BYTES,
 				    (uint64_t)PAGE_BYTES);
 			page->encoding = encoding;
+			page->is_deferred =
+				patch->is_write_back &&
+				dirty_may_defer(
+					volume,
+					segment_slot(segment, span.page));
 			patch->pages[at] = NULL;
 			slot = (uintptr_t)page;
 		}
-		segment_set(volume, patch->inode, *segment_at(patch, span.page),
-			    span.page, slot);
+		segment_set(volume, patch->inode, segment, span.page, slot);
 	}
 	dirty_free(volume, patch->pages, patch->count);
 	encode_notify(volume);

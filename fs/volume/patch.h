@@ -19,6 +19,7 @@ struct patch {
 	size_t size;	      /* at most WRITE_ATOMIC_BYTES; may be 0 */
 	const uint8_t *bytes; /* NULL for zeros */
 	enum need need;
+	bool is_write_back; /* of a shared mapping; see dirty.h */
 
 	struct inode *inode; /* once prepared: a file that is not trimming */
 	uint64_t old_file_size;

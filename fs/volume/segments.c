@@ -175,9 +175,13 @@ void segment_set(struct volume *volume, struct inode *inode,
 	*at = slot;
 	if (range_contains(inode->holes, page))
 		inode->holes = (struct range){ 0 };
-	if (slot_dirty(old))
-		dirty_abandon(volume, slot_dirty(old));
-	else if (old != SLOT_HOLE)
+
+	bool leaves_dead_page = slot_dirty(old)
+					? dirty_abandon(volume, slot_dirty(old))
+					: old != SLOT_HOLE;
+	/* Freed pages hasten the commit, which would end the deferral. */
+	bool is_deferred = slot_dirty(slot) && slot_dirty(slot)->is_deferred;
+	if (leaves_dead_page && !is_deferred)
 		commit_count_freed(volume);
 	if (slot_dirty(slot))
 		dirty_submit(volume, slot_dirty(slot), at);
