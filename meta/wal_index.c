@@ -9,6 +9,8 @@
  */
 enum { FRAME_COUNT_WORD = 4, HEADER_WORDS = 34, REGION_FRAMES = 4096 };
 
+enum { CHECKPOINT_SLOT = 1 };
+
 void wal_index_init(struct wal_index *index)
 {
 	*index = (struct wal_index){ .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -50,12 +52,19 @@ int wal_index_map(struct wal_index *index, int region, int size, bool extend,
 	return code;
 }
 
+static bool is_checkpointer(const struct wal_locks *held)
+{
+	return held->exclusive >> CHECKPOINT_SLOT & 1;
+}
+
 static void release(struct wal_index *index, struct wal_locks *held, int slot)
 {
 	if (held->exclusive >> slot & 1)
 		index->holders[slot] = 0;
 	else if (held->shared >> slot & 1)
 		index->holders[slot]--;
+	if (slot == CHECKPOINT_SLOT && is_checkpointer(held))
+		index->awaited = 0;
 	held->exclusive &= ~(1U << slot);
 	held->shared &= ~(1U << slot);
 }
@@ -74,6 +83,28 @@ static int acquire(struct wal_index *index, struct wal_locks *held, int first,
 	return SQLITE_OK;
 }
 
+/*
+ * A checkpoint that finds an old snapshot in a reader's slot waits until it can
+ * lock that slot, and does not look at the snapshot again. A new reader that
+ * locks the slot first puts the newest snapshot there, and all later readers
+ * join it. If their queries overlap, the checkpoint would starve. So no one
+ * else may lock the slot exclusively meanwhile, and readers take another.
+ */
+static int acquire_exclusive(struct wal_index *index, struct wal_locks *held,
+			     int first, int count)
+{
+	unsigned slots = ((1U << count) - 1) << first;
+
+	if (!is_checkpointer(held))
+		return slots & index->awaited
+			       ? SQLITE_BUSY
+			       : acquire(index, held, first, count, true);
+
+	int code = acquire(index, held, first, count, true);
+	index->awaited = code == SQLITE_BUSY && count == 1 ? slots : 0;
+	return code;
+}
+
 int wal_index_lock(struct wal_index *index, struct wal_locks *held, int first,
 		   int count, int flags)
 {
@@ -83,9 +114,10 @@ int wal_index_lock(struct wal_index *index, struct wal_locks *held, int first,
 	if (flags & SQLITE_SHM_UNLOCK)
 		for (int slot = first; slot < first + count; slot++)
 			release(index, held, slot);
+	else if (flags & SQLITE_SHM_EXCLUSIVE)
+		code = acquire_exclusive(index, held, first, count);
 	else
-		code = acquire(index, held, first, count,
-			       flags & SQLITE_SHM_EXCLUSIVE);
+		code = acquire(index, held, first, count, false);
 	pthread_mutex_unlock(&index->lock);
 	return code;
 }

@@ -18,6 +18,7 @@ struct wal_index {
 	void **regions;
 	int region_count;
 	int holders[SQLITE_SHM_NLOCK]; /* readers, or -1 for a writer */
+	unsigned awaited; /* the slots that a checkpoint is waiting for */
 	uint32_t *crcs;
 	size_t crc_capacity;
 };

@@ -6,6 +6,7 @@
 #include "meta/audit.h"
 #include "meta/copy.h"
 #include "meta/wal_frames.h"
+#include "meta/wal_index.h"
 #include "tests/unit/meta_rig.h"
 
 enum { COMMITS = 5, FILES = 30, SECTOR_BYTES = 512, BLOCK_BYTES = 4096 };
@@ -237,6 +238,31 @@ static void a_failed_call_is_neither_damage_nor_the_end(void **state)
 	fail_each_call(rig, IO_OPEN, -EIO);
 }
 
+static void a_new_reader_leaves_an_awaited_slot_to_the_checkpoint(void **state)
+{
+	enum { CHECKPOINT = 1, AWAITED = 4, OTHER = 5 };
+	const int shared = SQLITE_SHM_LOCK | SQLITE_SHM_SHARED;
+	const int exclusive = SQLITE_SHM_LOCK | SQLITE_SHM_EXCLUSIVE;
+	struct wal_locks writer = { 0 }, reader = { 0 };
+	struct wal_index index;
+
+	(void)state;
+	wal_index_init(&index);
+	OK(wal_index_lock(&index, &reader, AWAITED, 1, shared));
+	OK(wal_index_lock(&index, &writer, CHECKPOINT, 1, exclusive));
+	assert_int_equal(wal_index_lock(&index, &writer, AWAITED, 1, exclusive),
+			 SQLITE_BUSY);
+	OK(wal_index_lock(&index, &reader, AWAITED, 1, SQLITE_SHM_UNLOCK));
+	assert_int_equal(wal_index_lock(&index, &reader, AWAITED, 1, exclusive),
+			 SQLITE_BUSY);
+	OK(wal_index_lock(&index, &reader, OTHER, 1, exclusive));
+
+	/* A checkpoint that gives up leaves the slot to the readers again. */
+	OK(wal_index_lock(&index, &writer, CHECKPOINT, 1, SQLITE_SHM_UNLOCK));
+	OK(wal_index_lock(&index, &reader, AWAITED, 1, exclusive));
+	wal_index_destroy(&index);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -247,6 +273,8 @@ int main(void)
 		RIG_TEST(a_torn_first_page_is_read_from_the_wal),
 		RIG_TEST(a_torn_append_to_the_copy_harms_no_seal),
 		RIG_TEST(a_failed_call_is_neither_damage_nor_the_end),
+		cmocka_unit_test(
+			a_new_reader_leaves_an_awaited_slot_to_the_checkpoint),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
