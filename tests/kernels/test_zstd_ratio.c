@@ -3,6 +3,7 @@
  * level that the kernels stand in for, and prints the ratios.
  */
 #include <stdio.h>
+#include <zstd.h>
 
 #include "cpu_ref/solid.h"
 #include "cpu_ref/zstd_frame.h"
@@ -32,9 +33,9 @@ static void assert_level(const uint8_t *runs, size_t count, int level)
 				 0);
 		assert_memory_equal(decoded, run, RUN_BYTES);
 		ours += (double)size;
-		assert_int_equal(solid_encode(run, RUN_BYTES, level, frame,
-					      sizeof(frame), &size),
-				 0);
+		size = ZSTD_compress(frame, sizeof(frame), run, RUN_BYTES,
+				     level);
+		assert_false(ZSTD_isError(size));
 		theirs += (double)size;
 	}
 	printf("%5d %5u %8.3f %8.3f %8.3f\n", level, plan.depth, plain / ours,
