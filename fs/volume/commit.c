@@ -84,7 +84,7 @@ bool commit_is_imminent(const struct volume *volume)
 
 void commit_wake_thread(struct volume *volume)
 {
-	pthread_cond_signal(&volume->committer->wake);
+	volume_signal(volume, &volume->committer->wake);
 }
 
 static bool exceeds(const struct epoch *epoch, uint64_t times)

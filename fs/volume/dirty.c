@@ -21,24 +21,36 @@ static void keep_spare(struct volume *volume, struct dirty_page *page)
 	TAILQ_INSERT_HEAD(&volume->epochs.spare_pages, page, link);
 }
 
+/* The first touch of new memory is slow, so the lock is dropped for it. */
+static size_t allocate_new(struct volume *volume, struct dirty_page **pages,
+			   size_t count)
+{
+	size_t done = 0;
+
+	volume_leave(volume, 0);
+	while (done < count &&
+	       (pages[done] = aligned_alloc(alignof(struct dirty_page),
+					    sizeof(struct dirty_page))))
+		done++;
+	volume_enter(volume);
+	return done;
+}
+
 int dirty_allocate(struct volume *volume, struct dirty_page **pages,
 		   size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		pages[i] = TAILQ_FIRST(&volume->epochs.spare_pages);
-		if (pages[i])
-			TAILQ_REMOVE(&volume->epochs.spare_pages, pages[i],
-				     link);
-		else
-			pages[i] = aligned_alloc(alignof(struct dirty_page),
-						 sizeof(struct dirty_page));
-		if (pages[i])
-			continue;
-		while (i)
-			keep_spare(volume, pages[--i]);
-		return -ENOMEM;
-	}
-	return 0;
+	struct dirty_queue *spares = &volume->epochs.spare_pages;
+	size_t done = 0;
+
+	for (; done < count && (pages[done] = TAILQ_FIRST(spares)); done++)
+		TAILQ_REMOVE(spares, pages[done], link);
+	if (done < count)
+		done += allocate_new(volume, pages + done, count - done);
+	if (done == count)
+		return 0;
+	while (done)
+		keep_spare(volume, pages[--done]);
+	return -ENOMEM;
 }
 
 void dirty_free(struct volume *volume, struct dirty_page **pages, size_t count)
@@ -152,13 +164,15 @@ bool dirty_abandon(struct volume *volume, struct dirty_page *page)
 
 void dirty_free_spares(struct volume *volume)
 {
-	for (struct dirty_page *page = TAILQ_FIRST(&volume->epochs.spare_pages),
-			       *next;
-	     page; page = next) {
+	struct dirty_page *page = TAILQ_FIRST(&volume->epochs.spare_pages);
+
+	TAILQ_INIT(&volume->epochs.spare_pages);
+	volume_leave(volume, 0);
+	for (struct dirty_page *next; page; page = next) {
 		next = TAILQ_NEXT(page, link);
 		free(page);
 	}
-	TAILQ_INIT(&volume->epochs.spare_pages);
+	volume_enter(volume);
 }
 
 void dirty_discard(struct volume *volume, struct epoch *epoch)

@@ -46,6 +46,7 @@ TAILQ_HEAD(dirty_queue, dirty_page);
 
 /*
  * Allocates all of the pages, or returns -ENOMEM. Their space must be claimed.
+ * May drop the lock.
  */
 int dirty_allocate(struct volume *volume, struct dirty_page **pages,
 		   size_t count);
@@ -77,7 +78,7 @@ void dirty_submit(struct volume *volume, struct dirty_page *page,
 		  uint64_t *slot);
 bool dirty_abandon(struct volume *volume, struct dirty_page *page);
 
-/* Frees the pages that are kept for reuse. */
+/* Frees the pages that are kept for reuse. Drops the lock. */
 void dirty_free_spares(struct volume *volume);
 
 /* Frees the queued pages of an epoch that will never commit. */

@@ -157,7 +157,7 @@ static struct epoch *epoch_with_batch(struct volume *volume)
 void encode_notify(struct volume *volume)
 {
 	if (epoch_with_batch(volume))
-		pthread_cond_signal(&volume->encoders->wake);
+		volume_signal(volume, &volume->encoders->wake);
 }
 
 void *encode_thread(void *arg)

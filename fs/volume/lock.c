@@ -23,11 +23,24 @@ static void begin_turn(struct volume *volume)
 	brief_locks_held++;
 }
 
-static void end_turn(struct volume *volume)
+static void wake(struct volume *volume, struct wakeups wakeups)
 {
+	if (wakeups.has_progress)
+		pthread_cond_broadcast(&volume->lock.progress);
+	if (wakeups.signalled)
+		pthread_cond_signal(wakeups.signalled);
+}
+
+/* Returns the wakeups that are owed. */
+static struct wakeups end_turn(struct volume *volume)
+{
+	struct wakeups wakeups = volume->lock.wakeups;
+
+	volume->lock.wakeups = (struct wakeups){ 0 };
 	assert(volume_is_locked(volume));
 	brief_locks_held--;
 	atomic_store_explicit(&volume->lock.holder, 0, memory_order_relaxed);
+	return wakeups;
 }
 
 void volume_enter(struct volume *volume)
@@ -46,9 +59,11 @@ void volume_enter(struct volume *volume)
 int64_t volume_leave_with(struct volume *volume, int64_t result)
 {
 	assert(result != MISSED);
-	end_turn(volume);
+
+	struct wakeups wakeups = end_turn(volume);
 	cache_evict(&volume->cache);
 	pthread_mutex_unlock(&volume->lock.mutex);
+	wake(volume, wakeups);
 	volume_count_errors(volume, result == -EIO);
 	return result;
 }
@@ -72,7 +87,7 @@ void volume_wait(struct volume *volume, pthread_cond_t *cond,
 		 int64_t deadline_ns)
 {
 	blocking_before_wait();
-	end_turn(volume);
+	wake(volume, end_turn(volume));
 	if (deadline_ns == NO_DEADLINE)
 		pthread_cond_wait(cond, &volume->lock.mutex);
 	else
@@ -87,5 +102,16 @@ void volume_await_progress(struct volume *volume, int64_t deadline_ns)
 
 void volume_note_progress(struct volume *volume)
 {
-	pthread_cond_broadcast(&volume->lock.progress);
+	assert(volume_is_locked(volume));
+	volume->lock.wakeups.has_progress = true;
+}
+
+void volume_signal(struct volume *volume, pthread_cond_t *cond)
+{
+	struct wakeups *wakeups = &volume->lock.wakeups;
+
+	assert(volume_is_locked(volume));
+	if (wakeups->signalled && wakeups->signalled != cond)
+		pthread_cond_signal(wakeups->signalled);
+	wakeups->signalled = cond;
 }

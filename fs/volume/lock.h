@@ -9,11 +9,18 @@
 
 struct volume;
 
+/* Waking a thread is a system call, so it waits until the lock is dropped. */
+struct wakeups {
+	bool has_progress;
+	pthread_cond_t *signalled;
+};
+
 struct volume_lock {
 	pthread_mutex_t mutex;
 	pthread_cond_t progress;
 	atomic_uint waiters;
 	_Atomic pthread_t holder; /* 0 while the lock is free */
+	struct wakeups wakeups;
 };
 
 #define VOLUME_LOCK_INIT                                                       \
@@ -43,7 +50,11 @@ enum { NO_DEADLINE = 0 };
 void volume_wait(struct volume *volume, pthread_cond_t *cond,
 		 int64_t deadline_ns);
 
-/* The same, until an encoder, a commit or reclaim has got further. */
+/* Wakes one thread that waits for `cond`. */
+void volume_signal(struct volume *volume, pthread_cond_t *cond);
+
+/* These wait for, and announce, that an encoder, a commit or reclaim has got
+ * further. */
 void volume_await_progress(struct volume *volume, int64_t deadline_ns);
 void volume_note_progress(struct volume *volume);
 

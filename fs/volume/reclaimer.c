@@ -54,7 +54,7 @@ struct reclaimer *reclaimer_new(struct volume *volume)
 
 void reclaimer_wake_thread(struct volume *volume)
 {
-	pthread_cond_signal(&volume->reclaimer->wake);
+	volume_signal(volume, &volume->reclaimer->wake);
 }
 
 void reclaimer_call(struct volume *volume)

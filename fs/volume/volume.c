@@ -128,11 +128,13 @@ static void stop_threads(struct volume *volume)
 static void destroy(struct volume *volume)
 {
 	stop_threads(volume);
+	volume_enter(volume);
 	discard_epoch(volume, volume->epochs.closing);
 	discard_epoch(volume, volume->epochs.open);
 	inodes_drop_holds(volume);
 	cache_clear(&volume->cache);
 	dirty_free_spares(volume);
+	volume_leave(volume, 0);
 	fetcher_close(volume->fetcher);
 	pack_files_destroy(&volume->pack_files);
 	packs_close(volume->packs);
