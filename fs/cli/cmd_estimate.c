@@ -52,19 +52,42 @@ static void print_estimate(const json_t *result)
 		     " than a tenth.");
 }
 
+static int read_arguments(int argc, char **argv, struct policy *policy,
+			  bool *json_out)
+{
+	static const struct option options[] = {
+		{ "codec", required_argument, NULL, 'c' },
+		{ "json", no_argument, NULL, 'j' },
+		{ 0 },
+	};
+	struct why why;
+	int option;
+
+	while ((option = cli_option(argc, argv, ":", options)) != -1) {
+		if (option == 'j')
+			*json_out = true;
+		else if (option != 'c')
+			return EXIT_USAGE;
+		else if (policy_parse_setting(policy, POLICY_CODEC, optarg,
+					      &why))
+			return cli_usage(argv[0], "%s", why.text);
+	}
+	return cli_operands(argc, argv, 1);
+}
+
 static int run(int argc, char **argv)
 {
 	struct job_progress watched = { .stop = false };
-	bool as_json;
+	struct policy policy = { 0 };
+	bool as_json = false;
 	struct why why;
 	json_t *result;
 
-	if (cli_json_option(argc, argv, &as_json) ||
-	    cli_operands(argc, argv, 1))
+	if (read_arguments(argc, argv, &policy, &as_json))
 		return EXIT_USAGE;
 
 	struct progress *progress = progress_start(&watched);
-	int err = estimate_run(argv[optind], &watched, &result, &why);
+	int err = estimate_run(argv[optind], &policy, &watched, &result, &why);
 
 	progress_end(progress);
 	if (err)
@@ -83,13 +106,14 @@ static int run(int argc, char **argv)
 
 const struct command command_estimate = {
 	.name = "estimate",
-	.arguments = "[--json] DIR",
+	.arguments = "[--json] [--codec CODEC] DIR",
 	.summary = "Show what a store of this directory would save.",
 	.help = "It lists the whole tree, reads a bounded sample, and writes "
 		"nothing.\n"
 		"Filesystems mounted below DIR are left out.\n\n"
 		"Options:\n"
-		"  --json  print JSON\n\n"
+		"  --codec CODEC  write with auto, lz4, zstd or zstd:LEVEL\n"
+		"  --json         print JSON\n\n"
 		"Example:\n"
 		"  pleatfs estimate ~/data\n",
 	.run = run,

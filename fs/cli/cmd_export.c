@@ -15,7 +15,7 @@ const struct command command_export = {
 		"DEST is made if it is missing. Whatever is damaged or cannot "
 		"be kept is listed,\n"
 		"and the status is then 1. After an interruption, run it again "
-		"to finish.\n\n" TRANSFER_OPTIONS_HELP "Example:\n"
+		"to finish.\n\n" TRANSFER_OPTIONS_HELP "\nExample:\n"
 		"  pleatfs export ~/data.pleatfs ~/data\n",
 	.run = run,
 };

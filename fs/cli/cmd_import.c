@@ -15,7 +15,10 @@ const struct command command_import = {
 		"means that directory of the store. Whatever cannot be kept is "
 		"listed,\n"
 		"and the status is then 1. After an interruption, run it again "
-		"to finish.\n\n" TRANSFER_OPTIONS_HELP "Example:\n"
+		"to finish.\n\n" TRANSFER_OPTIONS_HELP
+		"  --codec CODEC          write with auto, lz4, zstd or "
+		"zstd:LEVEL\n"
+		"\nExample:\n"
 		"  pleatfs import ~/data ~/data.pleatfs\n",
 	.run = run,
 };

@@ -6,10 +6,12 @@
 #include "fs/cli/cli.h"
 #include "fs/cli/progress.h"
 
-static int parse(int argc, char **argv, struct transfer_request *request,
-		 bool *json_out)
+static int parse(int argc, char **argv, bool is_import,
+		 struct transfer_request *request, bool *json_out)
 {
 	static const struct option options[] = {
+		/* Only `import` has this first one. */
+		{ "codec", required_argument, NULL, 'c' },
 		{ "remove-source-files", no_argument, NULL, 'r' },
 		{ "accel", required_argument, NULL, 'a' },
 		/*
@@ -24,16 +26,24 @@ static int parse(int argc, char **argv, struct transfer_request *request,
 	struct why why;
 	int option;
 
-	while ((option = cli_option(argc, argv, ":", options)) != -1) {
+	while ((option = cli_option(argc, argv, ":", options + !is_import)) !=
+	       -1) {
+		int err = 0;
+
 		if (option == 'r')
 			request->move = true;
 		else if (option == 'n')
 			request->allow_network = true;
 		else if (option == 'j')
 			*json_out = true;
-		else if (option != 'a')
+		else if (option == 'a')
+			err = codec_parse_accel(optarg, &request->codec, &why);
+		else if (option == 'c')
+			err = policy_parse_setting(&request->policy,
+						   POLICY_CODEC, optarg, &why);
+		else
 			return EXIT_USAGE;
-		else if (codec_parse_accel(optarg, &request->codec, &why))
+		if (err)
 			return cli_usage(argv[0], "%s", why.text);
 	}
 	if (cli_operands(argc, argv, 2))
@@ -87,7 +97,7 @@ int transfer_run_command(int argc, char **argv,
 	json_t *result = NULL;
 	struct why why;
 
-	if (parse(argc, argv, &request, &as_json))
+	if (parse(argc, argv, transfer == transfer_import, &request, &as_json))
 		return EXIT_USAGE;
 
 	struct progress *progress = progress_start(&watched);

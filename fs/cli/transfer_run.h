@@ -13,7 +13,7 @@
 	"  --accel DEVICE         auto (the default), cpu, cuda[:N] or "       \
 	"webgpu\n"                                                             \
 	"  --allow-network        write to a store on a network filesystem\n"  \
-	"  --json                 print JSON\n\n"
+	"  --json                 print JSON\n"
 
 /* Returns the exit status. */
 int transfer_run_command(int argc, char **argv,

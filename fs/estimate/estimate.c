@@ -304,8 +304,9 @@ static void release(struct estimate *estimate)
 	file_tree_close(estimate->tree);
 }
 
-int estimate_run(const char *path, struct job_progress *progress,
-		 json_t **result_out, struct why *why)
+int estimate_run(const char *path, const struct policy *policy,
+		 struct job_progress *progress, json_t **result_out,
+		 struct why *why)
 {
 	struct estimate estimate = { .sample = sample_new(),
 				     .progress = progress };
@@ -320,7 +321,7 @@ int estimate_run(const char *path, struct job_progress *progress,
 	if (!err)
 		err = walk(estimate.tree, &walker);
 	if (!err)
-		err = sample_measure(estimate.sample, path, progress);
+		err = sample_measure(estimate.sample, path, policy, progress);
 	if (!err && !(*result_out = report(&estimate)))
 		err = -ENOMEM;
 	release(&estimate);

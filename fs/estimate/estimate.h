@@ -6,9 +6,12 @@
 #define FS_ESTIMATE_ESTIMATE_H
 
 #include "fs/job/job.h"
+#include "meta/policy.h"
 
-/* The result is the caller's. docs/moving.md, "estimate", has its keys. */
-int estimate_run(const char *path, struct job_progress *progress,
-		 json_t **result_out, struct why *why);
+/* Of `policy`, only the codec counts. The result is the caller's.
+ * docs/moving.md, "estimate", has its keys. */
+int estimate_run(const char *path, const struct policy *policy,
+		 struct job_progress *progress, json_t **result_out,
+		 struct why *why);
 
 #endif

@@ -7,12 +7,13 @@
 #include "base/tree.h"
 #include "cpu_ref/solid.h"
 #include "fs/estimate/sample.h"
-#include "fs/optimize/optimize.h"
+#include "fs/store/solid_write.h"
 #include "fs/trees/trees.h"
 
 struct survey {
 	struct sample *sample;
 	const char *top;
+	const struct policy *policy;
 	struct job_progress *progress;
 	_Atomic size_t next; /* among the stretches, and then the probes */
 	_Atomic int err;
@@ -20,8 +21,16 @@ struct survey {
 
 struct reader {
 	struct file_tree *tree;
+	const struct policy *policy;
 	size_t solid_bytes;
 	uint8_t plain[RUN_BYTES], solid[RUN_BYTES], encoded[RUN_BYTES];
+
+	/* The pages of the stretch that are not all zeros. */
+	size_t page_count;
+	struct encode_page pages[RUN_PAGES];
+	struct piece *owners[RUN_PAGES];
+	uint8_t padded[RUN_PAGES][PAGE_BYTES];
+	struct solid_window window;
 };
 
 static bool read_piece(struct reader *reader, const struct piece *piece)
@@ -41,6 +50,9 @@ static bool read_piece(struct reader *reader, const struct piece *piece)
 /* Also adds its pages to the reader's solid run. */
 static void encode_piece(struct reader *reader, struct piece *piece)
 {
+	enum codec_set codecs = reader->policy->codec == POLICY_CODEC_LZ4
+					? CODECS_LZ4
+					: CODECS_AUTO;
 	struct page_history history = { 0 };
 
 	for (size_t at = 0; at < piece->size; at += PAGE_BYTES) {
@@ -48,51 +60,94 @@ static void encode_piece(struct reader *reader, struct piece *piece)
 		struct page_info info = { .plain_bytes = MIN(piece->size - at,
 							     PAGE_BYTES) };
 
-		page_encode(plain, CODECS_AUTO, &history, &info,
-			    reader->encoded);
+		page_encode(plain, codecs, &history, &info, reader->encoded);
 		if (info.codec == CODEC_ZERO)
 			continue;
 		piece->pages++;
-		piece->written_bytes += info.encoded_bytes;
+		piece->paged_bytes += info.encoded_bytes;
 		memcpy(reader->solid + reader->solid_bytes, plain,
 		       info.plain_bytes);
 		reader->solid_bytes += info.plain_bytes;
+
+		size_t index = reader->page_count++;
+		reader->owners[index] = piece;
+		reader->pages[index] = (struct encode_page){
+			.plain = memcpy(reader->padded[index], plain,
+					PAGE_BYTES),
+			.file = (uintptr_t)piece,
+			.info = info,
+		};
 	}
+	piece->written_bytes = piece->paged_bytes;
 	piece->crc = crc32c(0, reader->plain, piece->size);
 }
 
-/* Returns the size of the pieces as written. */
+/* Returns the size of the pieces with each page encoded alone. */
 static size_t encode_pieces(struct reader *reader, struct piece *first)
 {
-	size_t written_bytes = 0;
+	size_t paged_bytes = 0;
 
-	reader->solid_bytes = 0;
+	reader->solid_bytes = reader->page_count = 0;
 	for (struct piece *piece = first; piece; piece = piece->next) {
 		piece->was_read = read_piece(reader, piece);
 		if (piece->was_read)
 			encode_piece(reader, piece);
-		written_bytes += piece->written_bytes;
+		paged_bytes += piece->paged_bytes;
 	}
-	return written_bytes;
+	return paged_bytes;
+}
+
+/*
+ * Corrects the pieces for the pages that codec=zstd would write in a solid run,
+ * and returns how many those are.
+ */
+static unsigned write_solid(struct reader *reader)
+{
+	const struct solid_options options = {
+		.level = reader->policy->codec_level
+	};
+	const struct solid_window *window = &reader->window;
+	unsigned taken = 0;
+
+	solid_write_encode(NULL, &options, reader->pages, reader->page_count,
+			   &reader->window);
+	for (size_t i = 0; i < reader->page_count; i++)
+		if (window->taken >> i & 1)
+			reader->owners[i]->written_bytes +=
+				window->run.pages[taken++].encoded_bytes -
+				reader->pages[i].info.encoded_bytes;
+	return taken;
 }
 
 static int measure_stretch(struct reader *reader, struct piece *first)
 {
-	size_t written_bytes = encode_pieces(reader, first);
+	const struct policy *policy = reader->policy;
+	size_t paged_bytes = encode_pieces(reader, first), size = 0;
 
-	if (!written_bytes)
+	if (!paged_bytes)
 		return 0;
 
-	struct solid_result solid;
-	int err = solid_encode_best(reader->solid, reader->solid_bytes,
-				    LEVEL_DEFAULT, encoding_features(),
-				    reader->encoded, &solid);
-	size_t size = err ? written_bytes : solid.size;
-
+	unsigned solid_pages =
+		policy->codec == POLICY_CODEC_ZSTD ? write_solid(reader) : 0;
 	for (struct piece *piece = first; piece; piece = piece->next)
-		piece->solid_bytes = piece->written_bytes *
-				     MIN(size, written_bytes) / written_bytes;
-	return err == -ENOSPC ? 0 : err;
+		size += piece->written_bytes;
+
+	/* Optimizing leaves alone what was written at its own level. */
+	if (!solid_pages || policy->codec_level < POLICY_OPTIMIZE_LEVEL) {
+		struct solid_result solid;
+		int err = solid_encode_best(reader->solid, reader->solid_bytes,
+					    POLICY_OPTIMIZE_LEVEL,
+					    encoding_features(),
+					    reader->encoded, &solid);
+
+		if (err && err != -ENOSPC)
+			return err;
+		if (!err && solid_saves_enough(solid.size, size))
+			size = solid.size;
+	}
+	for (struct piece *piece = first; piece; piece = piece->next)
+		piece->solid_bytes = piece->paged_bytes * size / paged_bytes;
+	return 0;
 }
 
 static uint64_t stretch_bytes(const struct piece *piece)
@@ -120,6 +175,8 @@ static void *work(void *arg)
 			 : -ENOMEM;
 	size_t index;
 
+	if (reader)
+		reader->policy = survey->policy;
 	while (!err && (index = survey->next++) < task_count(survey->sample)) {
 		struct piece *first = task_at(survey->sample, index);
 
@@ -147,13 +204,13 @@ static void *work(void *arg)
 enum { RATIO_CLASSES = 9 };
 
 struct ratio_class {
-	uint64_t written_bytes, solid_bytes;
+	uint64_t paged_bytes, solid_bytes;
 };
 
 static struct ratio_class *class_of(struct ratio_class *classes,
 				    const struct piece *piece)
 {
-	return &classes[(RATIO_CLASSES - 1) * (uint64_t)piece->written_bytes /
+	return &classes[(RATIO_CLASSES - 1) * (uint64_t)piece->paged_bytes /
 			piece->size];
 }
 
@@ -162,10 +219,10 @@ static uint64_t guess_solid_bytes(struct ratio_class *classes,
 {
 	const struct ratio_class *ratio_class = class_of(classes, probe);
 
-	return ratio_class->written_bytes
-		       ? probe->written_bytes * ratio_class->solid_bytes /
-				 ratio_class->written_bytes
-		       : probe->written_bytes;
+	return ratio_class->paged_bytes
+		       ? probe->paged_bytes * ratio_class->solid_bytes /
+				 ratio_class->paged_bytes
+		       : probe->paged_bytes;
 }
 
 static void tally_stretch(const struct piece *piece,
@@ -174,7 +231,7 @@ static void tally_stretch(const struct piece *piece,
 	for (; piece; piece = piece->next) {
 		if (!piece->was_read)
 			continue;
-		class_of(classes, piece)->written_bytes += piece->written_bytes;
+		class_of(classes, piece)->paged_bytes += piece->paged_bytes;
 		class_of(classes, piece)->solid_bytes += piece->solid_bytes;
 		piece->tally->plain_bytes += piece->size;
 		piece->tally->written_bytes += piece->written_bytes;
@@ -206,10 +263,11 @@ static int tally_probes(const struct sample *sample,
 }
 
 int sample_measure(struct sample *sample, const char *top,
-		   struct job_progress *progress)
+		   const struct policy *policy, struct job_progress *progress)
 {
 	struct survey survey = { .sample = sample,
 				 .top = top,
+				 .policy = policy,
 				 .progress = progress };
 	struct ratio_class classes[RATIO_CLASSES] = { 0 };
 	uint64_t total_bytes = 0;

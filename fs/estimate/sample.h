@@ -12,6 +12,7 @@
 #define FS_ESTIMATE_SAMPLE_H
 
 #include "fs/job/job.h"
+#include "meta/policy.h"
 
 enum { SAMPLE_STRETCHES_MAX = 1024, SAMPLE_PROBES_MAX = 4096 };
 
@@ -31,6 +32,7 @@ struct piece {
 	uint64_t key; /* of a probe: it is kept while its low bits are zero */
 	/* These are set when the piece is read. */
 	bool was_read;
+	uint32_t paged_bytes; /* with each page encoded alone */
 	uint32_t written_bytes, solid_bytes, pages, crc;
 	char path[];
 };
@@ -65,6 +67,6 @@ int sample_add(struct sample *sample, const struct sample_range *range);
  * tallies. What cannot be read is left out of them.
  */
 int sample_measure(struct sample *sample, const char *top,
-		   struct job_progress *progress);
+		   const struct policy *policy, struct job_progress *progress);
 
 #endif

@@ -62,6 +62,9 @@ static bool is_acl(const char *name)
  */
 static void note_xattr(const struct pair *pair, const char *name, int err)
 {
+	/* A policy means nothing outside a store, so it may be left behind. */
+	if (err == -EOPNOTSUPP && !strcmp(name, POLICY_XATTR))
+		return;
 	if (err)
 		transfer_note(pair->transfer, pair->path, "%s %s not kept: %s",
 			      is_acl(name) ? "ACL" : "xattr", name,
@@ -149,6 +152,15 @@ static void copy_mode_and_times(const struct pair *pair, bool owner_kept)
 		 (uint64_t)wanted.st_mtime - mtime >= TIME_SLACK_SECONDS)
 		transfer_note(pair->transfer, pair->path,
 			      "time not kept: the destination cannot hold it");
+}
+
+void attributes_copy_policy(struct transfer *transfer, const struct node *from,
+			    struct node *to)
+{
+	const struct pair pair = { transfer, "", from, to };
+
+	/* Any failure comes again in attributes_copy(), which reports it. */
+	copy_xattr(&pair, POLICY_XATTR);
 }
 
 void attributes_copy(struct transfer *transfer, const char *path,

@@ -122,6 +122,8 @@ static bool fill_draft(struct transfer *transfer, struct item *item,
 	struct node source = item->ends[FROM].node;
 	uint64_t problem_count = transfer->problem_count;
 
+	if (S_ISREG(source.stat.st_mode) && source.stat.st_size)
+		attributes_copy_policy(transfer, &source, draft);
 	if (S_ISREG(source.stat.st_mode) &&
 	    !contents_copy(transfer, item, draft))
 		return false;

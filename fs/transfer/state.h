@@ -163,6 +163,10 @@ void directories_clear(struct transfer *transfer);
 void attributes_copy(struct transfer *transfer, const char *path,
 		     const struct node *from, struct node *to);
 
+/* Comes before a file's contents, so that they are written as it says. */
+void attributes_copy_policy(struct transfer *transfer, const struct node *from,
+			    struct node *to);
+
 /* transfer_contents.c */
 
 /* Reads the small files that are open in one tree, all at once. */

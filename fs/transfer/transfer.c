@@ -269,8 +269,15 @@ static int open_import(const struct transfer_request *request,
 
 	if (!err)
 		err = check_store_host(request, to, why);
+	if (!err && to->kind == PLACE_MOUNT && request->policy.codec)
+		err = why_set(why, -EINVAL,
+			      "%s is in a mount, which chooses the codec; set"
+			      " it with 'pleatfs policy', or unmount the store",
+			      request->to);
 	if (!err && to->kind != PLACE_MOUNT)
 		err = open_or_create(request, ends, why);
+	if (!err && ends->volume)
+		volume_override_policy(ends->volume, &request->policy);
 	if (!err)
 		err = open_host(request->from, ends, why);
 	if (!err)

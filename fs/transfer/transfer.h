@@ -19,12 +19,14 @@
 #define FS_TRANSFER_TRANSFER_H
 
 #include "fs/job/job.h"
+#include "meta/policy.h"
 
 struct transfer_request {
 	const char *from, *to; /* as typed */
 	const char *only_name; /* if set, the one entry of `from` to copy */
 	bool move, allow_network;
 	struct codec_options codec;
+	struct policy policy; /* of an import; overrides the store's default */
 	struct job_progress *progress;
 };
 

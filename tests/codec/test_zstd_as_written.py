@@ -1,11 +1,14 @@
 """codec=zstd: which writes go straight into solid runs, and which stay ordinary pages."""
+import json
 import os
 import random
+import signal
+import time
 
 import pytest
 
 from harness.calls import opened
-from harness.commands import KIB, MIB, PAGE, wait_for
+from harness.commands import KIB, MIB, PAGE, refusal, wait_for
 from harness.trees import prose, samples
 
 
@@ -40,6 +43,15 @@ def test_a_higher_level_is_smaller_and_optimize_goes_on_from_there(store):
         store.unmount()
     assert stored[0] > stored[1] > stored[2] > stored[3]
     assert store.optimize()["rewritten_pages"] == 3 * 256
+
+
+def test_a_late_commit_gives_up_a_high_level(store):
+    (store.mount("codec=zstd:19").mnt / "late").write_bytes(prose(64 * PAGE))
+    store.daemon.send_signal(signal.SIGSTOP)
+    time.sleep(3.1)
+    store.daemon.send_signal(signal.SIGCONT)
+    assert pages(store) == {"zstd": 64}
+    assert store.optimize()["rewritten_pages"] == 64
 
 
 @pytest.mark.sanitize
@@ -119,3 +131,28 @@ def test_the_space_of_punched_noise_returns(store):
         stats = store.stats()
         return stats["stored_bytes"] + stats["dead_bytes"] < MIB
     wait_for(is_small, "the space to return")
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd", "zstd:10"])
+def test_estimate_predicts_import(store, work, codec):
+    tree = work / "tree"
+    tree.mkdir()
+    (tree / "array").write_bytes(samples(6 * MIB, layout="<I"))
+    (tree / "noise").write_bytes(random.Random(5).randbytes(4 * MIB))
+    for number in range(4):
+        (tree / f"text{number}").write_bytes(prose(2 * MIB, number))
+    estimate = json.loads(store.command("estimate", "--json", "--codec", codec, tree).stdout)
+    empty = store.du()
+    store.command("import", "--codec", codec, tree, store.path)
+    assert ("zstd" in pages(store)) == (codec != "lz4")
+    assert estimate["written_bytes"] == pytest.approx(store.du() - empty, rel=0.01)
+    store.optimize()
+    assert estimate["optimized_bytes"] == pytest.approx(store.du() - empty, rel=0.01)
+
+
+def test_a_codec_that_cannot_apply_is_refused(mounted, work):
+    (work / "tree").mkdir()
+    assert "1 to 22" in refusal("estimate", "--codec", "zstd:0", work / "tree", status=2)
+    assert "lz4" in refusal("import", "--codec", "xz", work / "tree", work / "new", status=2)
+    assert "pleatfs policy" in refusal("import", "--codec", "zstd", work / "tree", mounted.mnt)
+    assert not (work / "new").exists()

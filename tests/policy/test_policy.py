@@ -148,3 +148,29 @@ def test_snapshots_and_repairs_keep_it(store, new_store):
     (store.path / "meta.db").unlink()
     store.verify("--repair", status=1)
     assert settings(store, store.path / "logs") == expected
+
+
+def test_export_and_import_keep_it_and_obey_it(store, new_store, work):
+    mnt = store.mount().mnt
+    for name, flags in ("images", ["--solid", "never"]), ("logs", ["--codec", "zstd"]):
+        (mnt / name).mkdir()
+        policy(store, mnt / name, *flags)
+        (mnt / name / "file").write_bytes(prose(MIB))
+    store.unmount()
+    store.command("export", store.path, work / "tree")
+
+    for codec in "auto", "zstd":
+        other = new_store(codec)
+        other.command("import", "--codec", codec, work / "tree", other.path)
+        top = other.mount().mnt
+        assert policy(other, top / "images")["own"] == "solid=never"
+        assert (codecs(other, top / "images"), codecs(other, top / "logs")) == ({"lz4"}, {"zstd"})
+
+
+@pytest.mark.root
+def test_export_drops_it_where_there_are_no_attributes(mounted, work, mount_other):
+    (mounted.mnt / "file").write_text("kept")
+    policy(mounted, mounted.mnt / "file", "--solid", "never")
+    (work / "ram").mkdir()
+    mounted.command("export", mounted.mnt, mount_other("-t", "ramfs", "none", work / "ram"))
+    assert (work / "ram/file").read_text() == "kept"
