@@ -83,7 +83,7 @@ struct transfer {
 	struct why *why;
 };
 
-/* transfer_run.c */
+/* run.c */
 
 /* Borrows the trees, and syncs them unless it fails. */
 int transfer_run(const struct transfer_request *request, struct file_tree *from,
@@ -95,7 +95,7 @@ int transfer_run(const struct transfer_request *request, struct file_tree *from,
  */
 bool transfer_sync(struct transfer *transfer, enum direction which);
 
-/* transfer_report.c */
+/* report.c */
 
 /* Says what could not be done for one path. */
 PRINTF_LIKE(3, 4)
@@ -121,7 +121,7 @@ bool transfer_goes_on(struct transfer *transfer);
 void transfer_forget_problems(struct transfer *transfer);
 json_t *transfer_result(const struct transfer *transfer);
 
-/* transfer_links.c */
+/* links.c */
 
 /*
  * Gathers the names of files that have several. Returns 1 for each name but a
@@ -139,7 +139,7 @@ int links_take(struct transfer *transfer, const char *path,
 void links_clear(struct transfer *transfer);
 void names_free(struct name *names);
 
-/* transfer_directories.c */
+/* directories.c */
 
 /* Makes it if need be, private and with the source's times. */
 int directories_make(struct transfer *transfer, const char *path);
@@ -157,7 +157,7 @@ void directories_finish(struct transfer *transfer);
 void directories_remove(struct transfer *transfer);
 void directories_clear(struct transfer *transfer);
 
-/* transfer_attributes.c */
+/* attributes.c */
 
 /* Copies the owner, xattrs, mode and times, and notes whatever is not kept. */
 void attributes_copy(struct transfer *transfer, const char *path,
@@ -167,7 +167,7 @@ void attributes_copy(struct transfer *transfer, const char *path,
 void attributes_copy_policy(struct transfer *transfer, const struct node *from,
 			    struct node *to);
 
-/* transfer_contents.c */
+/* contents.c */
 
 /* Reads the small files that are open in one tree, all at once. */
 void contents_load(struct transfer *transfer, enum direction which);
@@ -192,12 +192,12 @@ enum match {
 int contents_compare(struct transfer *transfer, const struct endpoint *from,
 		     const struct endpoint *to);
 
-/* transfer_files.c */
+/* files.c */
 
 /* Copies the items, and leaves open the sources of those that are complete. */
 void transfer_copy_items(struct transfer *transfer);
 
-/* transfer_remove.c */
+/* remove_source.c */
 
 /* Syncs, reads back, and removes the sources of the complete items. */
 void transfer_remove_items(struct transfer *transfer);
