@@ -22,8 +22,8 @@ enum { FOLDERS_SHOWN = 10, WORTHWHILE_PERCENT = 10 };
 
 struct sums {
 	uint64_t files, logical_bytes, disk_bytes;
-	uint64_t data_bytes; /* less holes */
-	uint64_t row_bytes;  /* less the pages' rows */
+	uint64_t data_bytes; /* not counting holes */
+	uint64_t row_bytes;  /* metadata, not counting the pages' rows */
 	struct sample_tally sampled;
 };
 
