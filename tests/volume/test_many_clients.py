@@ -89,20 +89,23 @@ def test_a_hit_waits_for_no_other_request(faulty_store, faults, clients, slow, p
     stuck.result()
 
 
-def test_a_listing_has_a_name_that_is_committed_while_it_reads(faulty_store, faults, clients):
+def test_a_listing_lacks_a_name_whose_removal_commits_meanwhile(faulty_store, faults, clients):
     folder = faulty_store.mount().mnt / "folder"
     folder.mkdir()
-    (folder / "old").touch()
-    # A commit empties the caches of the read connections, so the listing must read.
+    names = [f"{number:0255}" for number in range(40)]
+    for name in names:
+        (folder / name).touch()
+    # A commit empties the caches of the read connections, and the names fill several pages.
+    # So the listing must read a page, whichever the removal has read.
     sync(faulty_store.mnt)
-    (folder / "new").touch()
+    (folder / names.pop()).unlink()
     faults.only = b"meta.db"
     with faults.holding(["read"], times=1):
         listing = clients.submit(os.listdir, folder)
         wait_for(lambda: faults.fired, "the listing to reach the disk")
         sync(faulty_store.mnt)
         assert not listing.done()
-    assert sorted(listing.result()) == ["new", "old"]
+    assert sorted(listing.result()) == names
 
 
 def test_a_run_that_moves_while_its_row_is_read_stays_readable(faulty_store, faults, clients):
