@@ -86,7 +86,9 @@ static void check_open(const struct epoch *epoch)
 	assert(queued_pages == epoch->queued_pages - epoch->deferred_pages);
 	TAILQ_FOREACH (page, &epoch->deferred_queue, link)
 		queued_pages++;
-	assert(objects == epoch->objects);
+	/* A change of the store's policy counts, but is on no list. */
+	assert(objects == epoch->objects ||
+	       (epoch->changes_policy && objects < epoch->objects));
 	assert(queued_pages == epoch->queued_pages);
 	assert(mapped_pages <= epoch->unencoded_pages);
 }
