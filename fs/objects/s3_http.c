@@ -272,7 +272,9 @@ void s3_attempt(struct s3 *s3, const struct s3_request *request,
 				  request->query ? "?" : "",
 				  request->query ? request->query : "");
 	}
-	if (attempt.handle && headers && url)
+	if (object_call_is_stopped(request->call))
+		reply->own_err = -EINTR;
+	else if (attempt.handle && headers && url)
 		perform(&attempt, url, headers);
 	else
 		reply->own_err = -ENOMEM;

@@ -70,7 +70,7 @@ static void read_refusal(struct s3_reply *reply, struct refusal *refusal)
 		xml_read(reply->error_body.bytes, reply->error_body.size,
 			 note_element, refusal);
 	free(reply->error_body.bytes);
-	reply->error_body.bytes = NULL;
+	reply->error_body = (struct s3_buffer){ 0 };
 }
 
 static bool is_certificate_failure(CURLcode failure)
@@ -178,10 +178,7 @@ int s3_send(struct s3 *s3, const struct s3_request *request,
 
 	for (unsigned pause_ms = FIRST_PAUSE_MS;;
 	     pause_ms = MIN(2 * pause_ms, (unsigned)PAUSE_MAX_MS)) {
-		if (object_call_is_stopped(request->call))
-			*reply = (struct s3_reply){ .own_err = -EINTR };
-		else
-			s3_attempt(s3, request, reply);
+		s3_attempt(s3, request, reply);
 		read_refusal(reply, &refusal);
 		if (reply->status)
 			s3->has_answered = true;
