@@ -6,6 +6,7 @@
 
 _Thread_local unsigned brief_locks_held;
 static _Thread_local const struct blocking_watcher *watcher;
+static _Thread_local const struct blocking_caller *caller;
 
 void blocking_assert_allowed(void)
 {
@@ -33,4 +34,14 @@ void blocking_after_read(int64_t took_ns)
 {
 	if (watcher)
 		watcher->has_read(watcher->arg, took_ns);
+}
+
+void blocking_serve(const struct blocking_caller *new_caller)
+{
+	caller = new_caller;
+}
+
+bool blocking_is_abandoned(void)
+{
+	return caller && caller->has_left(caller);
 }

@@ -8,6 +8,7 @@
 #define BASE_BLOCKING_H
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* How many this thread holds. */
@@ -43,5 +44,15 @@ void blocking_watch(const struct blocking_watcher *watcher);
 void blocking_before_io(void);
 void blocking_before_wait(void);
 void blocking_after_read(int64_t took_ns);
+
+/* Tells a thread that waits for the network whether its caller is still there.
+ */
+struct blocking_caller {
+	bool (*has_left)(const struct blocking_caller *caller);
+};
+
+/* Sets this thread's caller, which is borrowed. NULL means none. */
+void blocking_serve(const struct blocking_caller *caller);
+bool blocking_is_abandoned(void);
 
 #endif

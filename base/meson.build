@@ -16,6 +16,7 @@ base_dep = declare_dependency(
     'ranges.c',
     'sha256.c',
     'sharing.c',
+    'size.c',
     'text.c',
     'thread.c',
     'tree.c',

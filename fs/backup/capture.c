@@ -136,7 +136,9 @@ static int run(struct job *job)
 	return err;
 }
 
-const struct job_kind job_backup = { .name = "backup", .run = run };
+const struct job_kind job_backup = { .name = "backup",
+				     .run = run,
+				     .opens_packs = true };
 
 static int find_mounted_store(struct capture *capture, struct why *why)
 {
@@ -159,7 +161,7 @@ static int find_mounted_store(struct capture *capture, struct why *why)
 			why, -EXDEV,
 			"cannot find the store behind the mount; a backup"
 			" reads the store's own files, so run it where"
-			" they can be seen");
+			" they can be seen, and not on a mounted backup");
 	return 0;
 }
 

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "fs/backup/view.h"
 
 /* The marker's name ends in the version, so damage to its text is harmless. */
 #define MARKER_PREFIX "pleatfs-backups-"
@@ -30,6 +32,14 @@ int dest_put(const struct dest *dest, const char *key, const void *bytes,
 	const struct object_body body = { .bytes = bytes, .size = size };
 
 	return objects_put(dest->objects, key, &body, dest_call(dest));
+}
+
+bool backup_is_dest(const char *path)
+{
+	char marker[PATH_MAX];
+
+	snprintf(marker, sizeof(marker), "%s/" MARKER, path);
+	return objects_is_url(path) || !access(marker, F_OK);
 }
 
 /* Returns 1 if the marker is there, and 0 if it is not. */

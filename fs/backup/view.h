@@ -12,6 +12,9 @@
 
 struct backup_view;
 
+/* Whether `path` is a URL, or a directory that holds backups. */
+bool backup_is_dest(const char *path);
+
 struct backup_view_options {
 	const char *dest;
 	const char *name; /* NULL or "latest" for the newest */

@@ -17,6 +17,7 @@
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/mount_table.h"
 #include "fs/fuse/mountpoint.h"
+#include "fs/fuse/origin.h"
 #include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"
 #include "fs/optimize/optimize.h"
@@ -33,8 +34,12 @@ static const struct job_kind *const jobs[] = {
 
 enum { PIN_POLL_MS = 50 };
 
+/* Reads that wait for a network must leave threads for the other requests. */
+enum { WORKERS_MAX = 48, REMOTE_WORKERS_MAX = 1024 };
+
 struct daemon {
 	struct server server;
+	struct origin origin;
 	struct mountpoint point;
 	dev_t device; /* of our mount */
 	int signal_fd;
@@ -131,6 +136,7 @@ static int start_session(struct daemon *daemon,
 	int err = argv[2] ? channel_open(server->volume, jobs, &server->channel)
 			  : -ENOMEM;
 
+	server->is_remote = daemon->origin.backup;
 	server->generation = generation_of(volume_store(server->volume));
 	if (!err)
 		server->session =
@@ -148,7 +154,10 @@ static int start_session(struct daemon *daemon,
 	bdi_raise_dirty_limit(daemon->device);
 	err = handshake_prepare(server->session);
 	if (!err)
-		err = loop_start(server->session, &server->loop);
+		err = loop_start(server->session,
+				 server->is_remote ? REMOTE_WORKERS_MAX
+						   : WORKERS_MAX,
+				 &server->loop);
 	if (err) {
 		server->loop = NULL;
 		return why_set(why, err, "cannot start serving: %s",
@@ -275,7 +284,8 @@ static int serve(struct daemon *daemon, const char *store_path,
 
 	struct outcome_writer outcome;
 	struct why cause;
-	int err = volume_open(store_path, &volume, &daemon->server.volume, why);
+	int err = origin_open_volume(&daemon->origin, store_path, &volume,
+				     &daemon->server.volume, why);
 
 	if (err)
 		return err;
@@ -290,6 +300,9 @@ static int serve(struct daemon *daemon, const char *store_path,
 		volume_prefetch_metadata(daemon->server.volume);
 		await_end(daemon);
 	}
+	/* Reads that the kernel began ahead of a program may still be waiting.
+	 */
+	remote_stop(daemon->origin.packs);
 	end_session(&daemon->server);
 
 	int close_err = save(&daemon->server, &outcome, &cause);
@@ -298,16 +311,32 @@ static int serve(struct daemon *daemon, const char *store_path,
 	return why_set(why, close_err, "%s: %s", store_path, cause.text);
 }
 
+/*
+ * Fetching a backup's metadata may take long. Signals are not blocked yet, and
+ * if one ends the command that waits for the daemon, it ends the daemon too.
+ */
+static int fetch_origin(struct daemon *daemon, const char *path,
+			const struct mount_options *options, struct why *why)
+{
+	if (daemon->ready_fd >= 0)
+		prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
+
+	int err = origin_fetch(&daemon->origin, path, options, why);
+	prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
+	return err;
+}
+
 static int run(struct daemon *daemon, const char *store_path,
 	       const struct mount_options *options)
 {
 	struct why why = { "" };
+	int err = fetch_origin(daemon, store_path, options, &why);
 
-	daemon->signal_fd = prepare_process();
-
-	int err = daemon->signal_fd < 0
-			  ? why_set(&why, -errno, "cannot await signals: %m")
-			  : serve(daemon, store_path, options, &why);
+	if (!err && (daemon->signal_fd = prepare_process()) < 0)
+		err = why_set(&why, -errno, "cannot await signals: %m");
+	if (!err)
+		err = serve(daemon, store_path, options, &why);
+	origin_close(&daemon->origin);
 	if (err && why.text[0])
 		log_line(LOG_ERR, "%s", why.text);
 	return err;

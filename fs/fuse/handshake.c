@@ -8,6 +8,7 @@
 
 enum {
 	BACKGROUND_REQUESTS = 64,
+	REMOTE_BACKGROUND_REQUESTS = 512,
 	/*
 	 * This protocol version came with Linux 6.12. Earlier kernels may leave
 	 * uninitialised memory after the end of a partial page that the daemon
@@ -49,7 +50,16 @@ void handshake_answer(void *arg, struct fuse_conn_info *connection)
 	if (server->kernel_reads_far_ahead)
 		connection->max_readahead = BDI_READAHEAD_BYTES;
 	connection->max_background = BACKGROUND_REQUESTS;
-	connection->congestion_threshold = BACKGROUND_REQUESTS * 3 / 4;
+	/*
+	 * Nothing interrupts a direct read that the kernel sent in the
+	 * background, and stalled reads must not use up the background's
+	 * places.
+	 */
+	if (server->is_remote) {
+		connection->want &= ~FUSE_CAP_ASYNC_DIO;
+		connection->max_background = REMOTE_BACKGROUND_REQUESTS;
+	}
+	connection->congestion_threshold = connection->max_background * 3 / 4;
 }
 
 /* The kernel sends nothing else until INIT has its reply. */

@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Any signal that ends a process is queued as SIGKILL for each of its threads. */
+#include "base/util.h"
+
+/* Any signal that ends a process is queued as SIGKILL for each of its threads.
+ */
 static bool is_dying(pid_t thread)
 {
 	char path[32], line[256];
@@ -28,9 +31,10 @@ static bool is_dying(pid_t thread)
  * handles. A READ into the page cache may serve a mapping, and failing it would
  * turn such a harmless signal into SIGBUS. So only a fatal one ends that kind.
  */
-bool interrupt_ends_read(void *arg)
+bool interrupt_ends_read(const struct blocking_caller *caller)
 {
-	const struct waiting_read *read = arg;
+	const struct waiting_read *read =
+		CONTAINER_OF(caller, struct waiting_read, caller);
 
 	return fuse_req_interrupted(read->request) &&
 	       (read->is_direct || is_dying(fuse_req_ctx(read->request)->pid));

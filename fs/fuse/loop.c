@@ -21,7 +21,7 @@
 #define SLOW_READ_NS (500 * 1000LL)
 #define SLOW_DISK_NS (100 * MS_NS)
 
-enum { WORKERS_MAX = 48, LISTENERS_MAX = 16, QUIET_TICKS = 25 };
+enum { LISTENERS_MAX = 16, QUIET_TICKS = 25 };
 
 struct worker {
 	pthread_t thread;
@@ -44,14 +44,14 @@ struct loop {
 	bool ended;
 	pthread_t watchdog;
 	struct worker *workers;
-	unsigned worker_count;
+	unsigned worker_count, workers_max;
 };
 
 static void *work(void *arg);
 
 static int start_worker(struct loop *loop)
 {
-	if (loop->worker_count >= WORKERS_MAX)
+	if (loop->worker_count >= loop->workers_max)
 		return -EAGAIN;
 
 	struct worker *worker = malloc(sizeof(*worker));
@@ -313,7 +313,8 @@ static unsigned count_crowd_listeners(void)
 	return MAX(half, is_test_build() ? 3U : 1U);
 }
 
-int loop_start(struct fuse_session *session, struct loop **out)
+int loop_start(struct fuse_session *session, unsigned workers_max,
+	       struct loop **out)
 {
 	int fd = fuse_session_fd(session);
 
@@ -324,6 +325,7 @@ int loop_start(struct fuse_session *session, struct loop **out)
 	if (!loop)
 		return -ENOMEM;
 	*loop = (struct loop){ .session = session,
+			       .workers_max = workers_max,
 			       .crowd_listeners = count_crowd_listeners(),
 			       .lock = PTHREAD_MUTEX_INITIALIZER,
 			       .wake_worker = PTHREAD_COND_INITIALIZER,

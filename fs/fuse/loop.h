@@ -20,7 +20,8 @@
 struct loop;
 
 /* Starts serving a mounted session. `*out` is set before any handler runs. */
-int loop_start(struct fuse_session *session, struct loop **out);
+int loop_start(struct fuse_session *session, unsigned workers_max,
+	       struct loop **out);
 
 /* A handler that will be slow calls this, so that another thread listens. */
 void loop_step_aside(struct loop *loop);

@@ -1,6 +1,6 @@
 # Public headers: daemon.h mountpoint.h mount_table.h
-fuse_deps = [backup_dep, optimize_dep, policy_dep, snapshot_dep, stats_dep, verify_dep,
-  dependency('fuse3', version: '>=3.14')]
+fuse_deps = [backup_dep, optimize_dep, policy_dep, remote_dep, snapshot_dep, stats_dep,
+  verify_dep, dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
     'bdi.c',
@@ -8,6 +8,7 @@ fuse_dep = declare_dependency(
     'handles.c',
     'handshake.c',
     'holes.c',
+    'interrupt.c',
     'kernel_cache.c',
     'loop.c',
     'mount_options.c',
@@ -18,6 +19,7 @@ fuse_dep = declare_dependency(
     'ops_listing.c',
     'ops_names.c',
     'ops_opening.c',
+    'origin.c',
     'outcome.c',
     'server.c',
     'unmount.c',

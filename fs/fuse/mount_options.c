@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "fs/fuse/libfuse.h"
 
 static const struct flag {
@@ -73,14 +74,36 @@ static int parse_optimize(const char *value, struct mount_options *options,
 	return policy_parse_setting(&options->policy, POLICY_AGE, value, why);
 }
 
+static int parse_at(const char *value, struct mount_options *options,
+		    struct why *why)
+{
+	if (!*value || strlen(value) >= sizeof(options->backup))
+		return why_set(why, -EINVAL,
+			       "mount option 'at' needs a backup's name, or"
+			       " 'latest'");
+	snprintf(options->backup, sizeof(options->backup), "%s", value);
+	return 0;
+}
+
+static int parse_cache(const char *value, struct mount_options *options,
+		       struct why *why)
+{
+	if (size_parse(value, &options->cache_bytes))
+		return why_set(why, -EINVAL,
+			       "mount option 'cache' needs a size such as 500M,"
+			       " not '%s'",
+			       value);
+	return 0;
+}
+
 /* The options that take a value. */
 static const struct setting {
 	const char *name;
 	int (*parse)(const char *value, struct mount_options *options,
 		     struct why *why);
 } settings[] = {
-	{ "accel", parse_accel },
-	{ "codec", parse_codec },
+	{ "accel", parse_accel },	{ "at", parse_at },
+	{ "cache", parse_cache },	{ "codec", parse_codec },
 	{ "optimize", parse_optimize },
 };
 
@@ -123,18 +146,30 @@ static int parse_one(char *value, struct mount_options *options,
 	return why_set(why, -EINVAL, "unknown mount option '%s'", name);
 }
 
+/* A space ends an option as a comma does, but a backup's name may have one. */
+static char *next_option(char **rest)
+{
+	if (*rest)
+		*rest += strspn(*rest, ", ");
+	if (!*rest || !**rest)
+		return NULL;
+	return strsep(rest, strncasecmp(*rest, "at=", 3) ? ", " : ",");
+}
+
 int mount_options_parse(const char *list, struct mount_options *options,
 			struct why *why)
 {
-	char *copy = strdup(list), *rest = NULL;
+	char *copy = strdup(list), *rest = copy;
 	int err = 0;
 
 	if (!copy)
 		return why_set(why, -ENOMEM, "out of memory");
-	for (char *word = strtok_r(copy, ", ", &rest); word && !err;
-	     word = strtok_r(NULL, ", ", &rest))
+	for (char *word; !err && (word = next_option(&rest));)
 		err = parse_one(word, options, why);
 	free(copy);
+	/* mount(8) says "rw" unless it is told otherwise. */
+	if (options->backup[0])
+		options->flags |= MOUNT_READ_ONLY;
 	return err;
 }
 

@@ -3,6 +3,7 @@
 #define FS_FUSE_MOUNT_OPTIONS_H
 
 #include "fs/codec/codec.h"
+#include "fs/remote/remote.h"
 #include "meta/policy.h"
 
 enum mount_flag {
@@ -22,12 +23,15 @@ struct mount_options {
 	unsigned flags;
 	struct codec_options codec;
 	struct policy policy; /* overrides the store's default */
-	bool sloppy;	      /* ignore unknown options */
+	char backup[256];     /* the name given with at=, or "" */
+	uint64_t cache_bytes;
+	bool sloppy; /* ignore unknown options */
 };
 
 #define MOUNT_OPTIONS_DEFAULT                                                  \
 	{                                                                      \
-		.codec.accel = ACCEL_AUTO                                      \
+		.codec.accel = ACCEL_AUTO,                                     \
+		.cache_bytes = REMOTE_CACHE_BYTES_DEFAULT                      \
 	}
 
 /*

@@ -5,6 +5,7 @@
 
 #include "base/io.h"
 #include "fs/fuse/holes.h"
+#include "fs/fuse/interrupt.h"
 
 enum {
 	/* The kernel reads ahead by 128 KiB, and only root can raise that. */
@@ -57,6 +58,9 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 				  .first_page = offset / PAGE_BYTES,
 				  .count = howmany(skip + size, PAGE_BYTES),
 				  .urgency = CODEC_URGENT };
+	struct waiting_read waiting = { { interrupt_ends_read },
+					request,
+					is_direct(info) };
 
 	if (read.count >= LARGE_READ_PAGES)
 		loop_step_aside(server->loop);
@@ -65,7 +69,9 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 
 	uint64_t ahead = plan_prefetch(handle_of(info), &read);
 	read.plain = malloc(read.count * PAGE_BYTES + 1);
+	blocking_serve(&waiting.caller);
 	ssize_t got = read.plain ? files_read(server->volume, &read) : -ENOMEM;
+	blocking_serve(NULL);
 	if (got > 0 && !is_direct(info))
 		kernel_cache_note_bytes(&server->kernel_cache, ino,
 					offset - skip, read.plain, got);

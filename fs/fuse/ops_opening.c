@@ -80,7 +80,9 @@ static void do_open(fuse_req_t request, fuse_ino_t ino,
 		(info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY;
 	int err = open_handle(server, ino, info);
 
-	if (!err && only_reads_cache && handle_of(info)->is_first &&
+	/* An open must not wait for the network. */
+	if (!err && only_reads_cache && !server->is_remote &&
+	    handle_of(info)->is_first &&
 	    handle_begin_fill(&server->handles, handle_of(info))) {
 		fill_cache(request, ino);
 		handle_end_fill(&server->handles, handle_of(info));

@@ -19,9 +19,10 @@ static bool find_pack(void *backup, uint64_t id, struct remote_pack *out)
 int origin_fetch(struct origin *origin, const char *path,
 		 const struct mount_options *options, struct why *why)
 {
-	if (!options->backup[0] && objects_is_url(path))
+	if (!options->backup[0] && backup_is_dest(path))
 		return why_set(why, -EINVAL,
-			       "a bucket holds backups; name one with -o"
+			       "that is a place for backups, not a store; name "
+			       "one with -o"
 			       " at=NAME, or use -o at=latest");
 	if (!options->backup[0])
 		return 0;
@@ -52,8 +53,7 @@ int origin_open_volume(const struct origin *origin, const char *path,
 {
 	if (!origin->backup)
 		return volume_open(path, options, out, why);
-	return volume_attach(backup_view_store(origin->backup), &options->codec,
-			     out, why);
+	return backup_view_attach(origin->backup, &options->codec, out, why);
 }
 
 void origin_close(struct origin *origin)

@@ -11,7 +11,8 @@ struct origin {
 	struct pack_source *packs;
 };
 
-/* Fetches the metadata of the backup that the options name, if they name one. */
+/* Fetches the metadata of the backup that the options name, if they name one.
+ */
 int origin_fetch(struct origin *origin, const char *path,
 		 const struct mount_options *options, struct why *why);
 

@@ -41,6 +41,7 @@ struct server {
 	uint32_t generation;	     /* of every inode but the root */
 	bool is_sync, is_dirsync;    /* set by the mount options */
 	bool kernel_reads_far_ahead; /* see bdi.h */
+	bool is_remote; /* serves a backup, whose reads may stall */
 	atomic_bool is_answering_init;
 	/*
 	 * The kernel zeroes the rest of a page of which it is given only part.

@@ -174,7 +174,8 @@ static int sync_mount(struct mount *mount)
 		int dir_fd =
 			io_open(AT_FDCWD, mount->store, O_RDONLY | O_DIRECTORY);
 
-		mount->is_dead = dir_fd >= 0 && !lock_is_held(dir_fd);
+		mount->is_dead = dir_fd >= 0 && store_is_at(dir_fd) &&
+				 !lock_is_held(dir_fd);
 		if (dir_fd >= 0)
 			close(dir_fd);
 	}

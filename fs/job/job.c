@@ -27,6 +27,12 @@ int job_admit(const struct job_kind *kind, struct job *job)
 		return why_set(&job->why, -EPERM,
 			       "permission denied: only the store's owner and"
 			       " root may do this");
+	if (store->pack_source && (kind->opens_packs || kind->writes))
+		return why_set(
+			&job->why, -EROFS,
+			"this is a mounted backup; check it with 'pleatfs"
+			" backups --check', or make a store of it with"
+			" 'pleatfs restore'");
 	if (kind->writes && store->read_only)
 		return why_set(&job->why, -EROFS,
 			       "%s is mounted read-only; unmount it, or mount"

@@ -44,8 +44,9 @@ struct job {
 struct job_kind {
 	const char *name;
 	int (*run)(struct job *job);
-	bool any_user; /* and not only the store's owner and root */
-	bool writes;   /* needs a writable volume; one such runs at a time */
+	bool any_user;	  /* and not only the store's owner and root */
+	bool writes;	  /* needs a writable volume; one such runs at a time */
+	bool opens_packs; /* as files, which a mounted backup does not have */
 };
 
 /* Refuses a caller or a volume that does not suit `kind`. */

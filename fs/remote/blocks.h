@@ -12,7 +12,8 @@
 
 enum {
 	BLOCK_COUNT = 192,
-	/* Blocks that nobody waits for yet may take no more places than this. */
+	/* Blocks that nobody waits for yet may take no more places than this.
+	 */
 	AHEAD_BLOCKS_MAX = BLOCK_COUNT / 2,
 	REQUEST_BLOCKS_MAX = 8,
 	FETCHERS_MAX = BLOCK_COUNT,
@@ -37,10 +38,11 @@ struct block {
 	uint64_t pack, index;
 	uint8_t *bytes;
 	size_t size;
-	unsigned readers; /* who wait for it or copy from it, so that it stays */
-	bool is_wanted;	  /* by a reader, and not only by reading ahead */
-	unsigned streak;  /* how many blocks were read in a row up to it */
-	uint64_t used;	  /* orders the queue, and then eviction */
+	unsigned
+		readers; /* who wait for it or copy from it, so that it stays */
+	bool is_wanted;	 /* by a reader, and not only by reading ahead */
+	unsigned streak; /* how many blocks were read in a row up to it */
+	uint64_t used;	 /* orders the queue, and then eviction */
 	bool is_suspect; /* a page in it failed its check */
 	int64_t arrived_ns;
 	pthread_cond_t arrived;

@@ -147,7 +147,8 @@ static void fetch_batch(struct remote *remote, struct batch *batch)
 				  &batch->pack);
 	read_cached(remote, batch);
 
-	size_t filled = is_out ? batch->cached : fill(remote, batch, &err, &why);
+	size_t filled =
+		is_out ? batch->cached : fill(remote, batch, &err, &why);
 	if (err && err != -EINTR && should_log)
 		log_line(LOG_ERR, "%s", why.text);
 	pthread_mutex_lock(&remote->lock);

@@ -87,7 +87,8 @@ static int queue(struct remote *remote, uint64_t pack, uint64_t size,
 	return 0;
 }
 
-/* Queues `count` blocks from `index` on, and returns how many the pack lacks. */
+/* Queues `count` blocks from `index` on, and returns how many the pack lacks.
+ */
 static uint64_t queue_ahead(struct remote *remote, uint64_t pack,
 			    uint64_t index, uint64_t count)
 {
@@ -103,9 +104,9 @@ static uint64_t queue_ahead(struct remote *remote, uint64_t pack,
 static unsigned streak_before(struct remote *remote, const struct block *block)
 {
 	uint64_t pack = block->index ? block->pack : block->pack - 1;
-	uint64_t end = block->index ? block->index
-				    : howmany(pack_size(remote, pack),
-					      BLOCK_BYTES);
+	uint64_t end = block->index
+			       ? block->index
+			       : howmany(pack_size(remote, pack), BLOCK_BYTES);
 	const struct block *before = block_find(remote, pack, end - 1);
 
 	return before ? before->streak : 0;
@@ -138,17 +139,12 @@ static void read_ahead(struct remote *remote, struct block *block)
 /* Drops the lock while it waits. Returns -EINTR if the caller has given up. */
 static int wait_a_while(struct remote *remote, pthread_cond_t *cond)
 {
-	int64_t deadline_ns = monotonic_ns() + GIVE_UP_POLL_NS;
-
+	if (remote->closing || blocking_is_abandoned())
+		return -EINTR;
 	blocking_before_wait();
-	thread_wait_until(cond, &remote->lock, deadline_ns);
-	if (monotonic_ns() < deadline_ns)
-		return 0;
-
-	pthread_mutex_unlock(&remote->lock);
-	bool is_abandoned = blocking_is_abandoned();
-	pthread_mutex_lock(&remote->lock);
-	return is_abandoned ? -EINTR : 0;
+	thread_wait_until(cond, &remote->lock,
+			  monotonic_ns() + GIVE_UP_POLL_NS);
+	return 0;
 }
 
 static int copy_from_block(struct remote *remote, uint64_t pack,
@@ -158,8 +154,8 @@ static int copy_from_block(struct remote *remote, uint64_t pack,
 	struct block *block = NULL;
 	int err;
 
-	while ((err = queue(remote, pack, pack_bytes, offset / BLOCK_BYTES, true,
-			    &block)) == -EAGAIN)
+	while ((err = queue(remote, pack, pack_bytes, offset / BLOCK_BYTES,
+			    true, &block)) == -EAGAIN)
 		if (wait_a_while(remote, &remote->blocks[0].arrived))
 			return -EINTR;
 	if (err)
@@ -259,6 +255,12 @@ int remote_open(const struct remote_options *options, struct pack_source **out)
 		log_line(LOG_WARNING, "%s", why.text);
 	*out = &remote->source;
 	return 0;
+}
+
+void remote_stop(struct pack_source *source)
+{
+	if (source)
+		remote_of(source)->closing = true;
 }
 
 void remote_close(struct pack_source *source)

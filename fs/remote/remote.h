@@ -29,6 +29,9 @@ struct remote_options {
 /* A cache file that cannot be opened is logged, and done without. */
 int remote_open(const struct remote_options *options, struct pack_source **out);
 
+/* Fails the reads that wait, and all later ones that would. Accepts NULL. */
+void remote_stop(struct pack_source *source);
+
 /* No read may be running. Accepts NULL. */
 void remote_close(struct pack_source *source);
 

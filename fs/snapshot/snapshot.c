@@ -282,4 +282,6 @@ static int run(struct job *job)
 	return err;
 }
 
-const struct job_kind job_snapshot = { .name = "snapshot", .run = run };
+const struct job_kind job_snapshot = { .name = "snapshot",
+				       .run = run,
+				       .opens_packs = true };

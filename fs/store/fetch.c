@@ -49,13 +49,13 @@ void fetcher_close(struct fetcher *fetcher)
 	free(fetcher);
 }
 
-/* Returns 0, -ENOMEM or -EIO. */
+/* Returns 0, -ENOMEM, -EINTR or -EIO. */
 static int read_place(const struct page_place *place, uint8_t *out)
 {
 	int err = pack_file_read(place->file, out, place->bytes, place->offset);
 
-	if (!err)
-		return 0;
+	if (!err || err == -EINTR)
+		return err;
 	return pack_error_is_starvation(err) ? -ENOMEM : -EIO;
 }
 
@@ -248,6 +248,9 @@ int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 	free(jobs);
 
 	for (size_t i = 0; i < count; i++) {
+		if (places[i].file && places[i].err == -EIO)
+			pack_file_reject(places[i].file, places[i].offset,
+					 places[i].bytes);
 		pack_file_unpin(places[i].file);
 		places[i].file = NULL;
 		if (places[i].err)

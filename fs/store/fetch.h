@@ -36,8 +36,8 @@ void fetch_locate(struct fetcher *fetcher, const struct meta_run *run,
 		  unsigned index, struct page_place *out);
 
 /*
- * Reads the pages, sets each `err` to 0, -EIO or -ENOMEM, and unpins their
- * packs. Returns the first error.
+ * Reads the pages, sets each `err` to 0, -EIO, -EINTR or -ENOMEM, and unpins
+ * their packs. Returns the first error.
  */
 int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 		size_t count, enum codec_urgency urgency);

@@ -173,6 +173,13 @@ int pack_file_read(const struct pack_file *file, void *bytes, size_t size,
 	return io_read(file->fd, bytes, size, offset);
 }
 
+void pack_file_reject(const struct pack_file *file, uint64_t offset,
+		      uint64_t size)
+{
+	if (file->source && file->source->reject)
+		file->source->reject(file->source, file->id, offset, size);
+}
+
 void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
 			 uint64_t size)
 {

@@ -73,6 +73,10 @@ void pack_file_unpin(struct pack_file *file);
 int pack_file_read(const struct pack_file *file, void *bytes, size_t size,
 		   uint64_t offset);
 
+/* Says that what was read there is damaged. */
+void pack_file_reject(const struct pack_file *file, uint64_t offset,
+		      uint64_t size);
+
 /* Says that a range will be read soon. It does not wait, and cannot fail. */
 void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
 			 uint64_t size);

@@ -12,12 +12,15 @@
 #include <stdint.h>
 
 struct pack_source {
-	/* Reads exactly `size` bytes. Returns 0 or a negative errno. */
+	/* Reads exactly `size` bytes. Returns -EINTR if the caller has left. */
 	int (*read)(struct pack_source *source, uint64_t pack, void *bytes,
 		    size_t size, uint64_t offset);
 	/* Says that a range will be read soon. It must not wait. */
 	void (*prefetch)(struct pack_source *source, uint64_t pack,
 			 uint64_t offset, uint64_t size);
+	/* Says that a range failed its check, so that no cache keeps it. */
+	void (*reject)(struct pack_source *source, uint64_t pack,
+		       uint64_t offset, uint64_t size); /* may be NULL */
 };
 
 #endif

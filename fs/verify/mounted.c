@@ -182,4 +182,6 @@ static int run(struct job *job)
 	return err;
 }
 
-const struct job_kind job_verify = { .name = "verify", .run = run };
+const struct job_kind job_verify = { .name = "verify",
+				     .run = run,
+				     .opens_packs = true };

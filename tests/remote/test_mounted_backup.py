@@ -110,13 +110,14 @@ def test_each_backup_shows_its_own_moment(dest, source, viewer, work):
     assert snapshot(store.mnt) == snapshot(source.mnt)
 
 
-def test_a_mount_in_the_background_and_its_refusals(dest, viewer):
+def test_a_mount_in_the_background_and_its_refusals(dest, source, viewer):
     store = viewer(dest)
+    pleatfs("backup", "--name", "été 2", source.mnt, dest.url)
     assert "no backup" in refusal("mount", "-o", "at=two", dest.url, store.mnt)
     assert "at=" in refusal("mount", dest.url, store.mnt)
     for option in "at", "at=", "at=" + "x" * 999, "at=one,cache=lots", "at=one,cache=-1G":
         refusal("mount", "-o", option, dest.url, store.mnt, status=2)
-    pleatfs("mount", dest.url + "/", store.mnt, "-o", "at=one,cache=1.5gib")
+    pleatfs("mount", dest.url + "/", store.mnt, "-o", "noexec at=été 2,cache=1.5gib")
     assert (store.mnt / "big").read_bytes() == BIG
 
 
@@ -168,14 +169,16 @@ def test_damage_costs_only_its_pages_and_is_not_remembered(dest, viewer, harm):
     store = viewer(dest)
     key = largest_key(dest)
     sound = dest.get(key)
-    at = sound.index(BIG[6 * PIECE:6 * PIECE + 64])
+    # Several threads fill a pack, so the pieces need not lie in it in their own order.
+    places = sorted((sound.find(BIG[number * PIECE:][:64]), number) for number in range(24))
+    (_, before), (at, hit) = places[-3], places[-2]
     dest.put(key, sound[:at] if harm == "cut" else sound[:at] + b"harm" + sound[at + 4:])
     store.mount("at=one")
-    assert error_of(lambda: read_piece(store, 6)) == errno.EIO
+    assert error_of(lambda: read_piece(store, hit)) == errno.EIO
     assert error_of(lambda: (store.mnt / "big").read_bytes()) == errno.EIO
-    assert read_piece(store, 0) and read_piece(store, 5)
+    assert read_piece(store, before)
     dest.put(key, sound)
-    wait_for(lambda: not error_of(lambda: read_piece(store, 6)), "the mended page")
+    wait_for(lambda: not error_of(lambda: read_piece(store, hit)), "the mended page")
 
 
 def test_a_pruned_backup_gives_eio(dest, viewer):
