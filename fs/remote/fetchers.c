@@ -56,12 +56,12 @@ static void take_batch(struct remote *remote, struct block *block,
 		       struct batch *batch)
 {
 	*batch = (struct batch){ 0 };
-	while (block && block->state == BLOCK_QUEUED &&
-	       batch->count < REQUEST_BLOCKS_MAX) {
+	do {
 		block->state = BLOCK_FETCHING;
 		batch->blocks[batch->count++] = block;
 		block = block_find(remote, block->pack, block->index + 1);
-	}
+	} while (block && block->state == BLOCK_QUEUED &&
+		 batch->count < REQUEST_BLOCKS_MAX);
 }
 
 static void read_cached(struct remote *remote, struct batch *batch)
