@@ -214,7 +214,7 @@ static void try_page(struct grafting *grafting, const struct meta_run *run,
 
 static int heal_run(struct grafting *grafting, struct bad_run *bad)
 {
-	struct page_swap swaps[RUN_PAGES];
+	struct page_swap swaps[RUN_PAGES] = { 0 };
 	struct meta_run run;
 	int err = meta_run_get(grafting->db, bad->id, &run);
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -94,6 +95,18 @@ static int open_dest(struct saving *saving)
 		   : inventory_take(dest, true, &saving->sender.inventory);
 }
 
+/* Without the daemon, nothing has kept the next mount from deleting packs. */
+static int confirm_mount(const struct saving *saving)
+{
+	const struct backup_mount *mount = saving->request->mount;
+	struct statfs status;
+
+	if (!mount || !fstatfs(mount->fd, &status))
+		return 0;
+	return why_set(saving->dest.why, -ENOTCONN,
+		       "the mount's daemon has stopped; run the command again");
+}
+
 static int send_packs(struct saving *saving)
 {
 	struct pack_checker checker;
@@ -105,6 +118,8 @@ static int send_packs(struct saving *saving)
 
 	if (!err)
 		err = save_packs(&saving->dest, &packs);
+	if (!err && checker.bad_pages)
+		err = confirm_mount(saving);
 	if (!err)
 		err = pack_checker_name_files(&checker, saving->dest.progress,
 					      saving->damaged);

@@ -81,7 +81,7 @@ static const char *suggest(const char *typed)
 		{ "check", "verify" }, { "fsck", "verify" },
 		{ "scrub", "verify" }, { "repair", "verify --repair" },
 		{ "create", "init" },  { "mkfs", "init" },
-		{ "info", "stats" },   { "du", "stats" },
+		{ "prune", "backups --prune" }, { "info", "stats" },   { "du", "stats" },
 	};
 	size_t length = strlen(typed), fewest = TYPOS_MAX + 1;
 	const char *nearest = NULL;

@@ -112,10 +112,13 @@ static int clear(const struct store *store, bool keeps_packs)
 	return err;
 }
 
+/* The mark counts only with the lock's text, so that is made durable first. */
 static int mark_unfinished(const struct store *store)
 {
-	int fd = io_open(store->dir_fd, SUPERBLOCK_FIRST_FILE,
-			 O_WRONLY | O_CREAT);
+	int err = io_sync(store->lock_fd);
+	int fd = err ? err
+		     : io_open(store->dir_fd, SUPERBLOCK_FIRST_FILE,
+			       O_WRONLY | O_CREAT);
 
 	if (fd < 0)
 		return fd;

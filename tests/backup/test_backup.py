@@ -1,4 +1,5 @@
 """backup and restore, end to end, to a directory and to S3."""
+import fcntl
 import os
 import re
 import shutil
@@ -10,10 +11,11 @@ import pytest
 
 from backup.rig import (Backup, assert_holds, back_up, backups, change_manifest, command,
                         data_keys, flip, names, overwrite)
+from harness.calls import opened
 from harness.commands import (BINARY, KIB, MIB, OWNER, PAGE, STRANGER, pleatfs, refusal, run,
                               wait_for)
 from harness.moving import bring_in
-from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
+from harness.trees import assert_same_tree, make_tree, noise, prose, samples, snapshot
 from objects.fixtures import DirectoryDest
 
 
@@ -58,7 +60,7 @@ def test_one_path_comes_back_as_plain_files(store, dest, work):
 
     (work / "home").mkdir(mode=0o750)
     for path in "./docs/été 2/a b", "/empty/../docs/soft":
-        assert command("restore", "--path", path, dest.url, ".", cwd=work / "home")["problems"] == []
+        pleatfs("restore", "--path", path, dest.url, ".", cwd=work / "home")
     got = snapshot(work / "home")
     assert sorted(got) == ["a b", "soft"] and (work / "home").stat().st_mode & 0o777 == 0o750
     assert got["a b"] == docs["a b"] and got["soft"]["target"] == tree["docs/soft"]["target"]
@@ -201,6 +203,40 @@ def test_packs_stay_while_they_are_being_sent_and_go_afterwards(faulty_store, fa
     assert child.returncode == 0
     assert_holds(bucket, "slow", tree, work)
     wait_for(lambda: not pack.exists(), "the pack to go")
+
+
+def test_no_damaged_backup_is_published_if_the_daemon_dies(faulty_store, faults, folder):
+    store = faulty_store.mount()
+    (store.mnt / "file").write_bytes(noise(MIB))
+    store.remount()
+    child = paused_at_first_pack(faults, store, "backup", store.mnt, folder.url)
+    store.kill()
+    overwrite(store.packs()[0], 0, 1)
+    child.send_signal(signal.SIGCONT)
+    assert "daemon has stopped" in child.communicate()[1] and names(folder) == []
+
+
+def test_a_scratch_directory_that_a_kill_left_is_removed(store, folder, work, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(work / "scratch"))
+    for name in "pleatfs-scratch-killed", "pleatfs-scratch-in-use", "other":
+        (work / "scratch" / name).mkdir(parents=True)
+        (work / "scratch" / name / "meta.db").touch()
+    with opened(work / "scratch" / "pleatfs-scratch-in-use", os.O_RDONLY) as in_use:
+        fcntl.flock(in_use, fcntl.LOCK_EX)
+        back_up(store, folder)
+    assert sorted(os.listdir(work / "scratch")) == ["other", "pleatfs-scratch-in-use"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--compatible"]])
+def test_a_restored_store_has_the_features_of_its_original(new_store, folder, flags):
+    store, copy = new_store().init(*flags), new_store("copy")
+    (store.mount().mnt / "numbers").write_bytes(samples(256 * KIB))
+    store.optimize()
+    back_up(store, folder)
+    command("restore", folder.url, copy.path)
+    features = [(each.path / "superblock").read_bytes()[16:32] for each in (store, copy)]
+    assert features[0] == features[1] and any(features[1]) == (not flags)
+    assert (copy.mount().mnt / "numbers").read_bytes() == samples(256 * KIB)
 
 
 def test_ctrl_c_leaves_no_backup_and_no_lock(faulty_store, faults, folder):

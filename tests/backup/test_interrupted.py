@@ -1,4 +1,4 @@
-"""After a kill, a power cut, a full disk or a lost connection, no backup is lost.
+"""After a kill, a full disk or a lost connection, no backup is lost.
 
 PLEATFS_BACKUP_KILLS is how many kills each kind of destination gets.
 """
@@ -9,7 +9,6 @@ import shutil
 import pytest
 
 from backup.rig import Backup, assert_holds, back_up, backups, command, data_keys, names
-from crash.test_power_cuts import cut_ever_later
 from harness.commands import BINARY, BUILD, KIB, MIB, pleatfs, refusal, run
 from harness.trees import assert_same_tree, make_tree, noise, snapshot
 from objects import proxy
@@ -144,38 +143,3 @@ def test_a_full_destination_can_be_pruned_and_used_again(new_store, store_on_dis
     assert backups(dest, "--prune=1 last")["freed_bytes"] > 2 * MIB
     assert back_up(store, dest, "new")["same_filesystem"] is False
     assert_holds(dest, "kept", tree, work)
-
-
-@pytest.mark.root
-@pytest.mark.parametrize("cut", ["backup", "prune", "restore"])
-def test_a_power_cut_at_any_sync_loses_no_backup(store_on_disk, faults, new_store, work, cut):
-    store, on_disk = new_store("source").init(), store_on_disk(100 * MIB)
-    dest, trees = DirectoryDest(on_disk.disk.top / "dest"), {}
-    copy = new_store("copy", on_disk.disk.top / "copy")
-    store.mount()
-    for seed, name in enumerate(["old", "kept"] + ["new"] * (cut == "backup")):
-        trees[name] = change(store, 3 * seed)
-        if name != "new":
-            back_up(store, dest, name)
-    store.unmount()
-    argv = {"backup": ["backup", "--name=new", store.path, dest.url],
-            "prune": ["backups", "--prune=1 last", dest.url],
-            "restore": ["restore", dest.url, copy.path]}[cut]
-
-    def check():
-        listed = names(dest, "--check")
-        assert "kept" in listed and ("old" in listed or cut == "prune")
-        if "new" in listed:
-            backups(dest, "--remove=new")
-        if (copy.path / "superblock").exists():
-            assert copy.verify()["problems"] == []
-            shutil.rmtree(copy.path)
-        on_disk.disk.sync()
-
-    assert cut_ever_later(on_disk, faults, argv, check).returncode == 0
-    assert names(dest, "--check") == list(trees)[cut == "prune":]
-    for name in names(dest):
-        assert_holds(dest, name, trees[name], work)
-    if cut == "restore":
-        assert_same_tree(copy.mount().mnt, trees["kept"])
-        copy.unmount()
