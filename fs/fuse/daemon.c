@@ -220,9 +220,7 @@ static void detach(struct daemon *daemon)
 
 static void await_end(struct daemon *daemon)
 {
-	/* The device reports an error once the kernel has ended the session. */
-	struct pollfd fds[] = { { fuse_session_fd(daemon->server.session), 0,
-				  0 },
+	struct pollfd fds[] = { { loop_end_fd(daemon->server.loop), POLLIN, 0 },
 				{ daemon->signal_fd, POLLIN, 0 } };
 	struct signalfd_siginfo signal;
 

@@ -7,6 +7,8 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "base/blocking.h"
 #include "base/checks.h"
@@ -30,6 +32,7 @@ struct worker {
 
 struct loop {
 	struct fuse_session *session;
+	int end_fd;
 	/* Threads that are listening, or have been woken to listen. */
 	atomic_uint listeners;
 	unsigned crowd_listeners; /* how many may, for several clients */
@@ -136,6 +139,7 @@ static void end(struct loop *loop)
 {
 	pthread_mutex_lock(&loop->lock);
 	loop->ended = true;
+	eventfd_write(loop->end_fd, 1);
 	pthread_cond_broadcast(&loop->wake_worker);
 	pthread_cond_signal(&loop->wake_watchdog);
 	pthread_mutex_unlock(&loop->lock);
@@ -324,7 +328,14 @@ int loop_start(struct fuse_session *session, unsigned workers_max,
 	struct loop *loop = malloc(sizeof(*loop));
 	if (!loop)
 		return -ENOMEM;
+
+	int end_fd = eventfd(0, EFD_CLOEXEC);
+	if (end_fd < 0) {
+		free(loop);
+		return -errno;
+	}
 	*loop = (struct loop){ .session = session,
+			       .end_fd = end_fd,
 			       .workers_max = workers_max,
 			       .crowd_listeners = count_crowd_listeners(),
 			       .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -341,9 +352,16 @@ int loop_start(struct fuse_session *session, unsigned workers_max,
 	pthread_mutex_unlock(&loop->lock);
 	if (err && is_watched)
 		pthread_join(loop->watchdog, NULL);
-	if (err)
+	if (err) {
+		close(end_fd);
 		free(loop);
+	}
 	return err;
+}
+
+int loop_end_fd(const struct loop *loop)
+{
+	return loop->end_fd;
 }
 
 void loop_finish(struct loop *loop)
@@ -355,5 +373,6 @@ void loop_finish(struct loop *loop)
 		pthread_join(at->thread, NULL);
 		free(at);
 	}
+	close(loop->end_fd);
 	free(loop);
 }

@@ -33,6 +33,13 @@ void loop_step_aside(struct loop *loop);
 void loop_step_aside_if_crowded(struct loop *loop);
 
 /*
+ * Returns a descriptor that becomes readable when the kernel has ended the
+ * session. Do not poll /dev/fuse for that: every request wakes every thread
+ * that polls it, even one that asks for no events.
+ */
+int loop_end_fd(const struct loop *loop);
+
+/*
  * Call after the kernel has ended the session. Waits for the threads, and frees
  * the loop.
  */
