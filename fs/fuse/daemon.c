@@ -391,6 +391,7 @@ int daemon_mount(const char *store_path, const char *mountpoint,
 		 const struct mount_options *options, bool foreground)
 {
 	struct daemon daemon = { .server.handles = HANDLES_INIT,
+				 .server.sync_queue = SYNC_QUEUE_INIT,
 				 .server.kernel_cache = KERNEL_CACHE_INIT,
 				 .server.is_sync = options->flags & MOUNT_SYNC,
 				 .server.is_dirsync =

@@ -22,6 +22,7 @@ fuse_dep = declare_dependency(
     'origin.c',
     'outcome.c',
     'server.c',
+    'sync_queue.c',
     'unmount.c',
     'writeback.c',
     dependencies: fuse_deps),

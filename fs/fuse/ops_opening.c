@@ -141,7 +141,7 @@ static void do_tmpfile(fuse_req_t request, fuse_ino_t parent, mode_t mode,
 static void do_flush(fuse_req_t request, fuse_ino_t ino,
 		     struct fuse_file_info *info)
 {
-	server_reply(request, ino, writeback_error(info));
+	server_reply(request, ino, writeback_error(handle_of(info)));
 }
 
 static void do_release(fuse_req_t request, fuse_ino_t ino,

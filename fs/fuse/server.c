@@ -83,15 +83,6 @@ static void do_statfs(fuse_req_t request, fuse_ino_t ino)
 		fuse_reply_statfs(request, &status);
 }
 
-static void do_fsync(fuse_req_t request, fuse_ino_t ino, int only_data,
-		     struct fuse_file_info *info)
-{
-	int64_t err = server_sync_if(request, true, 0);
-
-	(void)only_data;
-	server_reply(request, ino, err ? err : writeback_error(info));
-}
-
 static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
 		     void *address, struct fuse_file_info *info, unsigned flags,
 		     const void *in, size_t in_bytes, size_t out_bytes)
@@ -125,8 +116,8 @@ struct fuse_lowlevel_ops server_operations(void)
 {
 	struct fuse_lowlevel_ops ops = { .init = handshake_answer,
 					 .statfs = do_statfs,
-					 .fsync = do_fsync,
-					 .fsyncdir = do_fsync,
+					 .fsync = sync_queue_join,
+					 .fsyncdir = sync_queue_join,
 					 .ioctl = do_ioctl };
 
 	server_add_names(&ops);

@@ -15,6 +15,7 @@
 #include "fs/fuse/handles.h"
 #include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/loop.h"
+#include "fs/fuse/sync_queue.h"
 #include "fs/fuse/writeback.h"
 #include "fs/job/channel.h"
 
@@ -37,6 +38,7 @@ struct server {
 	struct handles handles;
 	struct kernel_cache kernel_cache;
 	struct writeback writeback;
+	struct sync_queue sync_queue;
 	struct recent_listing listings[RECENT_LISTINGS];
 	uint32_t generation;	     /* of every inode but the root */
 	bool is_sync, is_dirsync;    /* set by the mount options */

@@ -147,9 +147,8 @@ void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 		fuse_reply_write(request, size);
 }
 
-int writeback_error(const struct fuse_file_info *info)
+int writeback_error(const struct handle *handle)
 {
-	const struct handle *handle = handle_of(info);
 	bool has_new_loss = handle->file->losses != handle->losses_before;
 
 	return handle->is_mappable && has_new_loss ? handle->file->loss_err : 0;

@@ -13,6 +13,8 @@
 
 #include "fs/fuse/libfuse.h"
 
+struct handle;
+
 struct writeback {
 	_Atomic uint64_t begun, ended; /* requests */
 	_Atomic uint64_t lost_files;
@@ -25,7 +27,7 @@ void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 /*
  * Returns the error that every sync and close of this handle must give, or 0.
  */
-int writeback_error(const struct fuse_file_info *info);
+int writeback_error(const struct handle *handle);
 
 /*
  * `unmount` reads this through an ioctl. Daemons of the first release answer
