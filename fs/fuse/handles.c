@@ -38,6 +38,7 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 
 	if (!handle)
 		return NULL;
+	readahead_init(&handle->readahead, &handles->readahead_windows);
 	handle->is_writable = (flags & O_ACCMODE) != O_RDONLY;
 	handle->is_mappable = (flags & O_ACCMODE) == O_RDWR;
 	pthread_mutex_lock(&handles->lock);
@@ -49,6 +50,7 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 		handle->file = file;
 		handle->losses_before = file->losses;
 		count(handles, handle, 1);
+		file->writable_opens += handle->is_writable;
 		handle->is_first = *known != (uint32_t)ino;
 		/*
 		 * The kernel does not cache a partly written page, so the next
@@ -69,6 +71,7 @@ void handle_close(struct handles *handles, struct handle *handle)
 {
 	struct open_file *file = handle->file;
 
+	readahead_destroy(&handle->readahead);
 	pthread_mutex_lock(&handles->lock);
 	tree_remove(&handles->handles, &handle->node);
 	count(handles, handle, -1);
@@ -90,6 +93,17 @@ struct handle_counts handles_of(struct handles *handles, uint64_t ino)
 		file ? file->counts : (struct handle_counts){ 0 };
 	pthread_mutex_unlock(&handles->lock);
 	return counts;
+}
+
+uint64_t handle_file_version(struct handles *handles,
+			     const struct handle *handle)
+{
+	const struct open_file *file = handle->file;
+
+	pthread_mutex_lock(&handles->lock);
+	uint64_t version = file->counts.writable ? 0 : file->writable_opens + 1;
+	pthread_mutex_unlock(&handles->lock);
+	return version;
 }
 
 void handles_note_promised(struct handles *handles, struct open_file *file,

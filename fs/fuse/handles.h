@@ -18,6 +18,7 @@
 
 #include "base/ranges.h"
 #include "base/tree.h"
+#include "fs/fuse/readahead.h"
 
 struct handle_counts {
 	unsigned all, writable;
@@ -27,6 +28,7 @@ struct handle_counts {
 struct open_file {
 	struct tree_node node;
 	struct handle_counts counts;
+	uint64_t writable_opens; /* since the file last had no handle */
 	bool is_being_filled;
 	/*
 	 * Pages that still had space reserved by fallocate(2) when the kernel
@@ -52,7 +54,7 @@ struct handle {
 	bool is_first;
 	/* The file's `losses` when this handle was opened. */
 	uint64_t losses_before;
-	_Atomic uint64_t next_page, prefetched_page; /* of a sequential read */
+	struct readahead readahead;
 };
 
 enum { HANDLES_REMEMBERED = 1 << 15 };
@@ -63,6 +65,7 @@ struct handles {
 	struct tree files, handles;
 	/* The numbers of the inodes that have lost a write-back. */
 	struct ranges lost;
+	atomic_uint readahead_windows;
 	atomic_uint mappable; /* the total over all files */
 	/*
 	 * A hash table of recently opened inodes, whose pages the kernel
@@ -82,6 +85,13 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags);
 void handle_close(struct handles *handles, struct handle *handle);
 
 struct handle_counts handles_of(struct handles *handles, uint64_t ino);
+
+/*
+ * Returns a number that stays the same for as long as the file's contents do,
+ * or 0 if a handle is open that could change them.
+ */
+uint64_t handle_file_version(struct handles *handles,
+			     const struct handle *handle);
 
 void handles_note_promised(struct handles *handles, struct open_file *file,
 			   struct range pages);

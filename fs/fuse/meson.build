@@ -21,6 +21,7 @@ fuse_dep = declare_dependency(
     'ops_opening.c',
     'origin.c',
     'outcome.c',
+    'readahead.c',
     'server.c',
     'sync_queue.c',
     'unmount.c',

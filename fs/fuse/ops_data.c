@@ -7,37 +7,7 @@
 #include "fs/fuse/holes.h"
 #include "fs/fuse/interrupt.h"
 
-enum {
-	/* The kernel reads ahead by 128 KiB, and only root can raise that. */
-	PREFETCH_PAGES = 1024,
-	LARGE_READ_PAGES = 32,
-	CLONE_BYTES_MAX = GIB,
-};
-
-/* Where to start the host reading ahead of this read; 0 if nowhere. */
-static uint64_t plan_prefetch(struct handle *handle,
-			      const struct page_read *read)
-{
-	uint64_t end = read->first_page + read->count;
-	uint64_t expected = atomic_exchange(&handle->next_page, end);
-	uint64_t done = handle->prefetched_page;
-
-	/* Two reads of one stream may overtake each other. */
-	if (read->count < LARGE_READ_PAGES ||
-	    read->first_page + 4 * read->count < expected ||
-	    read->first_page > expected + 4 * read->count)
-		return 0;
-
-	bool is_ahead = done >= end && done <= end + 2 * PREFETCH_PAGES;
-	if (is_ahead && done >= end + PREFETCH_PAGES)
-		return 0;
-
-	uint64_t from = is_ahead ? done : end;
-	return atomic_compare_exchange_strong(&handle->prefetched_page, &done,
-					      from + PREFETCH_PAGES)
-		       ? from
-		       : 0;
-}
+enum { CLONE_BYTES_MAX = GIB };
 
 /*
  * Returns whether a READ or a WRITE bypasses the page cache. The kernel sets
@@ -49,42 +19,73 @@ static bool is_direct(const struct fuse_file_info *info)
 	return info->lock_owner;
 }
 
+/* `got` is the result of reading the pages that the request touches. */
+static void reply_read(fuse_req_t request, const struct page_read *read,
+		       ssize_t got, size_t skip, size_t size)
+{
+	if (got < 0)
+		server_reply(request, read->ino, got);
+	else if ((size_t)got <= skip)
+		fuse_reply_buf(request, NULL, 0);
+	else
+		fuse_reply_buf(request, (char *)read->plain + skip,
+			       MIN(size, got - skip));
+}
+
+static struct readahead_plan plan_read(fuse_req_t request,
+				       const struct page_read *read,
+				       const struct fuse_file_info *info)
+{
+	struct server *server = server_of(request);
+	struct handle *handle = handle_of(info);
+	/* A wait for a window cannot be interrupted, as a remote read must be.
+	 */
+	bool may_decode = !server->kernel_reads_far_ahead &&
+			  !server->is_remote && !is_direct(info);
+	uint64_t version =
+		may_decode ? handle_file_version(&server->handles, handle) : 0;
+	struct readahead_plan plan =
+		readahead_plan(&handle->readahead, read, version);
+	bool is_only_reply =
+		plan.source && !plan.to_decode && !plan.prefetch_page;
+
+	if (read->count >= LARGE_READ_PAGES && !is_only_reply)
+		loop_step_aside(server->loop);
+	else
+		loop_step_aside_if_crowded(server->loop);
+	return plan;
+}
+
 static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 		    off_t offset, struct fuse_file_info *info)
 {
 	struct server *server = server_of(request);
+	struct readahead *ahead = &handle_of(info)->readahead;
 	size_t skip = offset % PAGE_BYTES;
 	struct page_read read = { .ino = ino,
 				  .first_page = offset / PAGE_BYTES,
 				  .count = howmany(skip + size, PAGE_BYTES),
 				  .urgency = CODEC_URGENT };
-	struct waiting_read waiting = { { interrupt_ends_read },
-					request,
-					is_direct(info) };
+	struct readahead_plan plan = plan_read(request, &read, info);
+	ssize_t got = readahead_take(ahead, &plan, &read);
+	uint8_t *buffer = NULL;
 
-	if (read.count >= LARGE_READ_PAGES)
-		loop_step_aside(server->loop);
-	else
-		loop_step_aside_if_crowded(server->loop);
+	if (got == -ENODATA) {
+		struct waiting_read waiting = { { interrupt_ends_read },
+						request,
+						is_direct(info) };
 
-	uint64_t ahead = plan_prefetch(handle_of(info), &read);
-	read.plain = malloc(read.count * PAGE_BYTES + 1);
-	blocking_serve(&waiting.caller);
-	ssize_t got = read.plain ? files_read(server->volume, &read) : -ENOMEM;
-	blocking_serve(NULL);
+		read.plain = buffer = malloc(read.count * PAGE_BYTES + 1);
+		blocking_serve(&waiting.caller);
+		got = buffer ? files_read(server->volume, &read) : -ENOMEM;
+		blocking_serve(NULL);
+	}
 	if (got > 0 && !is_direct(info))
 		kernel_cache_note_bytes(&server->kernel_cache, ino,
 					offset - skip, read.plain, got);
-	if (got < 0)
-		server_reply(request, ino, got);
-	else if ((size_t)got <= skip)
-		fuse_reply_buf(request, NULL, 0);
-	else
-		fuse_reply_buf(request, (char *)read.plain + skip,
-			       MIN(size, got - skip));
-	free(read.plain);
-	if (ahead)
-		files_prefetch(server->volume, ino, ahead, PREFETCH_PAGES);
+	reply_read(request, &read, got, skip, size);
+	free(buffer);
+	readahead_finish(ahead, &plan, server->volume, ino);
 }
 
 /*
