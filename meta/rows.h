@@ -32,7 +32,10 @@ enum counter {
 	COUNTER_POLICY_LEVEL,
 	COUNTER_POLICY_AGE,
 	COUNTER_POLICY_SOLID,
-	COUNTER_POLICY_CHANGES, /* commits that changed it, or any file's */
+	COUNTER_POLICY_CHANGES,	 /* commits that changed it, or any file's */
+	COUNTER_OPTIMIZER_RUN,	 /* no run before this one waits for it */
+	COUNTER_OPTIMIZER_KEY,	 /* of the policies under which that holds */
+	COUNTER_OPTIMIZER_SAVED, /* bytes, in the life of the store */
 	/* From here on, sums that can be derived from the tables. */
 	COUNTER_INODES, /* with at least one link, as are the next three */
 	COUNTER_FILES,	/* regular */
@@ -66,9 +69,12 @@ int blob_copy(struct blob *to, const void *bytes, size_t size);
 struct meta_inode {
 	uint64_t ino;
 	uint32_t mode, nlink, uid, gid;
-	uint64_t size;	 /* of a directory: how many entries */
-	uint64_t pages;	 /* that extents map, lost ones too */
-	uint64_t parent; /* of a directory */
+	uint64_t size;	/* of a directory: how many entries */
+	uint64_t pages; /* that extents map, lost ones too */
+	union {
+		uint64_t parent;	    /* of a directory */
+		uint64_t overwritten_pages; /* of a file, since it was empty */
+	};
 	uint64_t rdev;
 	struct timespec atime, mtime, ctime;
 	bool trimming; /* extents past `size` are still to be removed */

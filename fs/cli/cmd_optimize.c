@@ -123,7 +123,7 @@ static int add_exclude(json_t *patterns, const char *typed, const char *target)
 static json_t *make_request(const struct arguments *arguments,
 			    const char *target)
 {
-	int level = arguments->level ? arguments->level : LEVEL_DEFAULT;
+	bool has_level = arguments->level || arguments->no_solid;
 	json_t *patterns = json_array();
 
 	for (const char **at = arguments->excludes; *at; at++)
@@ -131,11 +131,13 @@ static json_t *make_request(const struct arguments *arguments,
 			json_decref(patterns);
 			return NULL;
 		}
-	return json_pack("{si sI so sb}", "level",
-			 arguments->no_solid ? LEVEL_PAGED : level,
-			 "older_than_s", (json_int_t)arguments->older_than_s,
-			 "excludes", patterns, "rewrite_linked",
-			 arguments->rewrite_linked);
+	return json_pack(
+		"{so* sI so sb}", "level",
+		has_level ? json_integer(arguments->no_solid ? LEVEL_PAGED
+							     : arguments->level)
+			  : NULL,
+		"older_than_s", (json_int_t)arguments->older_than_s, "excludes",
+		patterns, "rewrite_linked", arguments->rewrite_linked);
 }
 
 static void print_step(const char *title, json_int_t saved_bytes,
@@ -239,10 +241,12 @@ const struct command command_optimize = {
 		"read decodes\n"
 		"all of it, and damage loses all of it. It is safe to "
 		"interrupt, and the\n"
-		"next run skips what is done.\n\n"
+		"next run skips what is done. A mount also does this by itself, "
+		"for files\n"
+		"that have reached the age in 'pleatfs policy'.\n\n"
 		"Options:\n"
-		"  --level N              zstd's level, from 1 to 22; 9 by "
-		"default\n"
+		"  --level N              zstd's level, 1 to 22, in place of the "
+		"policy's 9\n"
 		"  --older-than DURATION  only files not modified for this "
 		"long: 12h, 30d\n"
 		"  --exclude GLOB         skip the files and directories that "

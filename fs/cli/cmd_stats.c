@@ -59,6 +59,20 @@ static void print_linked(const json_t *stats)
 	putchar('\n');
 }
 
+static void print_optimizer(const json_t *optimizer)
+{
+	bool has_age = job_number(optimizer, "age_seconds");
+
+	if (!optimizer)
+		return;
+	if (has_age || job_number(optimizer, "waiting_bytes"))
+		printf("Waiting   %10s  for a mount to optimize it\n",
+		       size_of(optimizer, "waiting_bytes").text);
+	if (has_age || job_number(optimizer, "saved_bytes"))
+		printf("Saved     %10s  by optimizing in the background\n",
+		       size_of(optimizer, "saved_bytes").text);
+}
+
 static const char *copy_remark(const json_t *stats)
 {
 	const char *state = job_string(stats, "metadata_copy");
@@ -92,6 +106,7 @@ static void print_store(const json_t *stats)
 		       ratio(plain, used).text, cli_size(plain - used).text);
 	putchar('\n');
 	print_linked(stats);
+	print_optimizer(json_object_get(stats, "optimizer"));
 }
 
 static void print_codecs(json_t *stats)

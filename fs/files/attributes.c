@@ -75,6 +75,8 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size,
 	*out = patch.inode;
 	patch_apply(volume, &patch, size);
 	trim_to(volume, patch.inode, size);
+	if (!size)
+		patch.inode->row.overwritten_pages = 0;
 	return 0;
 }
 

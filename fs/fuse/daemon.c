@@ -238,6 +238,25 @@ static void await_end(struct daemon *daemon)
 	}
 }
 
+static uint64_t count_requests(void *loop)
+{
+	return loop_request_count(loop);
+}
+
+static void serve_until_end(struct daemon *daemon)
+{
+	struct server *server = &daemon->server;
+	struct optimizer *optimizer;
+	int err = optimizer_start(server->volume, count_requests, server->loop,
+				  &optimizer);
+
+	if (err)
+		log_line(LOG_WARNING, "this mount will not optimize: %s",
+			 strerror(-err));
+	await_end(daemon);
+	optimizer_stop(optimizer);
+}
+
 static void end_session(struct server *server)
 {
 	if (server->loop)
@@ -296,7 +315,7 @@ static int serve(struct daemon *daemon, const char *store_path,
 		go_to_background(daemon->ready_fd);
 	if (!err) {
 		volume_prefetch_metadata(daemon->server.volume);
-		await_end(daemon);
+		serve_until_end(daemon);
 	}
 	/* Reads that the kernel began ahead of a program may still be waiting.
 	 */

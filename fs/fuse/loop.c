@@ -364,6 +364,11 @@ int loop_end_fd(const struct loop *loop)
 	return loop->end_fd;
 }
 
+uint64_t loop_request_count(struct loop *loop)
+{
+	return loop->requests;
+}
+
 void loop_finish(struct loop *loop)
 {
 	/* No worker starts once the watchdog has seen the end. */

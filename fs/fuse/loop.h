@@ -45,4 +45,7 @@ int loop_end_fd(const struct loop *loop);
  */
 void loop_finish(struct loop *loop);
 
+/* Returns how many requests have arrived. Any thread may ask. */
+uint64_t loop_request_count(struct loop *loop);
+
 #endif

@@ -1,7 +1,4 @@
-/*
- * Makes identical pages one. Their stored checksums find candidates, with no
- * read of the packs, and a comparison of the bytes decides.
- */
+/* The step of the optimize command that makes identical pages one. */
 #ifndef FS_OPTIMIZE_DEDUP_H
 #define FS_OPTIMIZE_DEDUP_H
 

@@ -125,7 +125,7 @@ static json_t *describe(const struct selection *selection,
 		describe_linked(&selection->linked, &outcome->linked));
 }
 
-static int optimize(struct selection *selection, int level)
+static int optimize(struct selection *selection)
 {
 	struct job *job = selection->job;
 	struct outcome outcome = { 0 };
@@ -135,7 +135,7 @@ static int optimize(struct selection *selection, int level)
 	if (!err)
 		err = dedup_run(selection, DEDUP_INDEX_PAGES, &outcome.dedup);
 	if (!err)
-		err = recompress_run(selection, level, &outcome.recompress);
+		err = recompress_run(selection, &outcome.recompress);
 	if (!err)
 		err = reclaim(job, selection->linked.rewrite);
 	if (!err)
@@ -162,13 +162,13 @@ static int explain(struct job *job, int err)
 
 static int run(struct job *job)
 {
-	json_int_t level = LEVEL_DEFAULT;
+	json_int_t level = LEVEL_BY_POLICY;
 	struct volume_view view;
 	int rewrite_linked = false;
 
 	if (json_unpack(job->request, "{s?I s?b}", "level", &level,
 			"rewrite_linked", &rewrite_linked) ||
-	    level < LEVEL_PAGED || level > LEVEL_MAX)
+	    level < LEVEL_BY_POLICY || level > LEVEL_MAX)
 		return -EINVAL;
 
 	int err = volume_sync(job->volume);
@@ -179,8 +179,10 @@ static int run(struct job *job)
 
 	struct selection selection = { .job = job,
 				       .db = view.db,
+				       .level = (int)level,
 				       .linked.rewrite = rewrite_linked };
-	err = optimize(&selection, (int)level);
+	volume_get_policies(job->volume, &selection.policies);
+	err = optimize(&selection);
 	selection_release(&selection);
 	volume_view_close(job->volume, &view);
 	return explain(job, err);

@@ -4,51 +4,42 @@
  */
 #include "fs/optimize/recompress.h"
 
-#include <string.h>
-
 #include "base/thread.h"
-#include "fs/optimize/sharers.h"
+#include "fs/optimize/frames.h"
 #include "fs/optimize/workers.h"
-#include "fs/store/solid_run.h"
-#include "meta/search.h"
 
 #define ROUND_BYTES_PER_CORE (64 * MIB)
 #define ROUND_BYTES_MIN (4 * MIB)
 
 enum { ROUND_RECLAIM_STEPS = 16 };
 
-/*
- * A solid run makes random reads slower and loses more to damage, so it must
- * save at least this much.
- */
-enum { GAIN_PERCENT_MIN = 1 };
-
 struct recompress {
 	struct workers workers;
 	struct job *job;
-	int level;
 	struct page_scan scan;
 	struct sharers sharers;
 	bool finished;
 	/* Of this round. */
 	int64_t bytes_left;
 	struct bitset taken; /* shared pages, which are met more than once */
-	struct bitset kept;  /* pages that a frame would not shrink */
+	struct kept_pages kept;
 	struct recompress_totals totals;
 };
 
+/* Frames of one level. A device takes many at once, and the CPU one. */
 struct batch {
-	unsigned count;
-	struct mapped_page pages[RUN_PAGES];
-	struct meta_run run;
-	uint8_t plain[RUN_BYTES], encoded[RUN_BYTES];
+	int level;
+	size_t count;
+	struct frame frames[FRAMES_AT_ONCE_MAX];
 };
 
 /* Returns 1 if this round should rewrite the page. */
 static int take(struct recompress *work, const struct mapped_page *page)
 {
-	if (work->level == LEVEL_PAGED ? page->info.codec != CODEC_ZSTD
-				       : page->effort >= work->level)
+	int level = work->scan.level;
+
+	if (level == LEVEL_PAGED ? page->info.codec != CODEC_ZSTD
+				 : page->effort >= level)
 		return 0;
 
 	int skipped = selection_skips(work->scan.selection, page);
@@ -65,8 +56,52 @@ static int take(struct recompress *work, const struct mapped_page *page)
 	if (is_new <= 0)
 		return is_new;
 
-	int left_out = sharers_any_left_out(&work->sharers, page->ref);
+	int left_out =
+		selection_shares_left_out(work->scan.selection, page->ref);
 	return left_out ? MIN(left_out, 0) : 1;
+}
+
+/* Returns 1 if the batch may take another frame after this one. */
+static int gather_frame(struct recompress *work, struct batch *batch)
+{
+	struct frame *frame = &batch->frames[batch->count];
+
+	for (frame->count = 0; frame->count < RUN_PAGES;) {
+		struct mapped_page *page = &frame->pages[frame->count];
+		int found = page_scan_next(&work->scan, page);
+
+		work->finished = !found;
+		if (found <= 0)
+			return found;
+		if (!batch->count && !frame->count)
+			batch->level = work->scan.level;
+
+		/*
+		 * A large file starts a frame of its own. The kernel's reads of
+		 * 128 KiB then line up with the frames.
+		 */
+		bool starts_frame = frame->count && !page->slot.page &&
+				    work->scan.end_page >= SEGMENT_PAGES;
+		bool is_same_level = work->scan.level == batch->level;
+		if (starts_frame || !is_same_level) {
+			page_scan_put_back(&work->scan, page);
+			return is_same_level;
+		}
+		work->job->progress.done_bytes += PAGE_BYTES;
+		found = take(work, page);
+		if (found < 0)
+			return found;
+		frame->count += found;
+	}
+	return 1;
+}
+
+static bool has_room(struct recompress *work, const struct batch *batch)
+{
+	if (!batch->count)
+		return true;
+	return batch->level != LEVEL_PAGED &&
+	       batch->count < frames_at_once(work->job->volume, batch->level);
 }
 
 static int gather(struct workers *workers, void *arg)
@@ -74,189 +109,80 @@ static int gather(struct workers *workers, void *arg)
 	struct recompress *work =
 		CONTAINER_OF(workers, struct recompress, workers);
 	struct batch *batch = arg;
+	int more = 1;
 
-	if (work->bytes_left <= 0)
-		return 0;
-	for (batch->count = 0; batch->count < RUN_PAGES;) {
-		struct mapped_page *page = &batch->pages[batch->count];
-		int found = page_scan_next(&work->scan, page);
-
-		work->finished = !found;
-		if (found <= 0)
-			return found ? found : batch->count > 0;
-		/*
-		 * A large file starts a frame of its own. The kernel's reads of
-		 * 128 KiB then line up with the frames.
-		 */
-		if (batch->count && !page->slot.page &&
-		    work->scan.end_page >= SEGMENT_PAGES) {
-			page_scan_put_back(&work->scan, page);
-			break;
-		}
-		work->job->progress.done_bytes += PAGE_BYTES;
-		found = take(work, page);
-		if (found < 0)
-			return found;
-		batch->count += found;
+	for (batch->count = 0;
+	     more > 0 && work->bytes_left > 0 && has_room(work, batch);) {
+		more = gather_frame(work, batch);
+		batch->count += batch->frames[batch->count].count > 0;
+		work->bytes_left -= RUN_BYTES;
 	}
-	work->bytes_left -= RUN_BYTES;
-	return 1;
+	return more < 0 ? more : batch->count > 0;
 }
 
-/* Reads the pages, and drops from the batch those that are damaged or gone. */
-static int read_pages(struct recompress *work, struct batch *batch)
+/* Reads the pages, and drops from the frame those that are damaged or gone. */
+static int read_pages(struct recompress *work, struct frame *frame)
 {
 	struct page_ref refs[RUN_PAGES] = { 0 };
-	struct page_result results[RUN_PAGES];
-	unsigned sound = 0, damaged = 0;
 
-	for (unsigned i = 0; i < batch->count; i++)
-		refs[i] = batch->pages[i].ref;
+	for (unsigned i = 0; i < frame->count; i++)
+		refs[i] = frame->pages[i].ref;
 
-	int err = volume_read_refs(work->job->volume, refs, batch->count,
-				   CODEC_URGENT, batch->plain, results);
+	int err = volume_read_refs(work->job->volume, refs, frame->count,
+				   CODEC_URGENT, frame->plain, frame->results);
 	if (err)
 		return err;
-	for (unsigned i = 0; i < batch->count; i++) {
-		damaged += results[i].err == -EIO;
-		if (results[i].err)
-			continue;
-		memmove(batch->plain + sound * PAGE_BYTES,
-			batch->plain + i * PAGE_BYTES, PAGE_BYTES);
-		batch->pages[sound] = batch->pages[i];
-		batch->pages[sound++].info = results[i].info;
-	}
-	batch->count = sound;
+
+	unsigned damaged = frame_drop_unread(frame);
 	pthread_mutex_lock(&work->workers.lock);
 	work->totals.damaged_pages += damaged;
 	pthread_mutex_unlock(&work->workers.lock);
 	return 0;
 }
 
-static void encode_paged(struct volume *volume, struct batch *batch)
+static int install(struct recompress *work, struct frame *frame, int level)
 {
-	struct encode_page pages[RUN_PAGES];
+	struct frame_totals totals = { 0 };
+	int err = frame->err ?: frame_install(frame, &work->sharers, &totals);
 
-	for (unsigned i = 0; i < batch->count; i++)
-		pages[i] = (struct encode_page){
-			.plain = batch->plain + i * PAGE_BYTES,
-			.file = batch->pages[i].slot.ino,
-			.info = batch->run.pages[i],
-		};
-	rewrite_encode(volume, pages, batch->count, batch->encoded);
-	for (unsigned i = 0; i < batch->count; i++)
-		batch->run.pages[i] = pages[i].info;
-}
-
-/* Returns -ENOSPC if the frame would not save enough. */
-static int encode_solid(struct volume *volume, struct batch *batch, int level)
-{
-	size_t plain_bytes = 0, old_bytes = 0;
-
-	for (unsigned i = 0; i < batch->count; i++) {
-		const struct page_info *info = &batch->pages[i].info;
-
-		memmove(batch->plain + plain_bytes,
-			batch->plain + i * PAGE_BYTES, info->plain_bytes);
-		plain_bytes += info->plain_bytes;
-		old_bytes += info->encoded_bytes;
-	}
-
-	const struct solid_options options = {
-		.level = level,
-		.features = volume_store(volume)->label.identity.incompatible,
-	};
-	struct solid_job job = { &batch->run, batch->plain, batch->encoded, 0 };
-
-	solid_runs_encode(NULL, &options, &job, 1);
-
-	int err = job.err;
-	if (!err && meta_run_bytes(&batch->run, RUN_ALL) * 100 >
-			    old_bytes * (100 - GAIN_PERCENT_MIN))
-		return -ENOSPC;
+	pthread_mutex_lock(&work->workers.lock);
+	if (frame->err == -ENOSPC)
+		err = kept_pages_add(&work->kept, frame, level);
+	work->totals.pages += totals.pages;
+	work->totals.saved_bytes += totals.saved_bytes;
+	pthread_mutex_unlock(&work->workers.lock);
 	return err;
-}
-
-static int keep(struct recompress *work, const struct batch *batch)
-{
-	int is_new = 0;
-
-	pthread_mutex_lock(&work->workers.lock);
-	for (unsigned i = 0; is_new >= 0 && i < batch->count; i++)
-		is_new = bitset_add(&work->kept,
-				    page_ref_number(batch->pages[i].ref));
-	pthread_mutex_unlock(&work->workers.lock);
-	return MIN(is_new, 0);
-}
-
-static int install(struct recompress *work, struct batch *batch)
-{
-	struct page_swap swaps[RUN_PAGES], shared[RUN_PAGES];
-	size_t shared_count = 0;
-
-	for (unsigned i = 0; i < batch->count; i++)
-		swaps[i] = (struct page_swap){ .slot = batch->pages[i].slot,
-					       .from = batch->pages[i].ref };
-
-	int err = rewrite_add_run(work->job->volume, &batch->run,
-				  batch->encoded, swaps);
-	if (err)
-		return err;
-	pthread_mutex_lock(&work->workers.lock);
-	for (unsigned i = 0; i < batch->count; i++) {
-		if (!swaps[i].done)
-			continue;
-		work->totals.pages++;
-		work->totals.saved_bytes += batch->pages[i].info.encoded_bytes -
-					    batch->run.pages[i].encoded_bytes;
-		if (batch->pages[i].shared)
-			shared[shared_count++] = swaps[i];
-	}
-	pthread_mutex_unlock(&work->workers.lock);
-	return sharers_follow(&work->sharers, shared, shared_count);
 }
 
 static int rewrite_batch(struct workers *workers, void *arg)
 {
 	struct recompress *work =
 		CONTAINER_OF(workers, struct recompress, workers);
+	struct volume *volume = work->job->volume;
 	struct batch *batch = arg;
-	int err = read_pages(work, batch);
+	const struct solid_options options =
+		frames_options(volume, batch->level);
+	int err = 0;
 
-	if (err || !batch->count)
-		return err;
-	batch->run = (struct meta_run){ .count = batch->count };
-	for (unsigned i = 0; i < batch->count; i++)
-		batch->run.pages[i] = (struct page_info){
-			.crc = batch->pages[i].info.crc,
-			.plain_bytes = batch->pages[i].info.plain_bytes,
-		};
-	if (work->level == LEVEL_PAGED)
-		encode_paged(work->job->volume, batch);
-	else
-		err = encode_solid(work->job->volume, batch, work->level);
+	for (size_t i = 0; !err && i < batch->count; i++)
+		err = read_pages(work, &batch->frames[i]);
 	if (err)
-		return err == -ENOSPC ? keep(work, batch) : err;
-	return install(work, batch);
+		return err;
+	if (batch->level == LEVEL_PAGED)
+		frame_encode_paged(volume, batch->frames);
+	else
+		frames_encode(volume_codec(volume), &options, batch->frames,
+			      batch->count);
+	for (size_t i = 0; !err && i < batch->count; i++)
+		err = install(work, &batch->frames[i], batch->level);
+	return err;
 }
 
-/*
- * Records the level in the runs that did not shrink, so that they are not tried
- * at that level again.
- */
-static int record_effort(struct meta *meta, void *arg)
+static int record_effort(struct meta *meta, void *kept)
 {
-	struct recompress *work = arg;
-	uint32_t pages;
-	int err = meta_begin(meta);
-
-	if (err)
-		return err;
-	for (uint64_t run = 0;
-	     !err && (pages = bitset_next_word(&work->kept, &run)); run++)
-		err = meta_run_note_effort(meta_writer(meta), run, pages,
-					   work->level);
-	return meta_commit(meta, err);
+	return meta_begin(meta)
+		       ?: meta_commit(meta, kept_pages_record(
+						    kept, meta_writer(meta)));
 }
 
 static int end_round(struct recompress *work)
@@ -264,9 +190,9 @@ static int end_round(struct recompress *work)
 	struct volume *volume = work->job->volume;
 	int err = volume_sync(volume);
 
-	if (!err && bitset_next_word(&work->kept, &(uint64_t){ 0 }))
-		err = volume_with_meta(volume, record_effort, work);
-	bitset_clear(&work->kept);
+	if (!err && work->kept.any)
+		err = volume_with_meta(volume, record_effort, &work->kept);
+	kept_pages_clear(&work->kept);
 	bitset_clear(&work->taken);
 	return err;
 }
@@ -308,8 +234,7 @@ static int run_round(struct recompress *work)
 	return err ? err : end_err;
 }
 
-int recompress_run(struct selection *selection, int level,
-		   struct recompress_totals *out)
+int recompress_run(struct selection *selection, struct recompress_totals *out)
 {
 	struct recompress work = {
 		.workers = { .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -317,8 +242,8 @@ int recompress_run(struct selection *selection, int level,
 			     .gather = gather,
 			     .work = rewrite_batch },
 		.job = selection->job,
-		.level = level,
-		.sharers = { .selection = selection,
+		.sharers = { .volume = selection->job->volume,
+			     .db = selection->db,
 			     .lock = &work.workers.lock },
 	};
 	int err = 0;

@@ -14,7 +14,6 @@ struct recompress_totals {
 	int64_t saved_bytes;
 };
 
-int recompress_run(struct selection *selection, int level,
-		   struct recompress_totals *out);
+int recompress_run(struct selection *selection, struct recompress_totals *out);
 
 #endif

@@ -3,6 +3,19 @@
 #include <sys/stat.h>
 
 #include "fs/optimize/globs.h"
+#include "fs/optimize/optimize.h"
+#include "meta/search.h"
+
+enum { EXTENTS_AT_ONCE = 32 };
+
+/* Even sharing could give such a file a page of a solid run. */
+static bool is_forbidden(const struct selection *selection,
+			 const struct meta_inode *inode)
+{
+	return selection->level != LEVEL_PAGED &&
+	       policy_of_inode(inode, &selection->policies.base).solid ==
+		       POLICY_SOLID_NEVER;
+}
 
 static int add_file(struct selection *selection, const struct meta_inode *inode,
 		    bool leave_out)
@@ -51,8 +64,10 @@ int selection_make(struct selection *selection,
 		}
 		err = job->progress.stop ? -EINTR : MIN(matches, 0);
 		if (!err && S_ISREG(at.inode.mode))
-			err = add_file(selection, &at.inode,
-				       is_recent || excluded_depth != SIZE_MAX);
+			err = add_file(
+				selection, &at.inode,
+				is_recent || excluded_depth != SIZE_MAX ||
+					is_forbidden(selection, &at.inode));
 	}
 	tree_cursor_end(&at);
 	globs_release(&globs);
@@ -72,6 +87,63 @@ int selection_skips(struct selection *selection, const struct mapped_page *page)
 			   selection->db, page);
 }
 
+static int is_left_out(struct selection *selection, uint64_t ino)
+{
+	struct meta_inode inode;
+
+	if (bitset_has(&selection->left_out, ino))
+		return 1;
+	if (bitset_has(&selection->chosen, ino))
+		return 0;
+
+	/* The file lies outside the target. */
+	int err = meta_inode_get(selection->db, ino, &inode);
+	if (err)
+		return err == -ENOENT ? 0 : err;
+
+	bool forbidden = is_forbidden(selection, &inode);
+	meta_inode_release(&inode);
+	return forbidden;
+}
+
+static int find_left_out(struct selection *selection, uint64_t run,
+			 uint32_t *out)
+{
+	struct meta_extent extents[EXTENTS_AT_ONCE], last = { .run = run };
+	int count;
+
+	*out = 0;
+	while ((count = meta_extent_list_of_run(selection->db, &last, extents,
+						EXTENTS_AT_ONCE)) > 0) {
+		for (int i = 0; i < count; i++) {
+			int left_out = is_left_out(selection, extents[i].ino);
+
+			if (left_out < 0)
+				return left_out;
+			if (left_out)
+				*out |= run_mask(extents[i].index,
+						 extents[i].count);
+		}
+		last = extents[count - 1];
+	}
+	return count;
+}
+
+int selection_shares_left_out(struct selection *selection, struct page_ref ref)
+{
+	if (!selection->left_out_files && !selection->policies.changes)
+		return 0;
+	if (selection->last_run != ref.run) {
+		int err = find_left_out(selection, ref.run,
+					&selection->last_left_out);
+
+		if (err)
+			return err;
+		selection->last_run = ref.run;
+	}
+	return selection->last_left_out >> ref.index & 1;
+}
+
 void page_scan_begin(struct page_scan *scan, struct selection *selection)
 {
 	*scan = (struct page_scan){
@@ -88,6 +160,13 @@ static int enter_file(struct page_scan *scan, const struct meta_inode *inode)
 
 	if (is_new && inode->nlink > 1)
 		is_new = bitset_add(&scan->linked_inos, inode->ino);
+	scan->level = scan->selection->level;
+	if (scan->level == LEVEL_BY_POLICY) {
+		struct policy policy =
+			policy_of_inode(inode, &scan->selection->policies.base);
+
+		scan->level = policy_optimize_level(&policy);
+	}
 	scan->next = (struct page_slot){ inode->ino, 0 };
 	scan->end_page = is_new > 0 ? howmany(inode->size, PAGE_BYTES) : 0;
 	return MIN(is_new, 0);

@@ -4,39 +4,6 @@
 
 enum { EXTENTS_AT_ONCE = 32 };
 
-static int find_left_out(struct selection *selection, uint64_t run,
-			 uint32_t *out)
-{
-	struct meta_extent extents[EXTENTS_AT_ONCE], last = { .run = run };
-	int count;
-
-	*out = 0;
-	while ((count = meta_extent_list_of_run(selection->db, &last, extents,
-						EXTENTS_AT_ONCE)) > 0) {
-		for (int i = 0; i < count; i++)
-			if (bitset_has(&selection->left_out, extents[i].ino))
-				*out |= run_mask(extents[i].index,
-						 extents[i].count);
-		last = extents[count - 1];
-	}
-	return count;
-}
-
-int sharers_any_left_out(struct sharers *sharers, struct page_ref ref)
-{
-	if (!sharers->selection->left_out_files)
-		return 0;
-	if (sharers->last_run != ref.run) {
-		int err = find_left_out(sharers->selection, ref.run,
-					&sharers->last_left_out);
-
-		if (err)
-			return err;
-		sharers->last_run = ref.run;
-	}
-	return sharers->last_left_out >> ref.index & 1;
-}
-
 /* `by_index` has the swap, or NULL, for each page of the extent's run. */
 static int follow_extent(struct volume *volume,
 			 const struct meta_extent *extent,
@@ -55,23 +22,36 @@ static int follow_extent(struct volume *volume,
 	return rewrite_share(volume, swaps, count);
 }
 
+static int list_extents(struct sharers *sharers,
+			const struct meta_extent *after,
+			struct meta_extent *out)
+{
+	/* A page can have millions of sharers. */
+	int count = sharers->pace && after->ino ? pace_step(sharers->pace) : 0;
+
+	if (count)
+		return count;
+	if (sharers->lock)
+		pthread_mutex_lock(sharers->lock);
+	count = meta_extent_list_of_run(sharers->db, after, out,
+					EXTENTS_AT_ONCE);
+	if (sharers->lock)
+		pthread_mutex_unlock(sharers->lock);
+	return count;
+}
+
 static int follow_run(struct sharers *sharers, uint64_t run,
 		      const struct page_swap *const *by_index)
 {
 	struct meta_extent extents[EXTENTS_AT_ONCE], last = { .run = run };
-	struct selection *selection = sharers->selection;
 	int count = EXTENTS_AT_ONCE, err = 0;
 
 	while (!err && count == EXTENTS_AT_ONCE) {
-		pthread_mutex_lock(sharers->lock);
-		count = meta_extent_list_of_run(selection->db, &last, extents,
-						EXTENTS_AT_ONCE);
-		pthread_mutex_unlock(sharers->lock);
+		count = list_extents(sharers, &last, extents);
 		err = MIN(count, 0);
 		for (int i = 0; !err && i < count; i++) {
 			last = extents[i];
-			err = follow_extent(selection->job->volume, &last,
-					    by_index);
+			err = follow_extent(sharers->volume, &last, by_index);
 		}
 	}
 	return err;

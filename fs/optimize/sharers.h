@@ -2,22 +2,15 @@
 #ifndef FS_OPTIMIZE_SHARERS_H
 #define FS_OPTIMIZE_SHARERS_H
 
-#include <pthread.h>
+#include "fs/optimize/pace.h"
+#include "fs/scan/scan.h"
 
-#include "fs/optimize/selection.h"
-
-/* Starts zeroed but for its first two members. */
 struct sharers {
-	struct selection *selection;
-	pthread_mutex_t *lock; /* for the selection and its connection */
-	uint64_t last_run;
-	uint32_t last_left_out; /* a bit for each page of that run */
+	struct volume *volume;
+	struct meta_db *db;
+	pthread_mutex_t *lock; /* for `db`; NULL if only one thread uses it */
+	struct pace *pace;     /* NULL unless the work is in the background */
 };
-
-/*
- * Needs the lock. Returns 1 if a file that is to be left alone maps the page.
- */
-int sharers_any_left_out(struct sharers *sharers, struct page_ref ref);
 
 /*
  * Call this without the lock, for at most RUN_PAGES swaps that have been made.

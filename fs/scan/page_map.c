@@ -59,6 +59,17 @@ static int load_run(struct page_map *map, uint64_t id)
 	return err == -ENOENT ? 0 : err;
 }
 
+struct mapped_page mapped_page_of(const struct meta_run *run, unsigned index,
+				  struct page_slot slot)
+{
+	return (struct mapped_page){ .slot = slot,
+				     .ref = { run->id, index },
+				     .info = run->pages[index],
+				     .pack = run->pack,
+				     .effort = run->effort,
+				     .shared = run->shared >> index & 1 };
+}
+
 int page_map_find(struct page_map *map, struct page_slot slot,
 		  uint64_t end_page, struct mapped_page *out)
 {
@@ -83,13 +94,7 @@ int page_map_find(struct page_map *map, struct page_slot slot,
 		unsigned index = extent->index + (slot.page - extent->page);
 		if (run->pages[index].codec == CODEC_ZERO)
 			continue;
-		*out = (struct mapped_page){ .slot = slot,
-					     .ref = { run->id, index },
-					     .info = run->pages[index],
-					     .pack = run->pack,
-					     .effort = run->effort,
-					     .shared =
-						     run->shared >> index & 1 };
+		*out = mapped_page_of(run, index, slot);
 		return 1;
 	}
 	return 0;

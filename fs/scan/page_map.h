@@ -16,6 +16,9 @@ struct mapped_page {
 	bool shared;
 };
 
+struct mapped_page mapped_page_of(const struct meta_run *run, unsigned index,
+				  struct page_slot slot);
+
 /* Starts zeroed but for `db`. */
 struct page_map {
 	struct meta_db *db;

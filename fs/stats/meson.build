@@ -1,5 +1,5 @@
 # Public headers: stats.h
-stats_deps = [job_dep, scan_dep]
+stats_deps = [optimize_dep]
 stats_dep = declare_dependency(
   link_with: static_library('stats',
     'listing.c',

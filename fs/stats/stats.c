@@ -1,5 +1,6 @@
 #include "fs/stats/stats.h"
 
+#include "fs/optimize/optimize.h"
 #include "fs/stats/listing.h"
 #include "fs/stats/usage.h"
 
@@ -111,6 +112,20 @@ static json_t *describe_links(struct job *job)
 			 "linked_dead_bytes", number(linked.dead_bytes));
 }
 
+/* If the tables are damaged this returns an empty object too. */
+static json_t *describe_optimizer(struct job *job,
+				  const struct volume_status *status)
+{
+	struct optimizer_status optimizer;
+
+	if (optimizer_get_status(job->volume, &status->counters, &optimizer))
+		return json_object();
+	return json_pack("{s{so? sI sI}}", "optimizer", "age_seconds",
+			 optimizer.age_s ? json_integer(optimizer.age_s) : NULL,
+			 "waiting_bytes", number(optimizer.waiting_bytes),
+			 "saved_bytes", number(optimizer.saved_bytes));
+}
+
 static json_t *describe_mount(struct job *job,
 			      const struct volume_status *status)
 {
@@ -142,9 +157,11 @@ static json_t *describe(struct job *job, const struct usage_scan *scan,
 	if (!job->caller.trusted)
 		return merge(result, json_pack("{sI}", "unreadable",
 					       number(scan->unreadable)));
-	if (whole)
-		result = merge(merge(result, describe_store(job, &status)),
-			       describe_links(job));
+	if (whole) {
+		result = merge(result, describe_store(job, &status));
+		result = merge(result, describe_links(job));
+		result = merge(result, describe_optimizer(job, &status));
+	}
 	if (job->mounted)
 		result = merge(result, describe_mount(job, &status));
 	return result;

@@ -208,6 +208,25 @@ static struct dirty_encoding choose_encoding(struct volume *volume,
 	};
 }
 
+void patch_count_overwrites(struct patch *patch)
+{
+	struct inode *inode = patch->inode;
+	/* To go on within the page where the last write ended replaces nothing.
+	 */
+	bool goes_on = patch->offset == inode->streak_end &&
+		       patch->offset % PAGE_BYTES;
+
+	if (patch->offset >= inode->row.size)
+		return;
+	for (size_t at = goes_on; at < patch->count; at++) {
+		uint64_t page = span_at(patch, at).page;
+
+		inode->row.overwritten_pages +=
+			segment_slot(*segment_at(patch, page), page) !=
+			SLOT_HOLE;
+	}
+}
+
 void patch_apply(struct volume *volume, struct patch *patch, uint64_t file_size)
 {
 	struct dirty_encoding encoding =

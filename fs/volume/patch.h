@@ -40,4 +40,10 @@ int patch_prepare(struct volume *volume, struct patch *patch);
 void patch_apply(struct volume *volume, struct patch *patch,
 		 uint64_t file_size);
 
+/*
+ * For a prepared write: adds the pages whose data it replaces to the inode's
+ * count, by which the background optimizer knows a database or a disk image.
+ */
+void patch_count_overwrites(struct patch *patch);
+
 #endif

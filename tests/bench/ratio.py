@@ -10,6 +10,7 @@ parts:
   lz4        with -o codec=lz4
   zstd       with -o codec=zstd
   optimized  after `pleatfs optimize`
+  background a minute after the copy, in a mount with -o optimize=5s
   estimate   the error of `pleatfs estimate` against the stores above, in percent
   shifted    the numeric files with 1, 2 and 3 bytes put in front of each
   twice      two copies of the binaries
@@ -20,13 +21,15 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import rig
 
 CORPORA = ["source", "binaries", "text", "numeric", "images", "packed"]
-PARTS = ["btrfs", "written", "lz4", "zstd", "optimized", "estimate", "shifted", "twice", "zeros"]
-COLUMNS = ["btrfs lzo", "btrfs zstd", "lz4", "written", "zstd", "optimized"]
+PARTS = ["btrfs", "written", "lz4", "zstd", "optimized", "background", "estimate", "shifted",
+         "twice", "zeros"]
+COLUMNS = ["btrfs lzo", "btrfs zstd", "lz4", "written", "zstd", "optimized", "background"]
 
 
 def files_of(tree: Path) -> list[Path]:
@@ -58,6 +61,19 @@ def growth(args: argparse.Namespace, trees: list[Path], options: str = "",
             fs.command("optimize", fs.store)
             grown["optimized"] = fs.du() - empty
             compare()
+        return grown
+
+
+def background_growth(args: argparse.Namespace, tree: Path) -> int:
+    """This is taken while the store is still mounted, so that an unmount tidies nothing."""
+    with rig.new_pleatfs(args, "optimize=5s") as fs:
+        empty = fs.du()
+        with fs.mounted() as top:
+            rig.run("cp", "-a", "--sparse=never", tree, top / "copy")
+            time.sleep(60)
+            grown = fs.du() - empty
+        with fs.mounted() as top:
+            subprocess.run(["diff", "-rq", "--no-dereference", tree, top / "copy"], check=True)
         return grown
 
 
@@ -95,6 +111,8 @@ def measure_corpus(args: argparse.Namespace, name: str, tables: dict[str, rig.Ta
         if "estimate" in parts:
             error = estimate_errors(args, tree, as_zstd, "zstd")["written"]
             tables["estimate's error, %"][name]["zstd"] = error
+    if "background" in parts:
+        grown["background"] = background_growth(args, tree)
     if "btrfs" in parts:
         grown |= {f"btrfs {kind}": btrfs_growth(args, tree, kind) for kind in ("lzo", "zstd")}
     if grown:

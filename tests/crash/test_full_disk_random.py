@@ -1,6 +1,7 @@
 """Random changes of every kind on a full disk never take the room that deleting needs.
 
-PLEATFS_FULL_RUNS sets how many runs there are. They take the hosts in turn.
+PLEATFS_FULL_RUNS sets how many runs there are. They take the hosts in turn. PLEATFS_VARIANT is in
+harness/variants.py.
 """
 import contextlib
 import errno
@@ -14,6 +15,7 @@ import pytest
 from crash.accounts import remove_all
 from crash.damage import sync
 from crash.filling import BLOCK, fill_through, holds_blocks, hollow_environment
+from harness import variants
 from harness.calls import (EXCHANGE, KEEP_SIZE, PUNCH_HOLE, WHITEOUT, ZERO_RANGE, fallocate,
                            opened, rename)
 from harness.commands import KIB, MIB, PAGE
@@ -220,12 +222,16 @@ def interrupt(changes):
         assert done.returncode == 0 or "space" in done.stderr.lower(), done.stderr
 
 
-@pytest.mark.parametrize("seed", range(RUNS), ids=lambda seed: f"{HOSTS[seed % len(HOSTS)]}-{seed}")
-def test_it_ends_empty_and_writable(store_on_disk, seed):
+@pytest.mark.parametrize("seed, variant", [
+    pytest.param(seed, variant, id=f"{HOSTS[seed % len(HOSTS)]}-{seed}-{variant}")
+    for seed, variant in [*((seed, variants.USUAL) for seed in range(RUNS)),
+                          *((0, variant) for variant in variants.EXTRA)]])
+def test_it_ends_empty_and_writable(store_on_disk, seed, variant):
     host, rng = HOSTS[seed % len(HOSTS)], random.Random(seed)
     size = rng.choice([48, 64]) * MIB
     store = (store_on_disk(size, "ext4", env=hollow_environment()) if host == "hollow"
-             else store_on_disk(size, host)).mount()
+             else store_on_disk(size, host))
+    variants.apply(store, variant).mount()
     changes, big = Changes(store, rng), store.mnt / "big"
     with changes.orphans:
         make_changes(changes, [Changes.create], 100)

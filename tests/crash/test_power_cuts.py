@@ -1,8 +1,10 @@
 """Promises 1 and 2: what a store holds after its disk loses power.
 
-PLEATFS_CUTS=1000 makes it a longer soak, and PLEATFS_FIRST_SEED another one.
+PLEATFS_CUTS=1000 makes it a longer soak, and PLEATFS_FIRST_SEED another one. PLEATFS_VARIANT is in
+harness/variants.py.
 """
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -19,9 +21,10 @@ from crash.damage import sync
 from crash.faults import CHANGES
 from crash.sectors import Sectors
 from crash.workload import Workload, check_is_among, read_tree
+from harness import variants
 from harness.calls import opened
 from harness.commands import MIB, PAGE, wait_for
-from harness.trees import assert_same_tree, make_tree, noise, snapshot
+from harness.trees import assert_same_tree, long_prose, make_tree, noise, snapshot
 
 pytestmark = pytest.mark.root
 
@@ -98,9 +101,10 @@ class Job:
 class Trial:
     """One store that goes through several cuts. On every third seed its disk keeps filling up."""
 
-    def __init__(self, store_on_disk, faults, new_store, seed):
+    def __init__(self, store_on_disk, faults, new_store, seed, variant):
         self.is_tight = seed % 3 == 0
-        self.store = store_on_disk(52 * MIB if self.is_tight else 400 * MIB).mount()
+        store = store_on_disk(52 * MIB if self.is_tight else 400 * MIB)
+        self.store = variants.apply(store, variant).mount()
         self.copy = new_store("copy", path=self.store.disk.top / "copy")
         self.faults, self.rng = faults, random.Random(seed)
         self.workload = Workload(self.store.mnt, seed)
@@ -227,13 +231,17 @@ class Trial:
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("seed", [pytest.param(SEEDS[0], marks=pytest.mark.sanitize), *SEEDS[1:]])
+@pytest.mark.parametrize("seed, variant", [
+    pytest.param(SEEDS[0], variants.USUAL, marks=pytest.mark.sanitize),
+    *((seed, variants.USUAL) for seed in SEEDS[1:]),
+    *((FIRST_SEED, variant) for variant in variants.EXTRA)])
 def test_a_cut_leaves_one_moment_no_older_than_the_last_sync(store_on_disk, faults, new_store,
-                                                             seed):
-    trial = Trial(store_on_disk, faults, new_store, seed)
+                                                             seed, variant):
+    trial = Trial(store_on_disk, faults, new_store, seed, variant)
     for _ in range(CUTS_EACH):
         trial.work_until_cut()
         trial.recover()
+    variants.check_took_effect(trial.store, variant)
     check_empties(trial.store)
 
 
@@ -394,6 +402,38 @@ def test_a_cut_during_upgrade_leaves_an_old_store_or_a_new_one(store_on_disk, fa
     assert done.returncode == 0 and store.stats()["features"] == ["filter"]
     check()
     assert outcomes == {(), ("filter",)}
+
+
+@pytest.mark.long
+def test_a_cut_while_a_mount_optimizes_loses_no_file_and_no_work(store_on_disk, faults):
+    store, rng = variants.apply(store_on_disk(), "optimizer"), random.Random(FIRST_SEED)
+    top = store.mount("optimize=off").mnt
+    for name in "one", "two":
+        (top / name).mkdir()
+        make_tree(top / name, files=20)
+    (top / "text").write_bytes(long_prose(2 * MIB))
+    expected = snapshot(top)
+    store.unmount()
+
+    def is_dead_or_done():
+        done = store.command("stats", "--json", top, status=None)
+        return faults.fired or not json.loads(done.stdout)["optimizer"]["waiting_bytes"]
+
+    for calls in itertools.count(0, 3):
+        faults.die(CHANGES, calls)
+        store.command("mount", store.path, top, status=None)
+        wait_for(is_dead_or_done, "the optimizer")
+        was_cut_short = faults.fired
+        cut_power(store, rng)
+        faults.stop()
+        assert_same_tree(store.mount("ro").mnt, expected)
+        store.unmount()
+        if not was_cut_short:
+            break
+    assert calls > 15
+    assert store.mount("rw").stats(top / "text")["pages"]["zstd"] == 2 * MIB // PAGE
+    assert store.verify()["damaged"] == []
+    check_empties(store)
 
 
 @pytest.mark.parametrize("lost", ["meta.db", "superblock"])

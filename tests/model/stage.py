@@ -8,7 +8,8 @@ import shutil
 import stat
 
 from crash.disk import Disk
-from harness import mounts
+from crash.faults import FAULTY_BINARY
+from harness import mounts, variants
 from harness.commands import BINARY, MIB, OWNER, run
 from harness.store import Store
 from model.rig import Rig
@@ -30,16 +31,17 @@ def open_fuse_to_all(cleanup, memory):
     mount(cleanup, "--bind", node, "/dev/fuse")
 
 
-def make_store(memory, disk, who):
-    store = Store(disk.top / "home" / "store", memory / "mnt", shutil.copy(BINARY, memory), **who)
+def make_store(memory, disk, who, variant):
+    binary = BINARY if variant == "plain" else FAULTY_BINARY
+    store = Store(disk.top / "home" / "store", memory / "mnt", shutil.copy(binary, memory), **who)
     for folder in store.path.parent, store.mnt:
         folder.mkdir()
         os.chown(folder, who.get("user", 0), who.get("group", 0))
-    return store.init()
+    return variants.apply(store.init(), variant)
 
 
 @contextlib.contextmanager
-def staged(folder, seed, plain=False):
+def staged(folder, seed, plain=False, variant=variants.USUAL):
     """Gives Rounds to play below `folder`. With an odd seed, nothing of pleatfs runs as root."""
     with contextlib.ExitStack() as cleanup:
         mount(cleanup, "-t", "tmpfs", "-o", "dev,mode=755", "tmpfs", folder)
@@ -50,7 +52,7 @@ def staged(folder, seed, plain=False):
             store.mnt.mkdir()
         else:
             open_fuse_to_all(cleanup, folder)
-            kind, store = Rounds, make_store(folder, disk, OWNER if seed % 2 else {})
+            kind, store = Rounds, make_store(folder, disk, OWNER if seed % 2 else {}, variant)
         rig = Rig(folder, store)
         cleanup.callback(rig.abort)
         rounds = kind(rig, disk, seed)

@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from harness import variants
 from model.rounds import PLANS
 from model.stage import staged
 
@@ -35,6 +36,16 @@ def play_every_plan(work, seed, plain):
                                   FIRST_SEED + 1])
 def test_every_read_has_its_one_right_answer(work, seed):
     play_every_plan(work, seed, plain=False)
+
+
+@pytest.mark.parametrize("variant", variants.EXTRA)
+def test_the_answers_are_the_same_in_each_variant(work, variant):
+    with staged(work, FIRST_SEED, variant=variant) as rounds:
+        rounds.begin()
+        for plan in PLANS:
+            if plan.mix == "everything" and plan.ending == "kill" and plan.beside != "optimize":
+                rounds.play(plan)
+        variants.check_took_effect(rounds.store, variant)
 
 
 @pytest.mark.long
