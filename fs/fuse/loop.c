@@ -71,8 +71,9 @@ static int start_worker(struct loop *loop)
 }
 
 /*
- * Wakes or starts a thread to listen, unless one is listening already. The
- * caller holds the lock.
+ * Calls or starts a thread to listen, unless one is listening already. The
+ * caller holds the lock. Returns 1 if it must then signal `wake_worker`, which
+ * is a system call and best made without the lock.
  */
 static int call_listener(struct loop *loop)
 {
@@ -81,8 +82,7 @@ static int call_listener(struct loop *loop)
 	loop->listeners++;
 	if (loop->parked > loop->called) {
 		loop->called++;
-		pthread_cond_signal(&loop->wake_worker);
-		return 0;
+		return 1;
 	}
 
 	int err = start_worker(loop);
@@ -96,8 +96,10 @@ void loop_step_aside(struct loop *loop)
 	if (loop->listeners)
 		return;
 	pthread_mutex_lock(&loop->lock);
-	call_listener(loop);
+	int has_called = call_listener(loop);
 	pthread_mutex_unlock(&loop->lock);
+	if (has_called > 0)
+		pthread_cond_signal(&loop->wake_worker);
 }
 
 static bool is_crowded(const struct loop *loop)
@@ -297,9 +299,9 @@ static void *watch(void *arg)
 				  monotonic_ns() + TICK_NS);
 		if (loop->requests != seen)
 			quiet_ticks = 0;
-		else if (!loop->listeners)
-			call_listener(loop);
-		else if (++quiet_ticks >= QUIET_TICKS)
+		else if (call_listener(loop) > 0)
+			pthread_cond_signal(&loop->wake_worker);
+		else if (loop->listeners && ++quiet_ticks >= QUIET_TICKS)
 			sleep_until_request(loop, seen);
 	}
 	pthread_mutex_unlock(&loop->lock);
