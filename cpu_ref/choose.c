@@ -53,8 +53,8 @@ static void try_param(struct contest *c, uint8_t codec, uint8_t param)
 
 static void try_codec(struct contest *c, enum codec_id codec)
 {
-	int param = encodings[codec].choose_param(c->plain, c->plain_bytes,
-						  c->size);
+	page_param_fn *choose = encodings[codec].choose_param;
+	int param = choose ? choose(c->plain, c->plain_bytes, c->size) : 0;
 
 	if (param >= 0)
 		try_param(c, codec, (uint8_t)param);
@@ -91,6 +91,7 @@ static void remember(struct page_history *history, const struct contest *c,
 
 	streak = clear ? MIN(streak + 1, MAX_STREAK) : 0;
 	*history = (struct page_history){
+		.features = history->features,
 		.codec = c->codec,
 		.param = c->param,
 		.encoded_bytes = (uint16_t)c->size,
@@ -119,7 +120,8 @@ static void choose_any(struct contest *c, struct page_history *history)
 		try_within(c, CODEC_LZ4, 0,
 			   MIN(clear_margin(c->size) + 1, c->plain_bytes));
 	for (int codec = CODEC_COUNT - 1; codec > CODEC_LZ4; codec--)
-		if (hints & encodings[codec].tried_on)
+		if (hints & encodings[codec].tried_on &&
+		    encoding_is_allowed(&encodings[codec], history->features))
 			try_codec(c, codec);
 	remember(history, c, lz4_size);
 }
@@ -170,7 +172,7 @@ void page_encode_as(const uint8_t *plain, enum codec_id codec,
 {
 	struct contest c = open_contest(plain, info->plain_bytes, out);
 
-	if (c.size)
+	if (c.size && encoding_is_allowed(&encodings[codec], history->features))
 		choose_param(&c, codec, history);
 	close_contest(&c, info);
 }

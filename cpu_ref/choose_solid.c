@@ -52,7 +52,8 @@ int solid_encode_best(const void *plain, size_t plain_bytes, int level,
 	for (size_t row = encoding_count; row-- && err == -ENOSPC;) {
 		const struct encoding *encoding = &encodings[row];
 
-		if (!encoding->encode_solid || encoding->feature & ~features)
+		if (!encoding->encode_solid ||
+		    !encoding_is_allowed(encoding, features))
 			continue;
 		result->kind = encoding->kind;
 		err = encoding->encode_solid(plain, plain_bytes, level, out,

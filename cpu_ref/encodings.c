@@ -6,21 +6,21 @@
 #include "cpu_ref/solid.h"
 
 const struct encoding encodings[] = {
-	{
+	[CODEC_ZERO] = {
 		.name = "zero",
 		.codec = CODEC_ZERO,
 		.kind = RUN_PAGED,
 		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
 		.decode_page = zero_page_decode,
 	},
-	{
+	[CODEC_RAW] = {
 		.name = "raw",
 		.codec = CODEC_RAW,
 		.kind = RUN_PAGED,
 		.kernels = KERNELS_ENCODE | KERNELS_DECODE,
 		.decode_page = raw_page_decode,
 	},
-	{
+	[CODEC_LZ4] = {
 		.name = "lz4",
 		.codec = CODEC_LZ4,
 		.kind = RUN_PAGED,
@@ -28,7 +28,7 @@ const struct encoding encodings[] = {
 		.encode_page = lz4_page_encode,
 		.decode_page = lz4_page_decode,
 	},
-	{
+	[CODEC_RZE] = {
 		.name = "rze",
 		.codec = CODEC_RZE,
 		.kind = RUN_PAGED,
@@ -38,7 +38,7 @@ const struct encoding encodings[] = {
 		.encode_page = rze_page_encode,
 		.decode_page = rze_page_decode,
 	},
-	{
+	[CODEC_NUMERIC] = {
 		.name = "numeric",
 		.codec = CODEC_NUMERIC,
 		.kind = RUN_PAGED,
@@ -48,7 +48,7 @@ const struct encoding encodings[] = {
 		.encode_page = numeric_page_encode,
 		.decode_page = numeric_page_decode,
 	},
-	{
+	[CODEC_ZSTD] = {
 		.name = "zstd",
 		.codec = CODEC_ZSTD,
 		.kind = RUN_SOLID,
@@ -57,7 +57,8 @@ const struct encoding encodings[] = {
 		.decode_solid = solid_decode,
 	},
 	/* A new codec's row goes here, so that its index is its id. */
-	{
+	/* Further kinds of solid run. A later one is tried first. */
+	[CODEC_COUNT] = {
 		.name = "filter",
 		.codec = CODEC_ZSTD,
 		.kind = RUN_FILTERED,

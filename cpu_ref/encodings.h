@@ -9,6 +9,7 @@
 #ifndef CPU_REF_ENCODINGS_H
 #define CPU_REF_ENCODINGS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -54,11 +55,7 @@ struct encoding {
 	const char *name;
 	enum codec_id codec;
 	enum run_kind kind;
-	/*
-	 * The incompatible feature that it needs, or 0. Only solid runs have
-	 * needed one so far, so page_encode() does not look at it.
-	 */
-	uint64_t feature;
+	uint64_t feature; /* the incompatible feature that it needs, or 0 */
 	unsigned kernels; /* KERNELS_ENCODE and KERNELS_DECODE, or 0 */
 
 	/* For RUN_PAGED. */
@@ -85,6 +82,12 @@ extern const size_t encoding_count;
 
 /* Returns NULL if a run of that kind cannot have that codec. */
 const struct encoding *encoding_find(unsigned kind, unsigned codec);
+
+static inline bool encoding_is_allowed(const struct encoding *encoding,
+				       uint64_t features)
+{
+	return !(encoding->feature & ~features);
+}
 
 /* The incompatible features that this program understands. */
 uint64_t encoding_features(void);

@@ -18,9 +18,11 @@ enum codec_set { CODECS_AUTO, CODECS_LZ4 };
 /*
  * Which codec won on the previous pages of a file. A contest tries every
  * promising codec on a page and keeps the smallest result. A history starts
- * zeroed.
+ * zeroed, but for `features`.
  */
 struct page_history {
+	uint64_t features;	/* the store's; a codec that needs others is not
+				   tried */
 	uint8_t codec, param;	/* the winner of the last contest */
 	uint16_t encoded_bytes; /* its size then */
 	uint8_t streak;		/* how many contests in a row it won clearly */

@@ -43,21 +43,35 @@ int meta_run_note_effort(struct meta_db *db, uint64_t id, uint32_t tried,
 				   id, tried, effort));
 }
 
+/* Returns 0 if some live page has this encoding, and -ENOENT if none has. */
+static int find_encoding(struct meta_db *db, const struct encoding *encoding)
+{
+	struct meta_counters counters;
+	uint64_t id;
+
+	if (encoding->kind != RUN_PAGED)
+		return db_one_int(db,
+				  DB_QUERY(db,
+					   "SELECT id FROM run WHERE kind = ?1",
+					   encoding->kind),
+				  &id);
+
+	int err = meta_counters_get(db, &counters);
+	if (err)
+		return err;
+	return counters.of[COUNTER_PAGES + encoding->codec] ? 0 : -ENOENT;
+}
+
 int meta_find_features(struct meta_db *db, uint64_t among, uint64_t *out)
 {
 	*out = 0;
 	for (size_t row = 0; row < encoding_count; row++) {
 		const struct encoding *encoding = &encodings[row];
-		uint64_t id;
 
 		if (!(encoding->feature & among))
 			continue;
 
-		int err = db_one_int(
-			db,
-			DB_QUERY(db, "SELECT id FROM run WHERE kind = ?1",
-				 encoding->kind),
-			&id);
+		int err = find_encoding(db, encoding);
 		if (!err)
 			*out |= encoding->feature;
 		else if (err != -ENOENT)

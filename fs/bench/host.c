@@ -168,6 +168,7 @@ int bench_host(const struct bench_data *data,
 	int err = codec_open_tuned(options, &tuning, &run.codec, why);
 	if (err)
 		return err;
+	codec_allow_features(run.codec, encoding_features());
 	run.batch_pages = codec_batch_pages(run.codec);
 	err = measure(&run, encode_with_codec, decode_with_codec, out, why);
 	codec_get_counts(run.codec, &counts);

@@ -33,7 +33,8 @@ size_t batch_size_in_pages(const struct batch *batch)
 
 static void encode_on_cpu(struct batch *batch)
 {
-	struct page_history history = { 0 };
+	const struct page_history fresh = { .features = batch->features };
+	struct page_history history = fresh;
 
 	batch->out_bytes = 0;
 	for (size_t i = 0; i < batch->count; i++) {
@@ -41,7 +42,7 @@ static void encode_on_cpu(struct batch *batch)
 		uint8_t *out = batch->out + batch->out_bytes;
 
 		if (i && page->file != page[-1].file)
-			history = (struct page_history){ 0 };
+			history = fresh;
 		if (batch->codecs == GPU_CODECS_ALL)
 			page_encode(page->plain, CODECS_AUTO, &history,
 				    &page->info, out);
@@ -89,10 +90,20 @@ struct kernel_page batch_describe(const struct encode_page *page,
 	return entry;
 }
 
+static uint32_t allowed_codecs(const struct batch *batch)
+{
+	uint32_t codecs = batch->codecs;
+
+	for (int codec = 0; codec < CODEC_COUNT; codec++)
+		if (!encoding_is_allowed(&encodings[codec], batch->features))
+			codecs &= ~GPU_CODEC_BIT(codec);
+	return codecs;
+}
+
 static void stage_encode(const struct batch *batch, struct gpu_slot *slot,
 			 struct gpu_job *job)
 {
-	job->codecs = batch->codecs;
+	job->codecs = allowed_codecs(batch);
 	for (size_t i = 0; i < batch->count; i++) {
 		slot->pages[i] =
 			batch_describe(&batch->encode[i], batch->codecs);
@@ -210,7 +221,7 @@ static const char *collect_encoded(struct batch *batch,
 	    entry.decoded_crc != page->info.crc ||
 	    entry.plain_bytes != page->info.plain_bytes)
 		return "failed the device's own check";
-	if (!suits_page(&entry, page, batch->codecs) ||
+	if (!suits_page(&entry, page, allowed_codecs(batch)) ||
 	    entry.offset > sizeof(slot->bytes) - entry.encoded_bytes)
 		return "has an impossible description";
 	memcpy(out, slot->bytes + entry.offset, entry.encoded_bytes);

@@ -12,7 +12,8 @@
 
 struct batch {
 	enum gpu_direction direction;
-	size_t count; /* 1 to GPU_SLOT_PAGES, or to GPU_SLOT_RUNS */
+	size_t count;	   /* 1 to GPU_SLOT_PAGES, or to GPU_SLOT_RUNS */
+	uint64_t features; /* the incompatible ones that encoding may use */
 
 	struct encode_page *encode;
 	uint32_t codecs; /* GPU_CODECS_ALL, or one GPU_CODEC_BIT() */
@@ -24,7 +25,6 @@ struct batch {
 
 	struct encode_run *runs;
 	int level;
-	uint64_t features;
 	uint8_t filters[GPU_SLOT_RUNS]; /* what the device was told to apply */
 };
 

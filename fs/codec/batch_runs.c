@@ -18,7 +18,7 @@ static bool kernels_may_write(const struct batch *batch, enum run_kind kind)
 	const struct encoding *encoding = encoding_find(kind, CODEC_ZSTD);
 
 	return encoding->kernels & KERNELS_ENCODE &&
-	       !(encoding->feature & ~batch->features);
+	       encoding_is_allowed(encoding, batch->features);
 }
 
 bool batch_level_suits_device(int level)

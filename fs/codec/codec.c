@@ -20,6 +20,7 @@ static_assert((int)GPU_SLOT_RUNS <= CODEC_BATCH_RUNS_MAX, "of runs too");
 struct codec {
 	enum accel_kind accel;
 	bool serves_mount;
+	uint64_t features;
 	struct codec_tuning tuning;
 	struct device *device; /* NULL under ACCEL_CPU */
 	pthread_mutex_t routing_mutex;
@@ -91,6 +92,11 @@ int codec_open(const struct codec_options *options, struct codec **out,
 	struct codec_tuning tuning = codec_default_tuning(options);
 
 	return codec_open_tuned(options, &tuning, out, why);
+}
+
+void codec_allow_features(struct codec *codec, uint64_t features)
+{
+	codec->features = features;
 }
 
 void codec_close(struct codec *codec)
@@ -303,6 +309,7 @@ static size_t encode(struct codec *codec, int64_t deadline_ns, uint32_t codecs,
 			.direction = GPU_ENCODE,
 			.count = MIN(count - first, GPU_SLOT_PAGES),
 			.encode = pages + first,
+			.features = codec->features,
 			.codecs = codecs,
 			.out = out + size,
 		};

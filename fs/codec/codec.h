@@ -73,6 +73,10 @@ const char *accel_name(enum accel_kind kind);
 int codec_open(const struct codec_options *options, struct codec **out,
 	       struct why *why);
 
+/* Lets page codecs use a store's incompatible features. Call it before any
+ * batch. */
+void codec_allow_features(struct codec *codec, uint64_t features);
+
 /* Accepts NULL. */
 void codec_close(struct codec *codec);
 

@@ -135,6 +135,7 @@ static int check_encoders(struct selftest *test, uint32_t codecs)
 			       .count = COUNT,
 			       .encode = test->pages,
 			       .codecs = codecs,
+			       .features = encoding_features(),
 			       .out = test->encoded };
 	const uint8_t *encoded = test->encoded;
 	int err = run(test, &batch);
@@ -167,7 +168,8 @@ static int check_decoders(struct selftest *test)
 
 	for (size_t i = 0; i < COUNT; i++) {
 		uint8_t *encoded = test->encoded + i * PAGE_BYTES;
-		struct page_history history = { 0 };
+		struct page_history history = { .features =
+							encoding_features() };
 
 		pages[i] = (struct decode_page){ .info = test->pages[i].info,
 						 .encoded = encoded,

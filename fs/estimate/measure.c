@@ -53,7 +53,7 @@ static void encode_piece(struct reader *reader, struct piece *piece)
 	enum codec_set codecs = reader->policy->codec == POLICY_CODEC_LZ4
 					? CODECS_LZ4
 					: CODECS_AUTO;
-	struct page_history history = { 0 };
+	struct page_history history = { .features = encoding_features() };
 
 	for (size_t at = 0; at < piece->size; at += PAGE_BYTES) {
 		const uint8_t *plain = reader->plain + at;

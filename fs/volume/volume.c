@@ -274,6 +274,7 @@ static int attach(struct store *store, struct codec *codec, struct volume **out,
 	struct why cause = { "" };
 	int err = volume ? open_meta(volume, &cause) : -ENOMEM;
 
+	codec_allow_features(codec, store->label.identity.incompatible);
 	if (!err)
 		err = open_packs(volume, &cause);
 	if (!err && !store->read_only)

@@ -12,3 +12,6 @@ endforeach
 
 test('jobs', executable('test_jobs', 'test_jobs.c', meta_rig,
   dependencies: [cmocka_dep, optimize_dep, stats_dep]), timeout: 120)
+
+test('encodings', executable('test_encodings', 'test_encodings.c',
+  link_args: '-Wl,--wrap=encodings', dependencies: [cmocka_dep, codec_dep]))
