@@ -1,9 +1,11 @@
 /* The counter table. A counter with no row is 0. */
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "meta/db.h"
 
-static const char *const names[COUNTER_COUNT] = {
+static const char *const names[COUNTER_PAGES] = {
 	[COUNTER_COMMIT] = "commit",
 	[COUNTER_COPIED] = "copied",
 	[COUNTER_IN_USE] = "in_use",
@@ -26,23 +28,29 @@ static const char *const names[COUNTER_COUNT] = {
 	[COUNTER_LOGICAL_BYTES] = "logical_bytes",
 	[COUNTER_PACK_BYTES] = "pack_bytes",
 	[COUNTER_SHARED_BYTES] = "shared_bytes",
-	[COUNTER_PAGES + CODEC_ZERO] = "pages_0",
-	[COUNTER_PAGES + CODEC_RAW] = "pages_1",
-	[COUNTER_PAGES + CODEC_LZ4] = "pages_2",
-	[COUNTER_PAGES + CODEC_RZE] = "pages_3",
-	[COUNTER_PAGES + CODEC_NUMERIC] = "pages_4",
-	[COUNTER_PAGES + CODEC_ZSTD] = "pages_5",
-	[COUNTER_BYTES + CODEC_ZERO] = "bytes_0",
-	[COUNTER_BYTES + CODEC_RAW] = "bytes_1",
-	[COUNTER_BYTES + CODEC_LZ4] = "bytes_2",
-	[COUNTER_BYTES + CODEC_RZE] = "bytes_3",
-	[COUNTER_BYTES + CODEC_NUMERIC] = "bytes_4",
-	[COUNTER_BYTES + CODEC_ZSTD] = "bytes_5",
 };
+
+/* Each codec has two counters, which are named after its id. */
+static char codec_names[2 * CODEC_COUNT][sizeof("pages_255")];
+
+static void make_codec_names(void)
+{
+	for (int codec = 0; codec < CODEC_COUNT; codec++) {
+		snprintf(codec_names[codec], sizeof(*codec_names), "pages_%d",
+			 codec);
+		snprintf(codec_names[COUNTER_BYTES - COUNTER_PAGES + codec],
+			 sizeof(*codec_names), "bytes_%d", codec);
+	}
+}
 
 const char *meta_counter_name(enum counter counter)
 {
-	return names[counter];
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (counter < COUNTER_PAGES)
+		return names[counter];
+	pthread_once(&once, make_codec_names);
+	return codec_names[counter - COUNTER_PAGES];
 }
 
 int meta_counters_get(struct meta_db *db, struct meta_counters *out)
@@ -55,7 +63,7 @@ int meta_counters_get(struct meta_db *db, struct meta_counters *out)
 		const char *name = (const char *)sqlite3_column_text(stmt, 0);
 
 		for (int i = 0; name && i < COUNTER_COUNT; i++)
-			if (!strcmp(name, names[i]))
+			if (!strcmp(name, meta_counter_name(i)))
 				out->of[i] = db_int(stmt, 1);
 	}
 	for (int i = COUNTER_NEXT_INO; i <= COUNTER_OPEN_PACK; i++)
@@ -84,7 +92,8 @@ int db_counters_save(struct meta_db *db, const struct meta_counters *before)
 		sqlite3_stmt *stmt =
 			DB_QUERY(db, "REPLACE INTO counter VALUES (?2, ?1)",
 				 db->counters.of[i]);
-		sqlite3_bind_text(stmt, 2, names[i], -1, SQLITE_STATIC);
+		sqlite3_bind_text(stmt, 2, meta_counter_name(i), -1,
+				  SQLITE_STATIC);
 		err = db_run(db, stmt);
 	}
 	return err;

@@ -11,17 +11,21 @@ struct arguments {
 	bool as_json, allow_network, no_solid, rewrite_linked;
 	int level; /* 0 if it is not given */
 	int64_t older_than_s;
+	struct codec_options codec;
 	const char **excludes; /* ends with NULL */
 };
 
 static int read_option(int option, const char *command, struct arguments *out)
 {
 	const char **exclude = out->excludes;
+	struct why why;
 
 	out->as_json |= option == 'j';
 	out->allow_network |= option == 'N';
 	out->no_solid |= option == 'n';
 	out->rewrite_linked |= option == 'r';
+	if (option == 'a' && codec_parse_accel(optarg, &out->codec, &why))
+		return cli_usage(command, "%s", why.text);
 	if (option == 'l')
 		return cli_number(command, "--level", 1, LEVEL_MAX,
 				  &out->level);
@@ -49,6 +53,9 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 		{ "older-than", required_argument, NULL, 'o' },
 		{ "exclude", required_argument, NULL, 'x' },
 		{ "no-solid", no_argument, NULL, 'n' },
+		{ "accel", required_argument, NULL, 'a' },
+		/* Scripts may still use "--a" as short for --allow-network. */
+		{ "a", no_argument, NULL, 'N' },
 		{ "allow-network", no_argument, NULL, 'N' },
 		{ "rewrite-linked", no_argument, NULL, 'r' },
 		{ 0 },
@@ -193,7 +200,13 @@ static int optimize(const struct arguments *arguments, const char *path)
 
 	if (target_open(path, &target, &why))
 		return cli_fail("%s", why.text);
-	target.codec.accel = ACCEL_CPU;
+	if (target.fd >= 0 && arguments->codec.accel != ACCEL_AUTO) {
+		target_close(&target);
+		return cli_fail("%s is mounted, so the mount's accel= option "
+				"chooses the device; leave out --accel",
+				path);
+	}
+	target.codec = arguments->codec;
 	target.allow_network = arguments->allow_network;
 
 	int err = target_run(&target, &job_optimize,
@@ -218,8 +231,10 @@ static int optimize(const struct arguments *arguments, const char *path)
 
 static int run(int argc, char **argv)
 {
-	struct arguments arguments = { .excludes =
-					       calloc(argc, sizeof(char *)) };
+	struct arguments arguments = {
+		.codec.accel = ACCEL_AUTO,
+		.excludes = calloc(argc, sizeof(char *)),
+	};
 
 	if (!arguments.excludes)
 		return cli_fail("out of memory");
@@ -241,11 +256,13 @@ const struct command command_optimize = {
 		"read decodes\n"
 		"all of it, and damage loses all of it. It is safe to "
 		"interrupt, and the\n"
-		"next run skips what is done. A mount also does this by itself, "
+		"next run skips what is done. A mount also does this by "
+		"itself, "
 		"for files\n"
 		"that have reached the age in 'pleatfs policy'.\n\n"
 		"Options:\n"
-		"  --level N              zstd's level, 1 to 22, in place of the "
+		"  --level N              zstd's level, 1 to 22, in place of "
+		"the "
 		"policy's 9\n"
 		"  --older-than DURATION  only files not modified for this "
 		"long: 12h, 30d\n"
@@ -253,6 +270,8 @@ const struct command command_optimize = {
 		"match\n"
 		"  --no-solid             make no solid runs, and turn any "
 		"back into pages\n"
+		"  --accel DEVICE         without a mount: auto, cpu, cuda[:N] "
+		"or webgpu\n"
 		"  --allow-network        write to a store on a network "
 		"filesystem\n"
 		"  --rewrite-linked       also rewrite what a snapshot holds, "

@@ -1,12 +1,14 @@
 """Solid runs that the PTX kernels encode, which tests/gpusim executes."""
+import json
 from pathlib import Path
 
 import pytest
 
-from harness.commands import PAGE, pleatfs
-from harness.gpu import (check_on_cpu, check_that_it_writes_solid_runs, complaints,
-                         launches, save, simulated)
-from harness.trees import prose
+from golden.reader import FILTERED, SOLID, ZSTD, Reader
+from harness.commands import PAGE, pleatfs, refusal, wait_for
+from harness.gpu import (assert_holds, check_on_cpu, check_that_it_writes_solid_runs, complaints,
+                         launches, save, simulated, without_gpu)
+from harness.trees import prose, samples
 
 
 def sources_and_a_library():
@@ -14,6 +16,18 @@ def sources_and_a_library():
              for path in sorted(Path("/usr/include/linux").glob("[ab]*.h"))[:40]}
     library = next(Path("/usr/lib").glob("*/liblz4.so.1"))
     return files | {"library": library.read_bytes()}
+
+
+def runs_of(store, scratch):
+    """The kind and the effort of each run, and the levels of all solid pages."""
+    with Reader(store.path, scratch) as reader:
+        runs = {tuple(row) for row in reader.db.execute("SELECT kind, effort FROM run")}
+        return runs, {param for codec, param in reader.encodings() if codec == ZSTD}
+
+
+def zstd_launches(log):
+    """Those after the self-test, which launches each kernel twice."""
+    return [name for name, _ in launches(log) if name == "zstd_frame"][2:]
 
 
 @pytest.mark.sanitize
@@ -39,6 +53,49 @@ def test_a_mount_reaches_the_ratio_of_the_cpu(new_store):
     assert encoded["cuda"] >= 0.9 * sum(encoded.values())
     assert pages["zstd"] >= 0.8 * sum(pages.values())
     assert 0.98 * stats["cuda"]["stored_bytes"] <= stats["cpu"]["stored_bytes"]
+
+
+def test_a_run_records_its_level_and_is_improved_later(store, work):
+    files = {"text": prose(8 * PAGE), "numbers": samples(4 * PAGE)}
+    (work / "in").mkdir()
+
+    def on_gpu(command, *args):
+        log = work / "log"
+        log.unlink(missing_ok=True)
+        done = pleatfs(command, "--accel", "cuda", *args, env=simulated(LOG=log))
+        assert not complaints(done.stderr)
+        return len(zstd_launches(log))
+
+    save(work / "in", {"text": files["text"]})
+    assert on_gpu("import", "--codec", "zstd:1", work / "in", store.path) == 1
+    assert runs_of(store, work / "1") == ({(SOLID, 3)}, {3})
+    assert on_gpu("optimize", "--level", "3", store.path) == 0
+    assert on_gpu("optimize", store.path) == 1
+    assert {effort for _, effort in runs_of(store, work / "9")[0]} == {9}
+
+    save(store.mount("accel=cpu").mnt, {"numbers": files["numbers"]})
+    store.unmount()
+    assert on_gpu("optimize", store.path) == 1
+    assert (FILTERED, 9) in runs_of(store, work / "filtered")[0]
+    assert on_gpu("optimize", "--level", "19", store.path) == 0
+    assert {effort for _, effort in runs_of(store, work / "19")[0]} == {19}
+    assert_holds(store.mount("accel=cpu").mnt, files)
+
+
+def test_optimize_needs_the_device_that_it_is_told_to_use(store):
+    assert "accel=cpu" in refusal("optimize", "--accel", "cuda", store.path, env=without_gpu())
+    assert "use auto" in refusal("optimize", "--accel", "gpu", store.path, status=2)
+    assert json.loads(pleatfs("optimize", "--json", "--a", store.path).stdout)["files"] == 0
+    assert "accel= option" in refusal("optimize", "--accel", "cpu", store.mount().mnt)
+
+
+def test_the_background_optimizer_uses_the_device(store, work):
+    files = {"text": prose(8 * PAGE)}
+    save(store.mount("accel=cuda", "optimize=1s", env=simulated(LOG=work / "log")).mnt, files)
+    wait_for(lambda: store.stats()["pages"]["zstd"] == 8, "the optimizer", seconds=60)
+    assert store.stats()["encoded_by"] == {"cpu": 0, "cuda": 16, "webgpu": 0}
+    assert zstd_launches(work / "log")
+    check_on_cpu(store, files)
 
 
 @pytest.mark.parametrize("fault, kernel, words", [

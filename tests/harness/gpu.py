@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.commands import BUILD, MIB, PAGE, wait_for
 from harness.store import holders
-from harness.trees import noise, prose, stored
+from harness.trees import noise, prose, samples, stored
 
 SIMULATOR = BUILD / "tests" / "gpusim"
 
@@ -122,15 +122,20 @@ def check_that_the_cpu_reads(accel, store, **popen):
 
 
 def check_that_it_writes_solid_runs(accel, store, **popen):
-    """The device makes a frame as data is written."""
+    """The device makes a frame as data is written, and then a better one and a filtered one."""
     files = {"header": Path("/usr/include/linux/bpf.h").read_bytes()[:9 * PAGE]}
     save(store.mount(f"accel={accel}", "codec=zstd:3", "optimize=off", **popen).mnt, files)
     assert store.stats()["pages"]["zstd"] == 9
+    assert store.optimize()["rewritten_pages"] == 9
+
+    numbers = {"numbers": samples(5 * PAGE + 3)}
+    save(store.mnt, numbers)
+    store.optimize()
     stats = store.stats()
-    assert stats["pages"]["zstd"] == 9
-    assert stats["encoded_by"][accel] == 9 and stats["encoded_by"]["cpu"] == 0
+    assert stats["pages"]["zstd"] == 9 + 6
+    assert stats["encoded_by"][accel] >= 2 * (9 + 6) and stats["encoded_by"]["cpu"] == 0
     assert not complaints(store.log)
-    check_on_cpu(store, files)
+    check_on_cpu(store, files | numbers)
 
 
 def check_that_a_stall_stops_no_commit(accel, store, **popen):
