@@ -16,6 +16,7 @@ import time
 
 import pytest
 
+from backup.rig import assert_holds, back_up, backups, names
 from crash.accounts import check_empties, check_sum
 from crash.damage import sync
 from crash.faults import CHANGES
@@ -25,6 +26,7 @@ from harness import variants
 from harness.calls import opened
 from harness.commands import MIB, PAGE, wait_for
 from harness.trees import assert_same_tree, long_prose, make_tree, noise, snapshot
+from objects.fixtures import DirectoryDest
 
 pytestmark = pytest.mark.root
 
@@ -354,6 +356,47 @@ def test_a_snapshot_that_is_cut_short_is_whole_or_refused(store_on_disk, faults,
     cut_ever_later(store, faults, ["snapshot", store.path, copy.path], check, every_call=True)
     assert_same_tree(copy.mount().mnt, expected)
     copy.unmount()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cut", ["backup", "prune", "restore"])
+def test_a_cut_at_any_sync_loses_no_backup(store_on_disk, faults, new_store, work, cut):
+    store, on_disk = new_store("source").init(), store_on_disk(100 * MIB)
+    dest, trees = DirectoryDest(on_disk.disk.top / "dest"), {}
+    copy = new_store("copy", on_disk.disk.top / "copy")
+    store.mount()
+    for seed, name in enumerate(["old", "kept"] + ["new"] * (cut == "backup")):
+        (store.mnt / "file").write_bytes(noise(50 * PAGE, seed))
+        trees[name] = snapshot(store.mnt)
+        if name != "new":
+            back_up(store, dest, name)
+    store.unmount()
+    argv = {"backup": ["backup", "--name=new", store.path, dest.url],
+            "prune": ["backups", "--prune=1 last", dest.url],
+            "restore": ["restore", dest.url, copy.path]}[cut]
+
+    def check():
+        listed = names(dest, "--check")
+        assert "kept" in listed and ("old" in listed or cut == "prune")
+        if "new" in listed:
+            backups(dest, "--remove=new")
+        if (copy.path / "superblock").exists():
+            assert copy.verify()["problems"] == []
+            shutil.rmtree(copy.path)
+        # A sector that was torn as the lock was written makes the directory look like another's.
+        lock = copy.path / "lock"
+        if lock.exists() and lock.read_bytes() and b"pleatfs init" not in lock.read_bytes():
+            assert not copy.packs()
+            shutil.rmtree(copy.path)
+        on_disk.disk.sync()
+
+    assert cut_ever_later(on_disk, faults, argv, check).returncode == 0
+    assert names(dest, "--check") == list(trees)[cut == "prune":]
+    for name in names(dest):
+        assert_holds(dest, name, trees[name], work)
+    if cut == "restore":
+        assert_same_tree(copy.mount().mnt, trees["kept"])
+        copy.unmount()
 
 
 def test_a_cut_during_optimize_changes_no_file(store_on_disk, faults):
