@@ -30,7 +30,7 @@ PER_DIRECTORY = 1000
 LARGE_FILE_BYTES = 64 * rig.MIB
 CONTENT = half_compressible(4096)[:3000]
 
-# The first function to take a lock names it.
+# The file that first takes a lock names it. An open file's own locks are left out.
 LOCKS = {"lock.c": "volume", "packs.c": "packs", "readers.c": "read connections",
          "wal_index.c": "WAL index", "pack_files.c": "open packs", "fetch.c": "decoded frames",
          "handles.c": "handles", "loop.c": "listener"}
@@ -103,6 +103,7 @@ def memory(fs: rig.Pleatfs, reading: Callable[[int], float]) -> dict[str, rig.Ta
         return {"memory": {"peak": {"MiB": fs.peak_memory() / rig.MIB}}}
 
 
+@functools.cache
 def lock_name(binary: Path, address: str) -> str:
     frames = rig.run("addr2line", "--inlines", "--basenames", "-e", binary, address).split("\n")
     files = [frame.partition(":")[0] for frame in frames]

@@ -12,7 +12,8 @@
 
 #include "base/util.h"
 
-enum { MUTEXES = 1024, BUCKETS = 40 };
+/* Each open file has a mutex, and each address counts as one. */
+enum { MUTEXES = 1 << 18, BUCKETS = 40 };
 
 /* A hold that seems longer than this may include time off the CPU. */
 #define SHORT_NS 20000
@@ -65,6 +66,7 @@ static struct times *times_of(pthread_mutex_t *mutex)
 		    atomic_compare_exchange_strong(&times->mutex, &none, mutex))
 			return times;
 	}
+	fputs("lock_times: too many mutexes\n", stderr);
 	abort();
 }
 
