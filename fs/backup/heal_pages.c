@@ -298,7 +298,7 @@ static int try_backup(struct grafting *grafting,
 {
 	struct healing *healing = grafting->healing;
 	struct backup_view *view = NULL;
-	int err = view_open(&healing->dest, manifest, NULL, &view);
+	int err = view_open(&healing->dest, manifest, &view);
 
 	grafting->pages = 0;
 	grafting->is_same_store =

@@ -1,5 +1,5 @@
 # Public headers: backup.h view.h
-backup_deps = [objects_dep, transfer_dep, verify_dep, dependency('uuid')]
+backup_deps = [remote_dep, transfer_dep, verify_dep, dependency('uuid')]
 backup_dep = declare_dependency(
   link_with: static_library('backup',
     'capture.c',

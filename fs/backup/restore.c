@@ -208,10 +208,9 @@ static int restore_path(struct restoring *restoring,
 			const struct restore_request *request, json_t *result)
 {
 	struct backup_view *view = NULL;
-	int err =
-		view_open(&restoring->dest, &restoring->manifest, NULL, &view);
+	int err = view_open(&restoring->dest, &restoring->manifest, &view);
 
-	if (view)
+	if (!err)
 		err = copy_out(view, request, &restoring->dest, result);
 	backup_view_close(view);
 	return err;

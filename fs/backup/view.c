@@ -5,50 +5,52 @@
 #include "fs/backup/pack_check.h"
 #include "fs/backup/view_state.h"
 
-bool backup_view_find_pack(const struct backup_view *view, uint64_t id,
-			   struct backup_pack *out)
+static uint64_t pack_size(void *arg, uint64_t id)
 {
+	const struct backup_view *view = arg;
 	const struct catalog_pack *pack = catalog_find_pack(&view->catalog, id);
 
-	if (!pack)
-		return false;
-	*out = (struct backup_pack){ .hash = pack->ref.hash,
-				     .size = pack->ref.size };
-	snprintf(out->key, sizeof(out->key), "%s", data_key(&pack->ref).text);
-	return true;
+	return pack ? pack->ref.size : 0;
 }
 
-static int read_range(struct pack_source *source, uint64_t id, void *bytes,
-		      size_t size, uint64_t offset)
+static struct remote_key pack_key(void *arg, uint64_t id)
 {
-	struct backup_view *view =
-		CONTAINER_OF(source, struct backup_view, source);
-	struct backup_pack pack;
-	struct why why = { "" };
+	const struct backup_view *view = arg;
+	struct remote_key key;
+
+	snprintf(key.text, sizeof(key.text), "%s",
+		 data_key(&catalog_find_pack(&view->catalog, id)->ref).text);
+	return key;
+}
+
+/* A mount outlasts a failure of DEST. A command ends at the first. */
+static bool note_failure(void *arg, int err, const struct why *why)
+{
+	struct backup_view *view = arg;
+	bool is_damage =
+		data_is_damage(&(struct dest){ .objects = view->objects }, err);
 	int none = 0;
 
-	if (view->failure)
-		return -EIO;
-	if (!backup_view_find_pack(view, id, &pack) ||
-	    offset + size > pack.size)
-		return -ENODATA;
+	if (view->is_mounted) {
+		int64_t now_s = monotonic_ns() / SECOND_NS;
 
-	int err = objects_read(view->objects, pack.key, bytes, size, offset,
-			       (struct object_call){ view->stop, &why });
-	if (err &&
-	    !data_is_damage(&(struct dest){ .objects = view->objects }, err) &&
-	    atomic_compare_exchange_strong(&view->failure, &none, err))
-		view->failure_why = why;
-	return err ? -EIO : 0;
+		if (atomic_exchange(&view->logged_s, now_s) != now_s)
+			log_line(LOG_ERR, "%s", why->text);
+	} else if (!is_damage &&
+		   atomic_compare_exchange_strong(&view->failure, &none, err)) {
+		view->failure_why = *why;
+		backup_view_stop(view);
+	}
+	return is_damage;
 }
 
-static void ignore_prefetch(struct pack_source *source, uint64_t id,
-			    uint64_t offset, uint64_t size)
+static int open_packs(struct backup_view *view, uint64_t cache_bytes,
+		      const atomic_bool *stop)
 {
-	(void)source;
-	(void)id;
-	(void)offset;
-	(void)size;
+	return remote_open(&(struct remote_options){ view->objects, cache_bytes,
+						     stop, pack_size, pack_key,
+						     note_failure, view },
+			   &view->store.pack_source);
 }
 
 int view_fetch_catalog(const struct dest *dest, const struct manifest *manifest,
@@ -87,8 +89,9 @@ static int fetch_database(const struct dest *dest, struct backup_view *view,
 	return MIN(result, 0);
 }
 
-int view_open(const struct dest *dest, const struct manifest *manifest,
-	      const char *scratch_place, struct backup_view **out)
+/* Makes a view that cannot read packs yet. */
+static int fetch_view(const struct dest *dest, const struct manifest *manifest,
+		      struct backup_view **out)
 {
 	struct backup_view *view = malloc(sizeof(*view));
 
@@ -96,22 +99,17 @@ int view_open(const struct dest *dest, const struct manifest *manifest,
 		return -ENOMEM;
 	*view = (struct backup_view){
 		.objects = dest->objects,
-		.stop = &dest->progress->stop,
 		.manifest = *manifest,
 		.scratch = SCRATCH_CLOSED,
-		.source = { .read = read_range, .prefetch = ignore_prefetch },
 	};
 
 	int err = view_fetch_catalog(dest, manifest, &view->catalog);
 	if (!err)
-		err = fetch_database(dest, view,
-				     scratch_place ? scratch_place
-						   : scratch_default_place());
+		err = fetch_database(dest, view, scratch_default_place());
 	view->store = (struct store){ .path = strdup(dest_name(dest)),
 				      .dir_fd = view->scratch.dir_fd,
 				      .packs_fd = -1,
 				      .lock_fd = -1,
-				      .pack_source = &view->source,
 				      .read_only = true,
 				      .label.identity = manifest->identity };
 	if (!err && !view->store.path)
@@ -121,6 +119,14 @@ int view_open(const struct dest *dest, const struct manifest *manifest,
 	else
 		*out = view;
 	return err;
+}
+
+int view_open(const struct dest *dest, const struct manifest *manifest,
+	      struct backup_view **out)
+{
+	int err = fetch_view(dest, manifest, out);
+
+	return err ? err : open_packs(*out, 0, &dest->progress->stop);
 }
 
 int view_open_tables(struct backup_view *view, struct meta_db **out)
@@ -148,59 +154,50 @@ int backup_view_attach(struct backup_view *view,
 		       view->manifest.name);
 }
 
-int backup_view_open(const struct backup_view_options *options,
+int backup_view_open(const char *path, const char *name, uint64_t cache_bytes,
 		     struct backup_view **out, struct why *why)
 {
 	struct job_progress unwatched = { .stop = false };
-	struct dest dest = { .progress = options->progress ? options->progress
-							   : &unwatched,
-			     .why = why };
+	struct dest dest = { .progress = &unwatched, .why = why };
 	struct backup_view *view = NULL;
 	struct manifest manifest;
 
 	why->text[0] = '\0';
 
-	int err = objects_open(options->dest, false, &dest.objects, why);
+	int err = objects_open(path, false, &dest.objects, why);
 	if (!err)
-		err = manifest_find(&dest, options->name, &manifest);
+		err = manifest_find(&dest, name, &manifest);
 	if (!err)
-		err = view_open(&dest, &manifest, options->scratch_place,
-				&view);
+		err = fetch_view(&dest, &manifest, &view);
 	if (!view) {
 		objects_close(dest.objects);
 		return dest_explain(why, err, "open the backup");
 	}
-	view->owns_objects = true;
-	view->stop = NULL;
+	view->is_mounted = true;
 	*out = view;
-	return 0;
+
+	/* The host caches a directory's files by itself. */
+	err = open_packs(view, objects_is_url(path) ? cache_bytes : 0, NULL);
+	return err ? dest_explain(why, err, "open the backup") : 0;
+}
+
+void backup_view_stop(struct backup_view *view)
+{
+	if (view)
+		remote_stop(view->store.pack_source);
 }
 
 void backup_view_close(struct backup_view *view)
 {
 	if (!view)
 		return;
+	remote_close(view->store.pack_source);
 	scratch_close(&view->scratch);
 	catalog_release(&view->catalog);
-	if (view->owns_objects)
+	if (view->is_mounted)
 		objects_close(view->objects);
 	free(view->store.path);
 	free(view);
-}
-
-struct store *backup_view_store(struct backup_view *view)
-{
-	return &view->store;
-}
-
-const char *backup_view_name(const struct backup_view *view)
-{
-	return view->manifest.name;
-}
-
-struct objects *backup_view_objects(struct backup_view *view)
-{
-	return view->objects;
 }
 
 static int check_pack(const struct dest *dest, const struct backup_view *view,
@@ -240,11 +237,12 @@ int view_name_damage(const struct dest *dest, const struct manifest *manifest,
 		     const struct array *ids, json_t *damaged)
 {
 	struct backup_view *view = NULL;
-	int err = ids->count ? view_open(dest, manifest, NULL, &view) : 0;
+	int err = ids->count ? view_open(dest, manifest, &view) : 0;
 
 	if (!view)
 		return err;
-	err = name_damage(dest, view, ids, damaged);
+	if (!err)
+		err = name_damage(dest, view, ids, damaged);
 	/* Damaged metadata is reported as such, and may hide the names. */
 	if (view->has_damaged_metadata && (err == -EUCLEAN || err == -EIO))
 		err = 0;

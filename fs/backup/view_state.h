@@ -4,20 +4,20 @@
 
 #include "fs/backup/database.h"
 #include "fs/backup/view.h"
-#include "fs/store/pack_source.h"
+#include "fs/remote/remote.h"
 
 struct backup_view {
 	struct objects *objects;
-	bool owns_objects;
-	const atomic_bool *stop; /* of the default source; may be NULL */
+	bool is_mounted; /* and so it owns `objects` */
 	struct manifest manifest;
 	struct catalog catalog;
 	struct scratch scratch;
 	bool has_damaged_metadata;
 	struct store store;
-	struct pack_source source;
+	_Atomic int64_t logged_s;
 
-	/* After DEST itself has failed a read, the source fails at once. */
+	/* After DEST itself has failed a read, a command's later reads fail at
+	 * once. */
 	atomic_int failure;
 	struct why failure_why; /* read it only once the readers are done */
 };
@@ -29,9 +29,10 @@ struct backup_view {
 int view_fetch_catalog(const struct dest *dest, const struct manifest *manifest,
 		       struct catalog *out);
 
-/* Opens a view that borrows `dest->objects` and heeds its `stop`. */
+/* Opens a view that borrows `dest->objects` and heeds its `stop`. If `*out` is
+ * set, close it, even after a failure. */
 int view_open(const struct dest *dest, const struct manifest *manifest,
-	      const char *scratch_place, struct backup_view **out);
+	      struct backup_view **out);
 
 /* Opens the tables, for use without a volume. -EUCLEAN if they are too damaged.
  */

@@ -13,11 +13,11 @@
 
 #include "base/crc.h"
 #include "fs/backup/backup.h"
+#include "fs/backup/view.h"
 #include "fs/fuse/bdi.h"
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/mount_table.h"
 #include "fs/fuse/mountpoint.h"
-#include "fs/fuse/origin.h"
 #include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"
 #include "fs/optimize/optimize.h"
@@ -39,7 +39,7 @@ enum { WORKERS_MAX = 48, REMOTE_WORKERS_MAX = 1024 };
 
 struct daemon {
 	struct server server;
-	struct origin origin;
+	struct backup_view *backup; /* NULL if it serves a store */
 	struct mountpoint point;
 	dev_t device; /* of our mount */
 	int signal_fd;
@@ -136,7 +136,7 @@ static int start_session(struct daemon *daemon,
 	int err = argv[2] ? channel_open(server->volume, jobs, &server->channel)
 			  : -ENOMEM;
 
-	server->is_remote = daemon->origin.backup;
+	server->is_remote = daemon->backup;
 	server->generation = generation_of(volume_store(server->volume));
 	if (!err)
 		server->session =
@@ -301,8 +301,11 @@ static int serve(struct daemon *daemon, const char *store_path,
 
 	struct outcome_writer outcome;
 	struct why cause;
-	int err = origin_open_volume(&daemon->origin, store_path, &volume,
-				     &daemon->server.volume, why);
+	int err = daemon->backup
+			  ? backup_view_attach(daemon->backup, &volume.codec,
+					       &daemon->server.volume, why)
+			  : volume_open(store_path, &volume,
+					&daemon->server.volume, why);
 
 	if (err)
 		return err;
@@ -319,7 +322,7 @@ static int serve(struct daemon *daemon, const char *store_path,
 	}
 	/* Reads that the kernel began ahead of a program may still be waiting.
 	 */
-	remote_stop(daemon->origin.packs);
+	backup_view_stop(daemon->backup);
 	end_session(&daemon->server);
 
 	int close_err = save(&daemon->server, &outcome, &cause);
@@ -332,13 +335,20 @@ static int serve(struct daemon *daemon, const char *store_path,
  * Fetching a backup's metadata may take long. Signals are not blocked yet, and
  * if one ends the command that waits for the daemon, it ends the daemon too.
  */
-static int fetch_origin(struct daemon *daemon, const char *path,
+static int fetch_backup(struct daemon *daemon, const char *path,
 			const struct mount_options *options, struct why *why)
 {
+	if (!options->backup[0] && backup_is_dest(path))
+		return why_set(why, -EINVAL,
+			       "that is a place for backups, not a store; name"
+			       " one with -o at=NAME, or use -o at=latest");
+	if (!options->backup[0])
+		return 0;
 	if (daemon->ready_fd >= 0)
 		prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
 
-	int err = origin_fetch(&daemon->origin, path, options, why);
+	int err = backup_view_open(path, options->backup, options->cache_bytes,
+				   &daemon->backup, why);
 	prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
 	return err;
 }
@@ -347,13 +357,13 @@ static int run(struct daemon *daemon, const char *store_path,
 	       const struct mount_options *options)
 {
 	struct why why = { "" };
-	int err = fetch_origin(daemon, store_path, options, &why);
+	int err = fetch_backup(daemon, store_path, options, &why);
 
 	if (!err && (daemon->signal_fd = prepare_process()) < 0)
 		err = why_set(&why, -errno, "cannot await signals: %m");
 	if (!err)
 		err = serve(daemon, store_path, options, &why);
-	origin_close(&daemon->origin);
+	backup_view_close(daemon->backup);
 	if (err && why.text[0])
 		log_line(LOG_ERR, "%s", why.text);
 	return err;

@@ -31,6 +31,7 @@ enum block_state {
 	BLOCK_FETCHING, /* its bytes belong to a fetcher, without the lock */
 	BLOCK_READY,
 	BLOCK_FAILED,
+	BLOCK_DAMAGED, /* but parts of it may be readable by themselves */
 };
 
 struct block {
@@ -62,7 +63,6 @@ struct remote {
 	unsigned fetcher_count, idle_fetchers;
 	int64_t answered_ns; /* when a request last succeeded */
 	int64_t outage_ns;   /* when one last failed with none succeeding */
-	int64_t logged_ns;
 };
 
 /* These need the lock. Returns NULL if the block is in no place. */
@@ -74,6 +74,6 @@ int fetchers_wake(struct remote *remote);
 /* These are called without the lock. */
 void fetchers_stop(struct remote *remote);
 struct sha256 block_name(const struct remote *remote,
-			 const struct remote_pack *pack, uint64_t index);
+			 const struct remote_key *key, uint64_t index);
 
 #endif

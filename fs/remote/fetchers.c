@@ -11,7 +11,7 @@ struct batch {
 	struct block *blocks[REQUEST_BLOCKS_MAX];
 	size_t count;
 	size_t cached; /* how many of the first the cache file supplied */
-	struct remote_pack pack;
+	struct remote_key key;
 };
 
 struct block *block_find(struct remote *remote, uint64_t pack, uint64_t index)
@@ -26,11 +26,11 @@ struct block *block_find(struct remote *remote, uint64_t pack, uint64_t index)
 
 /* It covers the object store's name, so that one cannot answer for another. */
 struct sha256 block_name(const struct remote *remote,
-			 const struct remote_pack *pack, uint64_t index)
+			 const struct remote_key *key, uint64_t index)
 {
 	const char *store = objects_name(remote->options.objects);
 	struct sha256 object =
-		sha256_hmac(store, strlen(store), pack->key, strlen(pack->key));
+		sha256_hmac(store, strlen(store), key->text, strlen(key->text));
 
 	return sha256_hmac(&object, sizeof(object), &index, sizeof(index));
 }
@@ -69,7 +69,7 @@ static void read_cached(struct remote *remote, struct batch *batch)
 	for (; batch->cached < batch->count; batch->cached++) {
 		struct block *block = batch->blocks[batch->cached];
 		struct sha256 name =
-			block_name(remote, &batch->pack, block->index);
+			block_name(remote, &batch->key, block->index);
 
 		if (!cache_file_get(&remote->cache, &name, block->bytes,
 				    block->size))
@@ -77,23 +77,23 @@ static void read_cached(struct remote *remote, struct batch *batch)
 	}
 }
 
-/* Fetches `count` blocks, from `first` on. */
-static int request(struct remote *remote, struct batch *batch, size_t first,
-		   size_t count, struct why *why)
+/* Fetches the blocks that the cache file lacks, and puts them there. */
+static int request(struct remote *remote, struct batch *batch, struct why *why)
 {
-	struct block **blocks = batch->blocks + first;
+	struct block **blocks = batch->blocks + batch->cached;
+	size_t count = batch->count - batch->cached;
 	size_t size = (count - 1) * BLOCK_BYTES + blocks[count - 1]->size;
 	uint8_t *bytes = count > 1 ? malloc(size) : blocks[0]->bytes;
 
 	if (!bytes)
 		return why_set(why, -ENOMEM, "out of memory");
 
-	int err = objects_read(remote->options.objects, batch->pack.key, bytes,
+	int err = objects_read(remote->options.objects, batch->key.text, bytes,
 			       size, blocks[0]->index * BLOCK_BYTES,
 			       (struct object_call){ &remote->closing, why });
 	for (size_t i = 0; !err && i < count; i++) {
 		struct sha256 name =
-			block_name(remote, &batch->pack, blocks[i]->index);
+			block_name(remote, &batch->key, blocks[i]->index);
 
 		if (count > 1)
 			memcpy(blocks[i]->bytes, bytes + i * BLOCK_BYTES,
@@ -106,30 +106,32 @@ static int request(struct remote *remote, struct batch *batch, size_t first,
 	return err;
 }
 
-/* Returns how many of the first blocks are filled. */
-static size_t fill(struct remote *remote, struct batch *batch, int *err,
-		   struct why *why)
+static void finish(struct block *block, enum block_state state)
 {
-	size_t filled = batch->cached;
-
-	if (filled == batch->count)
-		return filled;
-	*err = request(remote, batch, filled, batch->count - filled, why);
-	if (!*err)
-		return batch->count;
-
-	/* An object that was cut short still has its first blocks. */
-	while (*err == -ENODATA && filled + 1 < batch->count &&
-	       !request(remote, batch, filled, 1, why))
-		filled++;
-	return filled;
-}
-
-static void finish(struct block *block, bool is_filled)
-{
-	block->state = is_filled ? BLOCK_READY : BLOCK_FAILED;
+	block->state = state;
 	block->arrived_ns = monotonic_ns();
 	pthread_cond_broadcast(&block->arrived);
+}
+
+/* Returns the state of the blocks that the cache file did not supply. */
+static enum block_state fill(struct remote *remote, struct batch *batch,
+			     bool is_out)
+{
+	const struct remote_options *options = &remote->options;
+	struct why why;
+
+	batch->key = options->pack_key(options->arg, batch->blocks[0]->pack);
+	read_cached(remote, batch);
+	if (batch->cached == batch->count || is_out)
+		return BLOCK_FAILED;
+
+	int err = request(remote, batch, &why);
+	if (!err)
+		return BLOCK_READY;
+
+	bool is_damage =
+		err != -EINTR && options->note_failure(options->arg, err, &why);
+	return is_damage && err != -ENOENT ? BLOCK_DAMAGED : BLOCK_FAILED;
 }
 
 /* Is called with the lock, and drops it meanwhile. */
@@ -138,30 +140,20 @@ static void fetch_batch(struct remote *remote, struct batch *batch)
 	int64_t begun_ns = monotonic_ns();
 	bool is_out = remote->outage_ns &&
 		      begun_ns - remote->outage_ns < FAILURE_KEPT_NS;
-	bool should_log = begun_ns - remote->logged_ns > SECOND_NS;
-	struct why why;
-	int err = 0;
 
 	pthread_mutex_unlock(&remote->lock);
-	remote->options.find_pack(remote->options.arg, batch->blocks[0]->pack,
-				  &batch->pack);
-	read_cached(remote, batch);
-
-	size_t filled =
-		is_out ? batch->cached : fill(remote, batch, &err, &why);
-	if (err && err != -EINTR && should_log)
-		log_line(LOG_ERR, "%s", why.text);
+	enum block_state state = fill(remote, batch, is_out);
 	pthread_mutex_lock(&remote->lock);
 
-	if (err && should_log)
-		remote->logged_ns = monotonic_ns();
-	if (filled > batch->cached)
+	bool has_retried = batch->cached < batch->count &&
+			   monotonic_ns() - begun_ns >= FAILURE_KEPT_NS;
+	if (state != BLOCK_FAILED)
 		remote->answered_ns = monotonic_ns();
-	if (err == -EIO && remote->answered_ns < begun_ns &&
-	    monotonic_ns() - begun_ns >= FAILURE_KEPT_NS)
+	else if (has_retried && remote->answered_ns < begun_ns)
 		remote->outage_ns = monotonic_ns();
 	for (size_t i = 0; i < batch->count; i++)
-		finish(batch->blocks[i], i < filled);
+		finish(batch->blocks[i],
+		       i < batch->cached ? BLOCK_READY : state);
 }
 
 static void *run_fetcher(void *arg)

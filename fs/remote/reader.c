@@ -10,7 +10,7 @@
 #define GIVE_UP_POLL_NS (50 * MS_NS)
 
 /* One stream's reading ahead grows to this, from the third block in a row. */
-enum { WINDOW_BLOCKS_MAX = 64, FIRST_STREAK = 3 };
+enum { WINDOW_BLOCKS_MAX = 64, FIRST_STREAK = 3, STREAK_GAP_MAX = 3 };
 
 static struct remote *remote_of(struct pack_source *source)
 {
@@ -19,11 +19,7 @@ static struct remote *remote_of(struct pack_source *source)
 
 static uint64_t pack_size(const struct remote *remote, uint64_t id)
 {
-	struct remote_pack pack;
-
-	return remote->options.find_pack(remote->options.arg, id, &pack)
-		       ? pack.size
-		       : 0;
+	return remote->options.pack_size(remote->options.arg, id);
 }
 
 static bool is_on_its_way(const struct block *block)
@@ -50,7 +46,8 @@ static struct block *find_place(struct remote *remote, bool is_wanted)
 
 static bool has_expired(const struct block *block)
 {
-	bool is_bad = block->state == BLOCK_FAILED || block->is_suspect;
+	bool is_bad = block->state == BLOCK_FAILED ||
+		      block->state == BLOCK_DAMAGED || block->is_suspect;
 
 	return is_bad && !block->readers &&
 	       monotonic_ns() - block->arrived_ns > FAILURE_KEPT_NS;
@@ -101,15 +98,21 @@ static uint64_t queue_ahead(struct remote *remote, uint64_t pack,
 	return count;
 }
 
+/* The kernel sends a stream's reads side by side, so they may pass each other.
+ */
 static unsigned streak_before(struct remote *remote, const struct block *block)
 {
-	uint64_t pack = block->index ? block->pack : block->pack - 1;
-	uint64_t end = block->index
-			       ? block->index
-			       : howmany(pack_size(remote, pack), BLOCK_BYTES);
-	const struct block *before = block_find(remote, pack, end - 1);
+	uint64_t pack = block->pack, index = block->index;
+	unsigned streak = 0;
 
-	return before ? before->streak : 0;
+	for (int step = 0; step < STREAK_GAP_MAX; step++) {
+		if (!index)
+			index = howmany(pack_size(remote, --pack), BLOCK_BYTES);
+
+		const struct block *before = block_find(remote, pack, --index);
+		streak = MAX(streak, before ? before->streak : 0);
+	}
+	return streak;
 }
 
 /*
@@ -139,12 +142,31 @@ static void read_ahead(struct remote *remote, struct block *block)
 /* Drops the lock while it waits. Returns -EINTR if the caller has given up. */
 static int wait_a_while(struct remote *remote, pthread_cond_t *cond)
 {
-	if (remote->closing || blocking_is_abandoned())
+	const atomic_bool *stop = remote->options.stop;
+
+	if (remote->closing || (stop && *stop) || blocking_is_abandoned())
 		return -EINTR;
 	blocking_before_wait();
 	thread_wait_until(cond, &remote->lock,
 			  monotonic_ns() + GIVE_UP_POLL_NS);
 	return 0;
+}
+
+/* A bad sector, or an object that is cut short, costs only what it touches. */
+static int read_exactly(struct remote *remote, uint64_t pack, uint64_t offset,
+			void *out, size_t size)
+{
+	const struct remote_options *options = &remote->options;
+	struct why why;
+	int err = objects_read(options->objects,
+			       options->pack_key(options->arg, pack).text, out,
+			       size, offset,
+			       (struct object_call){ &remote->closing, &why });
+
+	if (!err || err == -EINTR)
+		return err;
+	options->note_failure(options->arg, err, &why);
+	return -EIO;
 }
 
 static int copy_from_block(struct remote *remote, uint64_t pack,
@@ -164,11 +186,14 @@ static int copy_from_block(struct remote *remote, uint64_t pack,
 	read_ahead(remote, block);
 	while (!err && is_on_its_way(block))
 		err = wait_a_while(remote, &block->arrived);
-	if (!err && block->state != BLOCK_READY)
+	if (!err && block->state == BLOCK_FAILED)
 		err = -EIO;
 	if (!err) {
 		pthread_mutex_unlock(&remote->lock);
-		memcpy(out, block->bytes + offset % BLOCK_BYTES, size);
+		if (block->state == BLOCK_READY)
+			memcpy(out, block->bytes + offset % BLOCK_BYTES, size);
+		else
+			err = read_exactly(remote, pack, offset, out, size);
 		pthread_mutex_lock(&remote->lock);
 	}
 	block->readers--;
@@ -219,13 +244,15 @@ static void reject(struct pack_source *source, uint64_t id, uint64_t offset,
 		   uint64_t size)
 {
 	struct remote *remote = remote_of(source);
-	struct remote_pack pack;
 
-	if (!remote->options.find_pack(remote->options.arg, id, &pack))
+	if (!pack_size(remote, id))
 		return;
+
+	struct remote_key key =
+		remote->options.pack_key(remote->options.arg, id);
 	for (uint64_t i = 0; i < blocks_touched(offset, size); i++) {
 		uint64_t index = offset / BLOCK_BYTES + i;
-		struct sha256 name = block_name(remote, &pack, index);
+		struct sha256 name = block_name(remote, &key, index);
 
 		cache_file_drop(&remote->cache, &name);
 		pthread_mutex_lock(&remote->lock);

@@ -13,17 +13,23 @@
 
 #define REMOTE_CACHE_BYTES_DEFAULT (4 * GIB)
 
-struct remote_pack {
-	char key[96]; /* names these bytes and no others, for ever */
-	uint64_t size;
+struct remote_key {
+	char text[96];
 };
 
+/* Any thread may call the functions, with `arg`. */
 struct remote_options {
 	struct objects *objects; /* borrowed */
-	/* Returns false if there is no such pack. Any thread may call it. */
-	bool (*find_pack)(void *arg, uint64_t id, struct remote_pack *out);
+	uint64_t cache_bytes;	 /* 0 for no cache file */
+	const atomic_bool *stop; /* ends all waiting; may be NULL */
+	/* Returns 0 if there is no such pack. */
+	uint64_t (*pack_size)(void *arg, uint64_t id);
+	/* The key must stand for these bytes and no others, for ever. */
+	struct remote_key (*pack_key)(void *arg, uint64_t id);
+	/* Hears of each failed request. Returns true if the object is at fault.
+	 */
+	bool (*note_failure)(void *arg, int err, const struct why *why);
 	void *arg;
-	uint64_t cache_bytes; /* 0 for no cache file */
 };
 
 /* A cache file that cannot be opened is logged, and done without. */

@@ -220,6 +220,26 @@ static void open_pack(struct fetcher *fetcher, struct page_place *place)
 	place->starved = pack_error_is_starvation(err);
 }
 
+/* Lets a distant source fetch the stretches of one read side by side. */
+static void ask_ahead(struct fetcher *fetcher, const struct page_place *places,
+		      size_t count)
+{
+	for (size_t i = 0; i < count;) {
+		const struct page_place *first = &places[i++];
+		uint64_t end = (uint64_t)first->offset + first->bytes;
+
+		for (; i < count && places[i].file == first->file &&
+		       places[i].offset >= first->offset &&
+		       places[i].offset <= end;
+		     i++)
+			end = MAX(end,
+				  (uint64_t)places[i].offset + places[i].bytes);
+		if (first->file)
+			pack_files_prefetch(fetcher->files, first->file->id,
+					    first->offset, end - first->offset);
+	}
+}
+
 int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 		size_t count, enum codec_urgency urgency)
 {
@@ -230,6 +250,8 @@ int fetch_pages(struct fetcher *fetcher, struct page_place *places,
 		open_pack(fetcher, &places[i]);
 		encoded_bytes += is_paged(&places[i]) ? places[i].bytes : 0;
 	}
+	if (fetcher->files->source)
+		ask_ahead(fetcher, places, count);
 
 	struct decode_page *jobs =
 		encoded_bytes ? malloc(count * sizeof(*jobs) + encoded_bytes)

@@ -184,7 +184,9 @@ void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
 			 uint64_t size)
 {
 	if (files->source) {
-		files->source->prefetch(files->source, id, offset, size);
+		if (files->source->prefetch)
+			files->source->prefetch(files->source, id, offset,
+						size);
 		return;
 	}
 

@@ -17,7 +17,7 @@ struct pack_source {
 		    size_t size, uint64_t offset);
 	/* Says that a range will be read soon. It must not wait. */
 	void (*prefetch)(struct pack_source *source, uint64_t pack,
-			 uint64_t offset, uint64_t size);
+			 uint64_t offset, uint64_t size); /* may be NULL */
 	/* Says that a range failed its check, so that no cache keeps it. */
 	void (*reject)(struct pack_source *source, uint64_t pack,
 		       uint64_t offset, uint64_t size); /* may be NULL */

@@ -171,14 +171,15 @@ def test_damage_costs_only_its_pages_and_is_not_remembered(dest, viewer, harm):
     sound = dest.get(key)
     # Several threads fill a pack, so the pieces need not lie in it in their own order.
     places = sorted((sound.find(BIG[number * PIECE:][:64]), number) for number in range(24))
-    (_, before), (at, hit) = places[-3], places[-2]
+    at, hit = places[-2]
+    at += 4 * KIB
     dest.put(key, sound[:at] if harm == "cut" else sound[:at] + b"harm" + sound[at + 4:])
     store.mount("at=one")
-    assert error_of(lambda: read_piece(store, hit)) == errno.EIO
+    assert error_of(lambda: read_piece(store, hit, 8 * KIB)) == errno.EIO
     assert error_of(lambda: (store.mnt / "big").read_bytes()) == errno.EIO
-    assert read_piece(store, before)
+    assert read_piece(store, hit)
     dest.put(key, sound)
-    wait_for(lambda: not error_of(lambda: read_piece(store, hit)), "the mended page")
+    wait_for(lambda: not error_of(lambda: read_piece(store, hit, 8 * KIB)), "the mended page")
 
 
 def test_a_pruned_backup_gives_eio(dest, viewer):
@@ -208,11 +209,11 @@ def test_stalled_reads_starve_nothing(bucket, viewer):
     store = viewer(bucket).mount("at=one")
     assert read_piece(store, 0)
     release, waiting = stall(bucket)
-    pieces = list(range(1, 21)) * 4
+    pieces = [3, 4, 5, 6] * 20
     with ThreadPoolExecutor(len(pieces)) as pool:
         try:
             reads = [pool.submit(read_piece, store, number) for number in pieces]
-            wait_for(lambda: len(waiting) >= 20, "the reads to reach the server")
+            wait_for(lambda: waiting and all(read.running() for read in reads), "the reads")
             assert len(os.listdir(store.mnt / "dir é")) == 20 and read_piece(store, 0)
             bucket.proxy.rule = lambda request: None
             assert read_piece(store, 22)
