@@ -136,11 +136,18 @@ int idle_worker_start(const struct store *store, struct meta_db *db,
 	return err;
 }
 
+/*
+ * This is on the wall clock, because ThreadSanitizer does not know the waits
+ * that take another one.
+ */
 static struct timespec end_of_patience(void)
 {
-	int64_t ns = monotonic_ns() + PATIENCE_NS;
+	struct timespec now;
 
-	return (struct timespec){ ns / SECOND_NS, ns % SECOND_NS };
+	clock_gettime(CLOCK_REALTIME, &now);
+
+	int64_t ns = now.tv_nsec + PATIENCE_NS;
+	return (struct timespec){ now.tv_sec + ns / SECOND_NS, ns % SECOND_NS };
 }
 
 void idle_worker_end(struct idle_worker *worker)
@@ -157,7 +164,7 @@ void idle_worker_end(struct idle_worker *worker)
 	 */
 	pthread_setschedparam(thread, SCHED_OTHER, &(struct sched_param){ 0 });
 	sem_post(&worker->asked);
-	if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline))
+	if (pthread_timedjoin_np(thread, NULL, &deadline))
 		pthread_detach(thread);
 }
 
@@ -213,8 +220,7 @@ static int run_task(struct idle_worker *worker)
 	while (!*worker->stop) {
 		struct timespec deadline = end_of_patience();
 
-		if (!sem_clockwait(&worker->answered, CLOCK_MONOTONIC,
-				   &deadline))
+		if (!sem_timedwait(&worker->answered, &deadline))
 			return worker->result;
 	}
 	return -EINTR;
