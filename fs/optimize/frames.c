@@ -64,10 +64,20 @@ static void remove_padding(struct frame *frame)
 	}
 }
 
+/*
+ * Pages from parts of two solid runs are always rewritten. Their old shares are
+ * only estimates, and to leave them would leave a piece of each old frame,
+ * which takes more rows and compresses worse.
+ */
 static bool saves_enough(const struct frame *frame)
 {
+	const struct mapped_page *first = &frame->pages[0];
+	const struct mapped_page *last = &frame->pages[frame->count - 1];
 	size_t old_bytes = 0;
 
+	if (first->info.codec == CODEC_ZSTD && last->info.codec == CODEC_ZSTD &&
+	    first->ref.run != last->ref.run)
+		return true;
 	for (unsigned i = 0; i < frame->count; i++)
 		old_bytes += frame->pages[i].info.encoded_bytes;
 	return solid_saves_enough(meta_run_bytes(&frame->run, RUN_ALL),

@@ -45,6 +45,16 @@ def test_a_higher_level_is_smaller_and_optimize_goes_on_from_there(store):
     assert store.optimize()["rewritten_pages"] == 3 * 256
 
 
+def test_optimize_leaves_no_pieces_of_frames(store, work):
+    """It starts a large file in a new frame, and level 9 gains nothing on these bytes."""
+    rng = random.Random(6)
+    (work / "tree").mkdir()
+    for name, count in ("a", 16), ("b", 128):
+        (work / "tree" / name).write_bytes(rng.randbytes(count * PAGE // 2).hex().encode())
+    store.command("import", "--codec", "zstd:8", work / "tree", store.path)
+    assert store.optimize()["rewritten_pages"] >= 128
+
+
 def test_a_late_commit_gives_up_a_high_level(store):
     (store.mount("codec=zstd:19").mnt / "late").write_bytes(prose(64 * PAGE))
     store.daemon.send_signal(signal.SIGSTOP)

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness.commands import MIB, OWNER, STRANGER, acting_as, refusal
+from harness.commands import MIB, OWNER, PAGE, STRANGER, acting_as, refusal, run
 from harness.trees import prose, samples
 
 XATTR = "user.pleatfs.policy"
@@ -133,6 +133,36 @@ def test_only_the_owner_and_root_may_change_it(mounted):
     (top / "own").chmod(0o400)
     assert policy(mounted, top, "-r", "--level", "7", status=1, **OWNER)["refused_files"] == 1
     assert [policy(mounted, top / name)["level"] for name in ("own", "roots")] == [7, 9]
+
+
+def test_never_solid_holds_for_writes_copies_and_optimize(store):
+    mnt, text = store.mount("codec=zstd").mnt, prose(MIB)
+    (mnt / "images").mkdir()
+    policy(store, mnt / "images", "--solid", "never")
+    (mnt / "solid").write_bytes(text)
+    (mnt / "images/written").write_bytes(text)
+    run("cp", mnt / "solid", mnt / "images/copied")
+    run("cp", mnt / "images/written", mnt / "clone")
+    assert store.optimize()["skipped_files"] == 2
+    assert codecs(store, mnt / "images") == {"lz4"}
+    assert codecs(store, mnt / "solid") == {"zstd"}
+    assert (store.remount().mnt / "images/copied").read_bytes() == text
+
+    policy(store, mnt / "solid", "--solid", "never")
+    store.optimize("--no-solid", target=mnt / "solid")
+    assert codecs(store, mnt / "solid") == {"lz4"}
+
+
+def test_optimize_takes_each_files_level_unless_it_is_given_one(mounted):
+    size, levels = 40 * PAGE, ("1", "default", "15")
+    for seed, level in enumerate(levels):
+        (mounted.mnt / level).write_bytes(prose(size, seed))
+        policy(mounted, mounted.mnt / level, "--level", level)
+    assert mounted.optimize()["rewritten_pages"] == 120
+    stored = [mounted.stats(mounted.mnt / level)["stored_bytes"] for level in levels]
+    assert stored[0] > stored[1] > stored[2]
+    assert mounted.optimize()["rewritten_pages"] == 0
+    assert mounted.optimize("--level", "9")["rewritten_pages"] == 40
 
 
 def test_snapshots_and_repairs_keep_it(store, new_store):
