@@ -441,8 +441,10 @@ static int open_extracted(struct ends *ends, const char *typed,
 			       "there is no %s; a path starts at the root of"
 			       " the store",
 			       path);
+	/* No symlink is followed, so one on the way is not a directory either.
+	 */
 	if (err)
-		return cannot_open(typed, err, why);
+		return cannot_open(typed, err == -ESTALE ? -ENOTDIR : err, why);
 
 	char *slash = strrchr(path, '/');
 	if (slash && !S_ISDIR(status.st_mode)) {
