@@ -31,7 +31,7 @@ static const char *const names[COUNTER_PAGES] = {
 };
 
 /* Each codec has two counters, which are named after its id. */
-static char codec_names[2 * CODEC_COUNT][sizeof("pages_255")];
+static char codec_names[2 * CODEC_COUNT][sizeof("pages_-2147483648")];
 
 static void make_codec_names(void)
 {
