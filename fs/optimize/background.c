@@ -202,6 +202,10 @@ static int visit(struct optimizer *optimizer, struct run_range *range)
 				&optimizer->totals);
 	run_survey_release(&survey);
 
+	/* The pages that it has replaced may make room for it to go on. */
+	if (io_is_full(err) && optimizer->totals.replaced_bytes)
+		return err;
+
 	/* What stopped this round would stop the rest of the range as well. */
 	if (err || survey.ready_at || survey.has_blocked)
 		backlog_put_off(&optimizer->backlog, range,

@@ -43,7 +43,9 @@ int round_check_room(struct volume *volume, uint64_t bytes)
 	int err = volume_statfs(volume, &space);
 
 	/* A host that gives no size is taken to have room. */
-	if (!err && space.f_blocks && space.f_bavail * space.f_frsize < bytes)
+	if (!err && space.f_blocks &&
+	    space.f_bavail * space.f_frsize + rewrite_spare_bytes(volume) <
+		    bytes)
 		return -ENOSPC;
 	return err;
 }
@@ -216,7 +218,7 @@ static int install(struct round *round, struct frame *frame, int level)
 
 	int err = frame_install(frame, &sharers, &totals);
 	round->totals->saved_bytes += MAX(totals.saved_bytes, 0);
-	for (unsigned i = 0; i < frame->count; i++)
+	for (unsigned i = 0; totals.pages && i < frame->count; i++)
 		round->totals->replaced_bytes +=
 			frame->pages[i].info.encoded_bytes;
 	return err;

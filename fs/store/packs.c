@@ -456,6 +456,15 @@ int packs_append_optimized(struct packs *packs, struct meta_run *run,
 	return pack ? write_run(packs, pack, run, bytes, NULL) : err;
 }
 
+uint64_t packs_optimized_room(struct packs *packs)
+{
+	brief_lock(&packs->lock);
+	const struct pack *pack = last_open(packs, true);
+	uint64_t bytes = pack ? pack->allocated - pack->used : 0;
+	brief_unlock(&packs->lock);
+	return bytes;
+}
+
 static struct pack *find(struct packs *packs, uint64_t id)
 {
 	struct pack *pack;

@@ -70,6 +70,9 @@ int packs_append(struct packs *packs, struct meta_run *run, const void *bytes,
 int packs_append_optimized(struct packs *packs, struct meta_run *run,
 			   const void *bytes);
 
+/* Returns the space that is preallocated for such runs, and not yet used. */
+uint64_t packs_optimized_room(struct packs *packs);
+
 /* Says which epoch will commit an appended run, if any does. */
 void packs_release(struct packs *packs, uint64_t id, uint64_t epoch);
 

@@ -128,6 +128,11 @@ static int share(struct volume *volume, struct page_swap *swap)
 	return err == -ESTALE ? 0 : err;
 }
 
+uint64_t rewrite_spare_bytes(struct volume *volume)
+{
+	return packs_optimized_room(volume->packs);
+}
+
 int rewrite_share(struct volume *volume, struct page_swap *swaps, size_t count)
 {
 	int err = 0;

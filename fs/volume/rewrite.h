@@ -34,6 +34,12 @@ struct page_swap {
 int rewrite_add_run(struct volume *volume, const struct meta_run *row,
 		    const uint8_t *bytes, struct page_swap *swaps);
 
+/*
+ * Returns the space that is preallocated for new runs. The host counts it as
+ * used, but it is given back if a write needs it.
+ */
+uint64_t rewrite_spare_bytes(struct volume *volume);
+
 /* Makes each swap whose witness still holds its page. */
 int rewrite_share(struct volume *volume, struct page_swap *swaps, size_t count);
 

@@ -290,3 +290,22 @@ def test_it_gives_way_to_requests(store):
     while time.monotonic() < began + 2:
         os.statvfs(top)
     assert busy_ns() - before < 0.1 * 2e9
+
+
+@pytest.mark.root
+@pytest.mark.long
+def test_it_waits_on_a_full_disk_and_then_needs_little_room(store_on_disk):
+    store = with_backlog(store_on_disk(96 * MIB), 64 * MIB)
+    filler, before = store.disk.fill(), store.stats()
+    store.mount("optimize=1s")
+    wait_for(lambda: wakeups(store) > 2, "the optimizer to try")
+    time.sleep(1)
+    stats = store.stats()
+    assert stats["optimizer"]["waiting_bytes"] == before["stored_bytes"]
+    assert (stats["state"], stats["errors"], stats["metadata_copy"]) == ("read-write", 0, "current")
+
+    # That is much less than the new runs take, so the old ones must make room for them.
+    os.truncate(filler, filler.stat().st_size - 14 * MIB)
+    await_rest(store)
+    assert solid_pages(store, "backlog") == 64 * MIB // PAGE
+    assert stored(store.remount().mnt / "backlog") == long_prose(64 * MIB)
