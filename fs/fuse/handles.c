@@ -3,14 +3,18 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "base/blocking.h"
+
 static struct open_file *find_or_add(struct handles *handles, uint64_t ino)
 {
 	struct open_file *file;
 
 	while ((file = (struct open_file *)tree_find(&handles->files, ino,
 						     0)) &&
-	       file->is_being_filled)
+	       file->is_being_filled) {
+		blocking_before_wait();
 		pthread_cond_wait(&handles->filled, &handles->lock);
+	}
 	if (file)
 		return file;
 	file = calloc(1, sizeof(*file));

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/blocking.h"
+
 enum {
 	PREFETCH_PAGES = 1024,
 	WINDOW_PAGES = 128,
@@ -148,8 +150,10 @@ ssize_t readahead_take(struct readahead *ahead,
 	if (!window)
 		return -ENODATA;
 	pthread_mutex_lock(&ahead->lock);
-	while (window->is_decoding)
+	while (window->is_decoding) {
+		blocking_before_wait();
 		pthread_cond_wait(&ahead->changed, &ahead->lock);
+	}
 	pthread_mutex_unlock(&ahead->lock);
 
 	/* The page that failed may be one that this request does not need. */
