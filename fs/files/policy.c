@@ -67,9 +67,9 @@ static int change_policy(struct volume *volume, uint64_t ino,
 			      strlen(after.text), &next);
 	if (err)
 		return err;
+	policies_note_file(volume, &inode->row, &next);
 	inode_set_xattrs(volume, inode, next);
 	inode_change(volume, inode, 0);
-	policies_note_change(volume);
 	return 0;
 }
 

@@ -125,11 +125,11 @@ static int change(struct volume *volume, uint64_t ino, const char *name,
 	err = xattr_blob_with(&inode->row.xattrs, name, value, size, &next);
 	if (err)
 		return err;
+	if (!strcmp(name, POLICY_XATTR))
+		policies_note_file(volume, &inode->row, &next);
 	inode->row.mode = mode;
 	inode_set_xattrs(volume, inode, next);
 	inode_change(volume, inode, STAMP_CTIME);
-	if (!strcmp(name, POLICY_XATTR))
-		policies_note_change(volume);
 	return 0;
 }
 

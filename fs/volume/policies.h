@@ -15,7 +15,7 @@ struct volume_policies {
 	struct policy stored; /* the store's default */
 	struct policy mount;  /* from a mount's or a command's options */
 	struct policy base;   /* `mount` over `stored` */
-	uint64_t changes;     /* how many commits have changed any policy */
+	uint64_t changes;     /* commits that counted a change of policy */
 };
 
 void volume_get_policies(struct volume *volume, struct volume_policies *out);
@@ -30,7 +30,11 @@ void volume_override_policy(struct volume *volume, const struct policy *mount);
 int volume_change_policy(struct volume *volume, const struct policy *values,
 			 unsigned settings);
 
-/* Has the open epoch record that a policy changed. Needs the lock. */
-void policies_note_change(struct volume *volume);
+/*
+ * Call this, with the lock, before a file's attributes become `xattrs` to set
+ * or remove its policy.
+ */
+void policies_note_file(struct volume *volume, const struct meta_inode *inode,
+			const struct blob *xattrs);
 
 #endif

@@ -248,6 +248,31 @@ def test_it_reads_only_what_is_new(faulty_store, faults):
     assert faults.count("read") - before <= 4
 
 
+def test_only_a_new_policy_for_stored_pages_sends_it_back_to_the_start(store, work):
+    def restarts():
+        store.unmount()
+        ((count,),) = rows(store, work, "SELECT value FROM counter WHERE name = 'policy_changes'")
+        store.mount()
+        return count
+
+    top = store.mount().mnt / "top"
+    top.mkdir()
+    store.command("policy", "--level", "5", top)
+    (top / "file").write_bytes(prose(PAGE))
+    assert restarts() == 1
+
+    run("cp", "-a", top / "file", top / "copy")
+    store.command("policy", "--level", "6", top)
+    store.command("export", top, work / "tree")
+    store.command("import", work / "tree", store.mnt / "imported")
+    assert restarts() == 1
+
+    os.setxattr(top / "file", "user.pleatfs.policy", b"level=7")
+    assert restarts() == 2
+    store.command("policy", "--reset", top / "file")
+    assert restarts() == 3
+
+
 def test_damage_costs_only_its_own_page(store):
     marker = noise(PAGE)
     (store.mount("optimize=off").mnt / "f").write_bytes(prose(64 * PAGE) + marker)
