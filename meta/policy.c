@@ -90,7 +90,9 @@ static int parse_age(struct policy *policy, const char *value, struct why *why)
 {
 	int64_t age_s = POLICY_AGE_OFF;
 
-	if (strcasecmp(value, "off") != 0 && duration_parse(value, &age_s))
+	/* A bare 0 is refused, since it may mean "off" as well as "at once". */
+	if (strcasecmp(value, "off") != 0 &&
+	    (!strcmp(value, "0") || duration_parse(value, &age_s)))
 		return why_set(why, -EINVAL,
 			       "bad age '%s'; choose off, or a number and a"
 			       " unit, as in 30s, 10min, 12h, 7d or 2w",

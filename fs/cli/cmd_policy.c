@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #include "fs/cli/commands.h"
 #include "fs/cli/target.h"
@@ -65,6 +66,14 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 	return cli_operands(argc, argv, 1);
 }
 
+/* The daemon cannot tell that a request came through a read-only bind mount. */
+static bool is_read_only(const char *path)
+{
+	struct statvfs mount;
+
+	return !statvfs(path, &mount) && mount.f_flag & ST_RDONLY;
+}
+
 static int run_job(const struct arguments *arguments, const char *typed,
 		   json_t **result_out, struct why *why)
 {
@@ -76,6 +85,12 @@ static int run_job(const struct arguments *arguments, const char *typed,
 	if (err)
 		return why_set(why, err, "cannot open %s: %s", typed,
 			       strerror(-err));
+	if (arguments->settings && place.kind == PLACE_MOUNT &&
+	    is_read_only(typed))
+		return why_set(why, -EROFS,
+			       "%s is mounted read-only; change its policy"
+			       " through a read-write mount",
+			       typed);
 
 	bool is_below_store = place.kind == PLACE_STORE && place.inner[0];
 	err = target_open(is_below_store ? place.root : typed, &target, why);

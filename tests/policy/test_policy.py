@@ -91,7 +91,8 @@ def test_a_path_inside_a_store_works_mounted_or_not(store):
     ("--codec", "gzip", "auto, lz4, zstd"), ("--codec", "zstd:23", "1 to 22"),
     ("--codec", "zstd:", "1 to 22"), ("--codec", "lz4:1", "auto, lz4, zstd"),
     ("--codec", "", "auto, lz4, zstd"), ("--level", "0", "1 to 22"), ("--level", "9x", "1 to 22"),
-    ("--age", "5", "10min"), ("--age", "-1d", "off"), ("--solid", "maybe", "allow or never")])
+    ("--age", "5", "10min"), ("--age", "-1d", "off"), ("--age", "0", "off"),
+    ("--solid", "maybe", "allow or never")])
 def test_a_bad_value_names_the_valid_ones_and_changes_nothing(store, option, value, valid):
     before = store.contents()
     assert valid in refusal("policy", "--codec", "lz4", option, value, store.path, status=2)
@@ -133,6 +134,16 @@ def test_only_the_owner_and_root_may_change_it(mounted):
     (top / "own").chmod(0o400)
     assert policy(mounted, top, "-r", "--level", "7", status=1, **OWNER)["refused_files"] == 1
     assert [policy(mounted, top / name)["level"] for name in ("own", "roots")] == [7, 9]
+
+
+@pytest.mark.root
+def test_a_read_only_bind_mount_shows_it_and_changes_nothing(mounted, work, mount_other):
+    (mounted.mnt / "file").touch()
+    (work / "bound").mkdir()
+    bound = mount_other("-o", "bind,ro", mounted.mnt, work / "bound")
+    for path in bound, bound / "file":
+        assert "read-only" in refusal("policy", "--level", "5", path)
+        assert policy(mounted, path)["level"] == 9
 
 
 def test_never_solid_holds_for_writes_copies_and_optimize(store):
