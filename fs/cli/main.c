@@ -78,10 +78,15 @@ static size_t count_typos(const char *typed, const char *name)
 static const char *suggest(const char *typed)
 {
 	static const char *const synonyms[][2] = {
-		{ "check", "verify" }, { "fsck", "verify" },
-		{ "scrub", "verify" }, { "repair", "verify --repair" },
-		{ "create", "init" },  { "mkfs", "init" },
-		{ "prune", "backups --prune" }, { "info", "stats" },   { "du", "stats" },
+		{ "check", "verify" },
+		{ "fsck", "verify" },
+		{ "scrub", "verify" },
+		{ "repair", "verify --repair" },
+		{ "create", "init" },
+		{ "mkfs", "init" },
+		{ "prune", "backups --prune" },
+		{ "info", "stats" },
+		{ "du", "stats" },
 	};
 	size_t length = strlen(typed), fewest = TYPOS_MAX + 1;
 	const char *nearest = NULL;
