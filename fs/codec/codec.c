@@ -25,6 +25,7 @@ struct codec {
 	struct device *device; /* NULL under ACCEL_CPU */
 	pthread_mutex_t routing_mutex;
 	struct routing routing;
+	atomic_bool is_level_too_high; /* for a device, in the last encoding */
 	_Atomic uint64_t pages[GPU_DIRECTION_COUNT][ACCEL_COUNT];
 };
 
@@ -118,6 +119,19 @@ static bool wants_full_batches(struct codec *codec, unsigned class)
 	return may_win && device_is_ready(codec->device);
 }
 
+static bool has_named_device(const struct codec *codec)
+{
+	return codec->accel == ACCEL_CUDA || codec->accel == ACCEL_WEBGPU;
+}
+
+size_t codec_backlog_pages(struct codec *codec, int64_t ns)
+{
+	if (!has_named_device(codec) || !codec->serves_mount ||
+	    codec->is_level_too_high)
+		return SIZE_MAX;
+	return device_pages_within(codec->device, ns);
+}
+
 size_t codec_batch_pages(struct codec *codec)
 {
 	static const struct batch pages = { .direction = GPU_ENCODE };
@@ -140,7 +154,15 @@ size_t codec_batch_runs(struct codec *codec, int level)
 	bool full = codec && batch_level_suits_device(level) &&
 		    wants_full_batches(codec, batch_class_of_level(level));
 
-	return full ? GPU_SLOT_RUNS : 1;
+	if (!full)
+		return 1;
+	if (codec->accel == ACCEL_AUTO || !codec->serves_mount)
+		return GPU_SLOT_RUNS;
+
+	/* A slow device could not finish a full slot before the deadline. */
+	const struct batch runs = { .direction = GPU_ENCODE_RUNS,
+				    .level = level };
+	return MAX(device_job_count(codec->device, &runs), (size_t)2);
 }
 
 static size_t count_pages(const struct batch *batch)
@@ -225,10 +247,10 @@ static struct batch rest_of(const struct batch *batch, size_t first)
 }
 
 /*
- * Runs a batch on the device that the user named. On a mount it is cut into
- * jobs that the device can finish quickly. A slow device then still does some
- * of the work before the deadline, and the watchdog can be short. Once a job
- * fails or is late, the CPU does all the rest.
+ * Runs a batch on the device that the user named. Solid runs, and on a mount
+ * pages too, are cut into jobs that the device can finish quickly. A slow
+ * device then still does some of the work before the deadline, and the watchdog
+ * can be short. Once a job fails or is late, the CPU does all the rest.
  */
 static void run_on_named(struct codec *codec, struct batch *batch,
 			 struct device_patience patience)
@@ -236,7 +258,7 @@ static void run_on_named(struct codec *codec, struct batch *batch,
 	for (size_t done = 0; done < batch->count;) {
 		struct batch job = rest_of(batch, done);
 
-		if (codec->serves_mount)
+		if (codec->serves_mount || batch->direction == GPU_ENCODE_RUNS)
 			job.count = MIN(job.count,
 					device_job_count(codec->device, batch));
 		if (run_on_device(codec, &job, patience)) {
@@ -275,8 +297,7 @@ static void assert_is_complete(const struct batch *batch)
 static void run(struct codec *codec, struct batch *batch,
 		enum codec_urgency urgency, int64_t deadline_ns)
 {
-	bool is_named =
-		codec->accel == ACCEL_CUDA || codec->accel == ACCEL_WEBGPU;
+	bool is_named = has_named_device(codec);
 	bool is_read =
 		urgency == CODEC_URGENT && batch->direction == GPU_DECODE;
 	/*
@@ -289,6 +310,8 @@ static void run(struct codec *codec, struct batch *batch,
 		.queues = !is_read,
 	};
 
+	if (batch->direction != GPU_DECODE)
+		codec->is_level_too_high = false;
 	if (is_named && (!is_read || batch->count >= CODEC_LARGE_READ_PAGES))
 		run_on_named(codec, batch, patience);
 	else if (codec->accel == ACCEL_AUTO && urgency == CODEC_BULK)
@@ -372,13 +395,15 @@ void codec_encode_runs(struct codec *codec, const struct solid_options *options,
 			.features = options->features,
 		};
 
-		if (!codec)
+		if (!codec) {
 			batch_run_on_cpu(&batch);
-		else if (!batch_level_suits_device(options->level))
+		} else if (!batch_level_suits_device(options->level)) {
+			codec->is_level_too_high = true;
 			run_on_cpu(codec, &batch);
-		else
+		} else {
 			run(codec, &batch, options->urgency,
 			    options->deadline_ns ?: DEVICE_NO_DEADLINE);
+		}
 	}
 }
 

@@ -83,6 +83,12 @@ void codec_close(struct codec *codec);
 /* The batch size that suits what is in use now. Never blocks. */
 size_t codec_batch_pages(struct codec *codec);
 
+/*
+ * How many pages may wait, if a device that the user named is to encode them
+ * all within `ns`. It is SIZE_MAX if they would not go to one. Never blocks.
+ */
+size_t codec_backlog_pages(struct codec *codec, int64_t ns);
+
 enum { CODEC_BATCH_PAGES_MAX = 2048 };
 
 /*

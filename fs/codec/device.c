@@ -11,6 +11,8 @@ enum {
 	WRONG_RESULTS_MAX = 3,
 	/* How much slower than in its self-test a healthy device may be. */
 	SLOWDOWN_MAX = 8,
+	/* How much longer a page may take than one of the last job. */
+	HARDER_DATA_MAX = 8,
 	JOB_PAGES_MIN = 8,
 	/* Following this many more links costs at most as much as level 3 does.
 	 */
@@ -43,6 +45,7 @@ struct device {
 	struct selftest_rates rates;
 	/* By class of batch, from the last full-sized job. 0 until then. */
 	int64_t measured_page_ns[BATCH_CLASSES];
+	int64_t encode_page_ns; /* the same, for the last class that encoded */
 	int64_t last_use_ns;
 	int64_t start_asked_ns, start_took_ns;
 
@@ -182,6 +185,7 @@ static int start_helper(struct device *device, enum accel_kind kind,
 		return err;
 	}
 	device->rates = rates;
+	device->encode_page_ns = MAX(MAX(rates.page_ns, rates.run_page_ns), 1);
 	memset(device->measured_page_ns, 0, sizeof(device->measured_page_ns));
 	return 0;
 }
@@ -390,6 +394,15 @@ size_t device_job_count(struct device *device, const struct batch *batch)
 	return count;
 }
 
+size_t device_pages_within(struct device *device, int64_t ns)
+{
+	pthread_mutex_lock(&device->mutex);
+	bool is_resting = monotonic_ns() < device->retry_ns;
+	int64_t page_ns = device->encode_page_ns;
+	pthread_mutex_unlock(&device->mutex);
+	return is_resting || !page_ns ? SIZE_MAX : (size_t)(ns / page_ns);
+}
+
 /*
  * Only full-sized jobs are measured. The time of a small one is mostly the
  * GPU's latency, and says little about its rate.
@@ -397,12 +410,31 @@ size_t device_job_count(struct device *device, const struct batch *batch)
 static void learn_rate(struct device *device, const struct batch *batch,
 		       int64_t took_ns)
 {
-	int64_t page_ns = took_ns / (int64_t)batch_size_in_pages(batch);
+	int64_t page_ns = MAX(took_ns / (int64_t)batch_size_in_pages(batch), 1);
 
 	pthread_mutex_lock(&device->mutex);
-	if (batch->count >= job_count(device, batch))
-		device->measured_page_ns[batch_class(batch)] = MAX(page_ns, 1);
+	if (batch->count >= job_count(device, batch)) {
+		device->measured_page_ns[batch_class(batch)] = page_ns;
+		if (batch->direction != GPU_DECODE)
+			device->encode_page_ns = page_ns;
+	}
 	pthread_mutex_unlock(&device->mutex);
+}
+
+/*
+ * The self-test has only two short runs, so on a GPU it mostly times the
+ * latency, and overstates a full job many times. A measured rate then sets a
+ * limit, with room for data that is harder than the last.
+ */
+static int64_t expected_page_ns(const struct device *device,
+				const struct batch *batch)
+{
+	int64_t tested_ns = tested_page_ns(device, batch);
+	int64_t measured_ns = device->measured_page_ns[batch_class(batch)];
+
+	if (batch->direction != GPU_ENCODE_RUNS || !measured_ns)
+		return tested_ns;
+	return MIN(tested_ns, HARDER_DATA_MAX * measured_ns);
 }
 
 /*
@@ -422,7 +454,7 @@ static int64_t watchdog_for(const struct device *device, int64_t expected_ns)
 static struct slot *take_free_slot(struct device *device,
 				   const struct batch *batch)
 {
-	int64_t expected_ns = tested_page_ns(device, batch) *
+	int64_t expected_ns = expected_page_ns(device, batch) *
 			      (int64_t)batch_size_in_pages(batch);
 
 	if (device->state == READY)

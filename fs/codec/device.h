@@ -45,6 +45,12 @@ bool device_is_ready(struct device *device);
 size_t device_job_count(struct device *device, const struct batch *batch);
 
 /*
+ * How many pages the device should encode in `ns`, at the rate of its last
+ * full-sized job. It is SIZE_MAX while the device rests after a failure.
+ */
+size_t device_pages_within(struct device *device, int64_t ns);
+
+/*
  * Does `batch` on the device, and tells its kind. A batch that is given up at
  * the caller's deadline is no failure of the device, unless the watchdog fires
  * later.

@@ -5,6 +5,12 @@
 
 #include "meta/search.h"
 
+/*
+ * An unmount waits for the frames that are being encoded, so on a mount the CPU
+ * takes over from a device after this long.
+ */
+#define DEVICE_PATIENCE_NS (5 * SECOND_NS)
+
 unsigned frame_drop_unread(struct frame *frame)
 {
 	unsigned sound = 0, damaged = 0;
@@ -103,8 +109,10 @@ void frames_encode(struct codec *codec, const struct solid_options *options,
 		   struct frame *frames, size_t count)
 {
 	struct solid_job jobs[FRAMES_AT_ONCE_MAX];
+	struct solid_options in_time = *options;
 	size_t job_count = 0;
 
+	in_time.deadline_ns = monotonic_ns() + DEVICE_PATIENCE_NS;
 	assert(count <= FRAMES_AT_ONCE_MAX);
 	for (struct frame *frame = frames; frame < frames + count; frame++) {
 		begin_run(frame);
@@ -117,7 +125,7 @@ void frames_encode(struct codec *codec, const struct solid_options *options,
 			};
 	}
 	if (job_count)
-		solid_runs_encode(codec, options, jobs, job_count);
+		solid_runs_encode(codec, &in_time, jobs, job_count);
 	for (size_t i = 0; i < job_count; i++) {
 		struct frame *frame =
 			CONTAINER_OF(jobs[i].run, struct frame, run);

@@ -24,6 +24,12 @@ enum {
  */
 #define DEVICE_DEADLINE_NS (3 * SECOND_NS)
 
+/*
+ * An epoch closes a second before that deadline. Writers keep so little ahead
+ * of a named device that it can finish the epoch's last pages in time.
+ */
+#define DEVICE_BACKLOG_NS (500 * MS_NS)
+
 /* The volume's lock guards `err`. */
 struct encoders {
 	pthread_cond_t wake;
@@ -184,12 +190,17 @@ void *encode_thread(void *arg)
 
 static bool pool_is_full(struct volume *volume)
 {
-	size_t limit = batch_pages(volume) * (volume->encoders->count + 8);
+	size_t batch = batch_pages(volume);
+	size_t limit = batch * (volume->encoders->count + 8);
 	size_t pages = epochs_unencoded_pages(&volume->epochs) -
 		       epochs_deferred_pages(&volume->epochs);
 
-	return pages >=
-	       MAX(MIN(limit, (size_t)POOL_PAGES_MAX), (size_t)POOL_PAGES_MIN);
+	/* With fewer pages than this, no encoder would start. */
+	if (pages < batch + SLACK_PAGES)
+		return false;
+	limit = MAX(MIN(limit, (size_t)POOL_PAGES_MAX), (size_t)POOL_PAGES_MIN);
+	return pages >= MIN(limit, codec_backlog_pages(volume->codec,
+						       DEVICE_BACKLOG_NS));
 }
 
 int encode_throttle(struct volume *volume)

@@ -13,8 +13,8 @@ from harness.trees import prose, samples
 
 def sources_and_a_library():
     files = {path.name: path.read_bytes()
-             for path in sorted(Path("/usr/include/linux").glob("[ab]*.h"))[:40]}
-    library = next(Path("/usr/lib").glob("*/liblz4.so.1"))
+             for path in sorted(Path("/usr/include/linux").glob("*.h"))}
+    library = next(Path("/usr/lib").glob("*/libzstd.so.1"))
     return files | {"library": library.read_bytes()}
 
 
@@ -36,14 +36,12 @@ def test_the_kernels_write_solid_runs(store):
 
 
 def test_a_mount_reaches_the_ratio_of_the_cpu(new_store):
+    """The files are written far faster than the device can encode them for one commit."""
     files, stats = sources_and_a_library(), {}
     for accel in "cuda", "cpu":
         store = new_store(accel).init("--compatible")
-        store.mount(f"accel={accel}", "codec=zstd:3", env=simulated())
-        # The simulator is slow, and the CPU would take over a large commit at its deadline.
-        for number, (name, data) in enumerate(files.items()):
-            if number % 20 == 0:
-                save(store.mnt, {"mark": b""})
+        store.mount(f"accel={accel}", "codec=zstd:3", env=simulated(DELAY_US=5000))
+        for name, data in files.items():
             (store.mnt / name).write_bytes(data)
         save(store.mnt, {"mark": b""})
         stats[accel] = store.stats()
@@ -95,6 +93,19 @@ def test_the_background_optimizer_uses_the_device(store, work):
     wait_for(lambda: store.stats()["pages"]["zstd"] == 8, "the optimizer", seconds=60)
     assert store.stats()["encoded_by"] == {"cpu": 0, "cuda": 16, "webgpu": 0}
     assert zstd_launches(work / "log")
+    check_on_cpu(store, files)
+
+
+@pytest.mark.long
+def test_a_device_that_hangs_in_the_optimizer_does_not_hold_up_unmount(store, work):
+    pleatfs("devices", "--accel", "cuda", env=simulated(LOG=work / "self-test"))
+    launch = len(launches(work / "self-test")) + 1
+    files = {"text": prose(64 * PAGE)}
+    env = simulated(FAULT=f"hang@{launch}", LOG=work / "log")
+    save(store.mount("accel=cpu", "optimize=off").mnt, files)
+    store.unmount()
+    store.mount("accel=cuda", "optimize=1s", env=env)
+    wait_for(lambda: len(launches(work / "log")) == launch, "the optimizer", seconds=60)
     check_on_cpu(store, files)
 
 
