@@ -26,7 +26,7 @@ static int write_piece(struct volume *volume, uint64_t ino, uint64_t offset,
 	if (!err) {
 		struct meta_inode *row = &patch.inode->row;
 
-		patch_count_overwrites(&patch);
+		patch_count_overwrites(volume, &patch);
 		row->size = MAX(row->size, offset + size);
 		patch_apply(volume, &patch, row->size);
 		inode_change(volume, patch.inode, STAMP_BOTH);

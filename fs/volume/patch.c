@@ -1,8 +1,10 @@
 #include "fs/volume/patch.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/crc.h"
+#include "fs/volume/commit.h"
 #include "fs/volume/encode.h"
 #include "fs/volume/runs.h"
 #include "fs/volume/segments.h"
@@ -208,22 +210,44 @@ static struct dirty_encoding choose_encoding(struct volume *volume,
 	};
 }
 
-void patch_count_overwrites(struct patch *patch)
+static bool is_committed(struct volume *volume, uint64_t slot)
+{
+	return slot_is_stored(slot) &&
+	       slot_ref(slot).run <
+		       commit_last(volume)->counters.of[COUNTER_NEXT_RUN];
+}
+
+/* Writing the rest of a page that was begun earlier replaces nothing. */
+static bool fills_gap(const struct patch *patch, size_t at)
+{
+	static const uint8_t zeros[PAGE_BYTES];
+	struct span span = span_at(patch, at);
+
+	return !is_whole(span) && !memcmp(patch->pages[at]->plain + span.from,
+					  zeros, span.to - span.from);
+}
+
+/*
+ * Databases and disk images write whole sectors. Linkers and archivers write at
+ * any byte, and often come back to a page while they make a file. So such a
+ * write counts only if the page has been committed.
+ */
+void patch_count_overwrites(struct volume *volume, struct patch *patch)
 {
 	struct inode *inode = patch->inode;
-	/* To go on within the page where the last write ended replaces nothing.
-	 */
-	bool goes_on = patch->offset == inode->streak_end &&
-		       patch->offset % PAGE_BYTES;
+	bool is_in_sectors =
+		patch->offset % DEV_BSIZE == 0 && patch->size % DEV_BSIZE == 0;
 
 	if (patch->offset >= inode->row.size)
 		return;
-	for (size_t at = goes_on; at < patch->count; at++) {
+	for (size_t at = 0; at < patch->count; at++) {
 		uint64_t page = span_at(patch, at).page;
+		uint64_t slot = segment_slot(*segment_at(patch, page), page);
+		bool has_data = is_in_sectors ? slot != SLOT_HOLE
+					      : is_committed(volume, slot);
 
-		inode->row.overwritten_pages +=
-			segment_slot(*segment_at(patch, page), page) !=
-			SLOT_HOLE;
+		if (has_data && !fills_gap(patch, at))
+			inode->row.overwritten_pages++;
 	}
 }
 

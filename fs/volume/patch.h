@@ -44,6 +44,6 @@ void patch_apply(struct volume *volume, struct patch *patch,
  * For a prepared write: adds the pages whose data it replaces to the inode's
  * count, by which the background optimizer knows a database or a disk image.
  */
-void patch_count_overwrites(struct patch *patch);
+void patch_count_overwrites(struct volume *volume, struct patch *patch);
 
 #endif

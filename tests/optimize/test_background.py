@@ -171,6 +171,31 @@ def test_what_it_leaves_alone(store):
     assert_same_tree(store.remount().mnt, expected)
 
 
+def test_a_file_that_is_patched_only_while_it_is_made_is_optimized(store):
+    top = store.mount("optimize=off").mnt
+    for seed, name in enumerate(["archive", "records"]):
+        text = prose(MIB, seed)
+        with opened(top / name) as file:
+            for at in range(0, MIB, 20_000):
+                os.pwrite(file, text[at:at + 20_000], at)
+                if name == "archive":
+                    os.pwrite(file, b"size", at)
+    with opened(top / "records") as file:
+        os.fsync(file)
+        for at in range(0, MIB, 20_000):
+            os.pwrite(file, b"record", at)
+    text = prose(MIB, 2)
+    with opened(top / "download") as file:
+        for first in 0, 20_000:
+            for at in range(first, MIB, 40_000):
+                os.pwrite(file, text[at:at + 20_000], at)
+            os.fsync(file)
+
+    await_rest(store.remount("optimize=1s"))
+    assert {path.name: solid_pages(store, path.name) for path in top.iterdir()} == {
+        "archive": MIB // PAGE, "download": MIB // PAGE, "records": 0}
+
+
 def test_both_optimizers_take_the_level_of_each_file(store, work):
     top = store.mount("optimize=off").mnt
     for seed, name in enumerate(["2", "9", "never"]):
