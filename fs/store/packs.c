@@ -1,3 +1,4 @@
+/* Gives runs their places in packs, which it makes, grows and seals. */
 #include "fs/store/packs.h"
 
 #include <assert.h>
@@ -6,70 +7,21 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/queue.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/blocking.h"
 #include "base/host.h"
-#include "base/named.h"
 #include "base/util.h"
-#include "fs/store/tenure.h"
+#include "fs/store/pack_state.h"
 
 enum {
 	GROW_BYTES = 4 * MIB,
 	WRITEBACK_BYTES = 2 * MIB,
 	/*
-	 * Recovery looks this many ids past the last pack that it knows of. A
-	 * crash leaves fewer consecutive ids than this without a file.
-	 */
-	RECOVERY_GAP = 64,
-	/* The host rewrites a whole block when one byte of it changes. */
-	BLOCK_BYTES = 4096,
-	/* See zero_ahead(). */
-	SMALL_SYNC_BYTES = 3 * BLOCK_BYTES,
-	SMALL_SYNC_STREAK = 8,
-	ZEROED_BYTES = 256 * KIB,
-	/*
 	 * Recovery visits every pack from the first open one on. So a pack is
 	 * sealed once the other kind has taken this many ids since.
 	 */
 	OPEN_IDS_MAX = 8,
-};
-
-struct pack {
-	TAILQ_ENTRY(pack) link;
-	uint64_t id;
-	int fd;
-	uint32_t allocated, used;
-	uint32_t fence;		   /* P1: nothing is written before it again */
-	uint32_t written_back;	   /* up to here the host was asked to write */
-	uint32_t synced, recorded; /* `used`, at the last sync and commit */
-	unsigned appending;
-	unsigned writing;     /* runs being written that no sync waits for */
-	unsigned awaited;     /* runs being written that a sync waits for */
-	uint32_t zeroed;      /* the end of what zero_ahead() has written */
-	unsigned small_syncs; /* how many in a row */
-	uint64_t last_epoch;
-	bool sealed, dirty;
-	bool is_optimized; /* it takes no fresh runs, and no claim counts on it
-			    */
-};
-
-TAILQ_HEAD(pack_list, pack);
-
-struct packs {
-	pthread_mutex_t resize_lock; /* taken first; held across I/O */
-	pthread_mutex_t lock;
-	pthread_cond_t written; /* a pack has no more awaited runs */
-	int dir_fd;
-	bool dir_dirty;
-	bool may_zero;	 /* see zero_ahead() */
-	bool is_zeroing; /* no run may be written meanwhile */
-	pthread_cond_t zeroing_ended;
-	uint64_t next_id;
-	uint64_t claimed;
-	struct pack_list active; /* by id */
 };
 
 struct pack_name pack_name(uint64_t id)
@@ -78,12 +30,6 @@ struct pack_name pack_name(uint64_t id)
 
 	snprintf(name.text, sizeof(name.text), "%016" PRIx64, id);
 	return name;
-}
-
-/* Cutting a file within a block also makes the host write that block. */
-static uint64_t whole_blocks(uint64_t bytes)
-{
-	return roundup(bytes, (uint64_t)BLOCK_BYTES);
 }
 
 int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
@@ -110,7 +56,7 @@ static void free_pack(struct pack *pack)
 	free(pack);
 }
 
-static void forget(struct packs *packs, struct pack *pack)
+void packs_forget(struct packs *packs, struct pack *pack)
 {
 	TAILQ_REMOVE(&packs->active, pack, link);
 	free_pack(pack);
@@ -123,54 +69,9 @@ void packs_close(struct packs *packs)
 	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next; pack;
 	     pack = next) {
 		next = TAILQ_NEXT(pack, link);
-		forget(packs, pack);
+		packs_forget(packs, pack);
 	}
 	free(packs);
-}
-
-static int recover_pack(int dir_fd, struct meta_db *db, uint64_t id)
-{
-	struct meta_pack row;
-	struct stat status;
-	int err = meta_pack_get(db, id, &row);
-
-	if (err)
-		return err == -ENOENT ? io_remove(dir_fd, pack_name(id).text)
-				      : err;
-
-	int fd = io_open(dir_fd, pack_name(id).text, O_RDWR);
-	if (fd < 0)
-		return fd;
-
-	off_t kept = (off_t)whole_blocks(row.bytes);
-	err = fstat(fd, &status) ? -errno : 0;
-	/* If the pack has a hard link, its tail may be another store's data. */
-	if (!err && status.st_size > kept && status.st_nlink == 1)
-		err = io_truncate(fd, kept);
-	if (!err)
-		err = io_sync(fd);
-	close(fd);
-	return err;
-}
-
-int packs_recover(int dir_fd, struct meta_db *db, uint64_t open_id,
-		  uint64_t *next_id)
-{
-	int err = 0;
-
-	/* The ids were handed out by one writer, so the range is short. */
-	if (*next_id - open_id > 1U << 20)
-		return -EUCLEAN;
-	for (uint64_t id = open_id; !err && id < *next_id + RECOVERY_GAP;
-	     id++) {
-		if (faccessat(dir_fd, pack_name(id).text, F_OK, 0)) {
-			err = errno == ENOMEM ? -ENOMEM : 0;
-			continue;
-		}
-		*next_id = MAX(*next_id, id + 1);
-		err = recover_pack(dir_fd, db, id);
-	}
-	return err ? err : io_sync(dir_fd);
 }
 
 /* Returns the first pack for fresh runs from `pack` on, or NULL. */
@@ -341,11 +242,6 @@ int packs_claim(struct packs *packs, uint64_t bytes, const struct io_room *room)
 	return err;
 }
 
-static uint32_t next_offset(const struct pack *pack)
-{
-	return MAX(pack->used, pack->fence);
-}
-
 /*
  * Returns the first open pack with room for `size` bytes, and seals those
  * before it. By P3 there is one if the caller holds a claim.
@@ -504,160 +400,10 @@ bool packs_has_synced(struct packs *packs, const struct meta_run *run)
 	return has_synced;
 }
 
-static int cut_to(const struct pack *pack, uint32_t size)
+int pack_cut_to(const struct pack *pack, uint32_t size)
 {
 	assert(size % BLOCK_BYTES == 0 && size >= pack->synced); /* P1 */
 	return io_truncate(pack->fd, size);
-}
-
-/*
- * The first write to a preallocated block changes the file's extents, so ext4
- * must commit its journal to sync it. That costs more than a small run does.
- * During a streak of small syncs, the blocks ahead are therefore filled with
- * zeros in large steps, and each later sync writes only its run.
- *
- * Without a journal this gains nothing. Other filesystems may copy on write,
- * and using up a preallocated block there would break P3. This drops the lock
- * while it writes.
- */
-static int zero_ahead(struct packs *packs, struct pack *pack)
-{
-	static const uint8_t zeros[ZEROED_BYTES];
-	uint32_t from = whole_blocks(pack->used);
-	uint32_t to = MIN(from + ZEROED_BYTES, pack->allocated);
-	bool is_small = from - pack->fence <= SMALL_SYNC_BYTES;
-
-	pack->small_syncs = is_small ? pack->small_syncs + 1 : 0;
-	if (!packs->may_zero || pack->small_syncs < SMALL_SYNC_STREAK ||
-	    pack->sealed || from < pack->zeroed || from >= to)
-		return 0;
-
-	packs->is_zeroing = true;
-	brief_unlock(&packs->lock);
-	int err = io_write(pack->fd, zeros, to - from, from);
-	brief_lock(&packs->lock);
-	packs->is_zeroing = false;
-	pthread_cond_broadcast(&packs->zeroing_ended);
-	pack->zeroed = to;
-	return io_is_full(err) ? 0 : err;
-}
-
-/*
- * Drops the lock during the I/O. Only this thread frees packs, so `pack` stays
- * valid.
- */
-static int sync_pack(struct packs *packs, struct pack *pack)
-{
-	int err = zero_ahead(packs, pack);
-
-	if (err)
-		return err;
-
-	uint32_t used = pack->used, fence = whole_blocks(used);
-	bool cut = pack->sealed && pack->allocated > fence;
-
-	pack->dirty = false;
-	pack->fence = fence;
-	/* A run being written may share a block with one to be committed. */
-	pack->awaited = pack->writing;
-	pack->writing = 0;
-	while (pack->awaited)
-		pthread_cond_wait(&packs->written, &packs->lock);
-	brief_unlock(&packs->lock);
-	err = cut ? cut_to(pack, fence) : 0;
-	if (!err)
-		err = io_sync(pack->fd);
-	brief_lock(&packs->lock);
-
-	if (err)
-		pack->dirty = true;
-	else
-		pack->synced = used;
-	if (!err && cut)
-		pack->allocated = fence;
-	return err;
-}
-
-int packs_sync(struct packs *packs)
-{
-	struct pack *pack;
-	int err = 0;
-
-	brief_lock(&packs->lock);
-	bool dir_dirty = packs->dir_dirty;
-	uint64_t end_id = packs->next_id;
-
-	packs->dir_dirty = false;
-	TAILQ_FOREACH (pack, &packs->active, link)
-		if (!err && pack->dirty && pack->id < end_id)
-			err = sync_pack(packs, pack);
-	packs->dir_dirty |= err && dir_dirty;
-	brief_unlock(&packs->lock);
-
-	/* P2 covers the name too: syncing a file does not sync its entry. */
-	return !err && dir_dirty ? io_sync(packs->dir_fd) : err;
-}
-
-/* Only this thread frees packs, so each stays valid without the lock. */
-int packs_check_names(struct packs *packs)
-{
-	int err = 0;
-
-	brief_lock(&packs->lock);
-	for (struct pack *pack = TAILQ_FIRST(&packs->active); pack && !err;
-	     pack = TAILQ_NEXT(pack, link)) {
-		if (!pack->synced)
-			continue;
-		brief_unlock(&packs->lock);
-
-		struct pack_name name = pack_name(pack->id);
-		char path[sizeof(PACKS_DIR) + sizeof(name)];
-		if (named_check(packs->dir_fd, name.text, pack->fd)) {
-			snprintf(path, sizeof(path), PACKS_DIR "/%s",
-				 name.text);
-			err = tenure_report(path);
-		}
-		brief_lock(&packs->lock);
-	}
-	brief_unlock(&packs->lock);
-	return err;
-}
-
-int packs_record(struct packs *packs, struct meta_db *db,
-		 struct meta_counters *counters)
-{
-	int err = 0;
-
-	brief_lock(&packs->lock);
-	struct pack *pack = TAILQ_FIRST(&packs->active);
-
-	counters->of[COUNTER_OPEN_PACK] = pack ? pack->id : packs->next_id;
-	counters->of[COUNTER_NEXT_PACK] = packs->next_id;
-	for (; pack && !err; pack = TAILQ_NEXT(pack, link)) {
-		if (pack->synced == pack->recorded)
-			continue;
-		brief_unlock(&packs->lock);
-		err = meta_pack_grow(db, pack->id, pack->synced);
-		brief_lock(&packs->lock);
-	}
-	brief_unlock(&packs->lock);
-	return err;
-}
-
-void packs_retire(struct packs *packs, uint64_t epoch)
-{
-	brief_lock(&packs->lock);
-	for (struct pack *pack = TAILQ_FIRST(&packs->active), *next; pack;
-	     pack = next) {
-		next = TAILQ_NEXT(pack, link);
-		pack->recorded = pack->synced;
-		if (!pack->sealed || pack->dirty || pack->appending ||
-		    pack->last_epoch > epoch)
-			continue;
-		assert(pack->synced == pack->used); /* P4 */
-		forget(packs, pack);
-	}
-	brief_unlock(&packs->lock);
 }
 
 /*
@@ -716,7 +462,7 @@ static int trim_pack(struct packs *packs, struct pack *pack)
 		packs->dir_dirty = true;
 	}
 	brief_unlock(&packs->lock);
-	int err = kept ? cut_to(pack, kept)
+	int err = kept ? pack_cut_to(pack, kept)
 		       : io_remove(packs->dir_fd, pack_name(pack->id).text);
 	if (!kept)
 		free_pack(pack);
