@@ -33,7 +33,7 @@ static int add_entry(struct survey *survey, size_t index, bool names_files,
 
 	int err = survey_mark(survey, index, json_object_get(entry, "problems"),
 			      &bad_packs);
-	if (!err && names_files)
+	if (!err && names_files && bad_packs.count)
 		err = view_name_damage(&survey->dest, manifest, &bad_packs,
 				       json_object_get(entry, "damaged"));
 	free(bad_packs.items);

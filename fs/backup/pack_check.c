@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/store/fetch.h"
+#include "meta/audit.h"
 
 struct checking {
 	struct pack_source source;
@@ -144,6 +145,12 @@ int pack_check(struct pack_checker *checker, uint64_t id, struct data *pack)
 	return result;
 }
 
+static int count_lost(void *checker, const struct meta_extent *extent)
+{
+	((struct pack_checker *)checker)->bad_pages += extent->count;
+	return 0;
+}
+
 int pack_checker_name_files(struct pack_checker *checker,
 			    struct job_progress *progress, json_t *damaged)
 {
@@ -151,8 +158,10 @@ int pack_checker_name_files(struct pack_checker *checker,
 	const struct check check = { .db = checker->db,
 				     .progress = progress,
 				     .findings = &findings };
+	int err = meta_each_extent_of_run(checker->db, RUN_LOST, count_lost,
+					  checker);
 
-	return checker->bad.count
-		       ? verify_name_damage(&check, &checker->bad, SIZE_MAX)
-		       : 0;
+	if (err || !checker->bad_pages)
+		return err;
+	return verify_name_damage(&check, &checker->bad, SIZE_MAX);
 }

@@ -27,7 +27,10 @@ void pack_checker_close(struct pack_checker *checker);
  */
 int pack_check(struct pack_checker *checker, uint64_t id, struct data *pack);
 
-/* Adds to the array `damaged` the ranges of files that map the bad pages. */
+/*
+ * Adds to the array `damaged` the ranges of files that map the bad pages. The
+ * pages that a repair gave up are in no pack, and count as bad from here on.
+ */
 int pack_checker_name_files(struct pack_checker *checker,
 			    struct job_progress *progress, json_t *damaged);
 

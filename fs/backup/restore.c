@@ -144,7 +144,8 @@ static int fill_store(struct restoring *restoring, json_t *damaged)
 	int err = restore_packs(restoring);
 	if (!err)
 		err = restore_database(restoring);
-	if (!err)
+	if (!err && (restoring->damaged_packs.count ||
+		     restoring->manifest.damaged_pages))
 		err = view_name_damage(&restoring->dest, &restoring->manifest,
 				       &restoring->damaged_packs, damaged);
 	return err ? err : store_write_superblock(restoring->store);

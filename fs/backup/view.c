@@ -237,7 +237,7 @@ int view_name_damage(const struct dest *dest, const struct manifest *manifest,
 		     const struct array *ids, json_t *damaged)
 {
 	struct backup_view *view = NULL;
-	int err = ids->count ? view_open(dest, manifest, &view) : 0;
+	int err = view_open(dest, manifest, &view);
 
 	if (!view)
 		return err;

@@ -40,7 +40,7 @@ int view_open_tables(struct backup_view *view, struct meta_db **out);
 
 /*
  * Adds to the array `damaged` the ranges of files that cannot be read from
- * these packs. `ids` is an array of uint64_t.
+ * these packs, or that a repair gave up. `ids` is an array of uint64_t.
  */
 int view_name_damage(const struct dest *dest, const struct manifest *manifest,
 		     const struct array *ids, json_t *damaged);

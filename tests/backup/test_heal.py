@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from backup.rig import Backup, back_up, command, flip, overwrite
+from backup.rig import Backup, back_up, command, flip, names, overwrite
 from crash.damage import crc32c
 from harness.commands import KIB, MIB, PAGE, run
 from harness.trees import assert_same_tree, make_tree, noise, prose, snapshot
@@ -147,6 +147,20 @@ def test_pages_that_a_repair_gave_up_come_back_unless_the_file_has_changed(store
     assert heal(store, folder, status=4)["damaged"] == [
         {"path": "/changed", "offset": 0, "length": 70 * PAGE}]
     assert (store.mount().mnt / "same").read_bytes() == noise(70 * PAGE, 0)
+
+
+def test_a_backup_of_given_up_pages_says_so_and_does_not_push_out_a_whole_one(store, folder, work):
+    (store.mount().mnt / "file").write_bytes(noise(70 * PAGE))
+    tree = snapshot(store.mnt)
+    store.unmount()
+    save(store, folder, "whole")
+    shutil.rmtree(store.path / "packs")
+    damage = store.verify("--repair", status=4)["damaged"]
+    report = back_up(store, folder, "lacking", status=1)
+    assert (report["damaged"], report["damaged_pages"]) == (damage, 70)
+    assert command("restore", folder.url, work / "copy", status=1)["damaged"] == damage
+    assert names(folder, "--prune=1 last") == ["whole", "lacking"]
+    assert_healed(store, folder, tree)
 
 
 def test_a_restored_store_heals_from_the_backups_of_its_original(store, folder, new_store):
