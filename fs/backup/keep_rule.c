@@ -89,11 +89,14 @@ int keep_rule_parse(const char *text, struct keep_rule *out, struct why *why)
 	return 0;
 }
 
-/* A copy that `cp` made of a store has its UUID, but is a store of its own. */
+/*
+ * A copy of a store has its UUID, and on a cloned machine even its path, but is
+ * a store of its own.
+ */
 static bool is_same_store(const struct manifest *a, const struct manifest *b)
 {
 	return manifest_is_of(a, b->identity.uuid) &&
-	       !strcmp(a->store, b->store);
+	       !strcmp(a->store, b->store) && !strcmp(a->host, b->host);
 }
 
 struct period_name {

@@ -83,6 +83,15 @@ def test_a_rule_keeps_the_newest_of_each_period_and_of_each_store(store, new_sto
     assert names(dest, "--prune=1 last") == ["other", "01-08 21", "01-09 21"]
 
 
+@pytest.mark.parametrize("differs", ["store", "host"])
+def test_a_copy_of_a_store_does_not_push_out_the_backups_of_its_original(store, work, differs):
+    dest = DirectoryDest(work / "dest")
+    for name in "original", "old copy", "copy":
+        back_up(store, dest, name)
+    change_manifest(dest, "original", **{differs: "elsewhere"})
+    assert names(dest, "--prune=1 last") == ["original", "copy"]
+
+
 @pytest.mark.parametrize("harmed", ["manifest", "catalog", "pack", "lock"])
 def test_nothing_is_removed_while_something_cannot_be_read(store, dest, harmed):
     versions(store, dest, "old", "new")
