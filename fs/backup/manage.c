@@ -98,6 +98,9 @@ static int manage(struct survey *survey, const struct backups_request *request,
 {
 	int err = survey_and_prune(survey, request, result);
 
+	/* A mistyped prefix, or a disk that is not mounted, must not pass. */
+	if (!err && request->check && !survey->count)
+		err = manifest_not_found(&survey->dest, NULL);
 	if (!err && request->check)
 		err = mark_all(survey);
 	if (!err && request->check)

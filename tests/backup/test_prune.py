@@ -83,6 +83,13 @@ def test_a_rule_keeps_the_newest_of_each_period_and_of_each_store(store, new_sto
     assert names(dest, "--prune=1 last") == ["other", "01-08 21", "01-09 21"]
 
 
+def test_a_check_of_no_backups_does_not_pass(dest):
+    if isinstance(dest, DirectoryDest):
+        dest.path.mkdir()
+    assert names(dest) == []
+    assert "holds no backups" in refusal("backups", "--check", dest.url)
+
+
 @pytest.mark.parametrize("differs", ["store", "host"])
 def test_a_copy_of_a_store_does_not_push_out_the_backups_of_its_original(store, work, differs):
     dest = DirectoryDest(work / "dest")
