@@ -77,7 +77,7 @@ static const char *copy_remark(const json_t *stats)
 {
 	const char *state = job_string(stats, "metadata_copy");
 
-	if (!state || !strcmp(state, "current"))
+	if (!state || !strcmp(state, "current") || !strcmp(state, "none"))
 		return "";
 	return !strcmp(state, "discarded")
 		       ? "  its second copy is discarded until there is room"

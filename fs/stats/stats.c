@@ -85,17 +85,18 @@ static json_t *describe_store(struct job *job,
 		[COPY_STALE] = "stale",
 	};
 
-	const struct store_identity *identity =
-		&volume_store(job->volume)->label.identity;
+	const struct store *store = volume_store(job->volume);
+	const struct store_identity *identity = &store->label.identity;
+	const char *copy =
+		store->pack_source ? "none" : copy_states[status->copy];
 
-	return json_pack("{sI so sI sI sI sI ss}", "format",
-			 number(identity->version), "features",
-			 stats_feature_names(identity->incompatible),
-			 "dead_bytes", number(status->dead_bytes),
-			 "metadata_bytes", number(status->metadata_bytes),
-			 "reserve_bytes", number(status->reserve_bytes),
-			 "lacking_bytes", number(status->lacking_bytes),
-			 "metadata_copy", copy_states[status->copy]);
+	return json_pack(
+		"{sI so sI sI sI sI ss}", "format", number(identity->version),
+		"features", stats_feature_names(identity->incompatible),
+		"dead_bytes", number(status->dead_bytes), "metadata_bytes",
+		number(status->metadata_bytes), "reserve_bytes",
+		number(status->reserve_bytes), "lacking_bytes",
+		number(status->lacking_bytes), "metadata_copy", copy);
 }
 
 /*
@@ -112,13 +113,14 @@ static json_t *describe_links(struct job *job)
 			 "linked_dead_bytes", number(linked.dead_bytes));
 }
 
-/* If the tables are damaged this returns an empty object too. */
+/* Returns an empty object for damaged tables, and for a mounted backup. */
 static json_t *describe_optimizer(struct job *job,
 				  const struct volume_status *status)
 {
 	struct optimizer_status optimizer;
 
-	if (optimizer_get_status(job->volume, &status->counters, &optimizer))
+	if (volume_store(job->volume)->pack_source ||
+	    optimizer_get_status(job->volume, &status->counters, &optimizer))
 		return json_object();
 	return json_pack("{s{so? sI sI}}", "optimizer", "age_seconds",
 			 optimizer.age_s ? json_integer(optimizer.age_s) : NULL,

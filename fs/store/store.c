@@ -118,11 +118,12 @@ static int make_up_label(struct store *store)
 static int refuse_unlabelled(const struct store *store, struct why *why)
 {
 	if (store_has(store, PACKS_DIR) && store_has(store, WAL_FILE))
-		return why_set(why, -EMEDIUMTYPE,
-			       "%s has lost its metadata; put the " COPY_FILE
-			       " and the packs of a backup or a snapshot into"
-			       " it, and run 'pleatfs verify --repair'",
-			       store->path);
+		return why_set(
+			why, -EMEDIUMTYPE,
+			"%s has lost its metadata; put the " COPY_FILE
+			" and the packs of a snapshot or a restored"
+			" backup into it, and run 'pleatfs verify --repair'",
+			store->path);
 	return why_set(why, -EMEDIUMTYPE,
 		       "%s is not a pleatfs store; make one with"
 		       " 'pleatfs init'",

@@ -136,8 +136,8 @@ static int refuse(struct repair *repair, int err, const char *unreadable)
 		return why_set(
 			repair->why, err,
 			"neither the database nor its copy can be read;"
-			" put the " COPY_FILE " and the packs of a backup"
-			" or a snapshot into the store, and repair again");
+			" put the " COPY_FILE " and the packs of a snapshot or"
+			" a restored backup into the store, and repair again");
 	if (!err && gives_up && repair->options->mode == REPAIR_LOSSLESS)
 		return why_set(repair->why, -EUCLEAN,
 			       "a repair would give up data; restore what is"

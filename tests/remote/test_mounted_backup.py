@@ -121,6 +121,12 @@ def test_a_mount_in_the_background_and_its_refusals(dest, source, viewer):
     assert (store.mnt / "big").read_bytes() == BIG
 
 
+def test_commands_give_no_advice_that_a_backup_cannot_follow(bucket, viewer):
+    store = viewer(bucket).mount("at=one")
+    assert "a mount" not in pleatfs("stats", store.mnt).stdout
+    assert store.stats()["metadata_copy"] == "none"
+
+
 def test_only_what_is_read_is_fetched_and_a_stream_takes_few_requests(bucket, viewer):
     store = viewer(bucket)
     fetched(bucket)

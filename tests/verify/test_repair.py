@@ -276,7 +276,7 @@ def test_with_nothing_to_build_from_nothing_is_changed(small):
 def test_a_store_with_only_its_packs_left_is_pointed_to_a_backup(small):
     for name in "superblock", "meta.db", "meta.copy":
         (small.path / name).unlink()
-    assert "of a backup" in refusal("verify", "--repair", small.path, status=8)
+    assert "a restored backup" in refusal("verify", "--repair", small.path, status=8)
 
 
 def test_a_stray_pack_is_set_aside(small):
