@@ -83,7 +83,7 @@ struct backups_request {
 	bool check;
 };
 
-/* Removes and prunes, then checks, and lists the backups that are left. */
+/* Removes, prunes and checks, and lists the backups that are left. */
 int backups_manage(const struct backups_request *request,
 		   struct job_progress *progress, json_t **result_out,
 		   struct why *why);

@@ -108,9 +108,9 @@ static int manage(struct survey *survey, const struct backups_request *request,
 	return err ? err : list(survey, request->check, result);
 }
 
-int backups_manage(const struct backups_request *request,
-		   struct job_progress *progress, json_t **result_out,
-		   struct why *why)
+static int open_and_manage(const struct backups_request *request,
+			   struct job_progress *progress, json_t **result_out,
+			   struct why *why)
 {
 	struct survey survey = { .dest = { .progress = progress, .why = why } };
 
@@ -139,4 +139,45 @@ int backups_manage(const struct backups_request *request,
 	survey_release(&survey);
 	objects_close(survey.dest.objects);
 	return dest_explain(why, err, "read the backups");
+}
+
+/*
+ * Checks the backups that a rule would keep, since it must not keep a damaged
+ * one in place of a sound one. This takes no lock, so backups go on meanwhile.
+ */
+static int check_what_would_stay(struct backups_request request,
+				 struct job_progress *progress, struct why *why)
+{
+	json_t *result = NULL, *backup;
+	size_t i;
+
+	request.dry_run = true;
+
+	int err = open_and_manage(&request, progress, &result, why);
+	json_array_foreach (json_object_get(result, "backups"), i, backup)
+		if (json_array_size(json_object_get(backup, "problems")))
+			err = why_set(why, -EUCLEAN,
+				      "nothing was removed, because backup '%s'"
+				      " is damaged; --check alone says where",
+				      job_string(backup, "name"));
+	json_decref(result);
+	return err;
+}
+
+int backups_manage(const struct backups_request *request,
+		   struct job_progress *progress, json_t **result_out,
+		   struct why *why)
+{
+	if (!request->check || !request->rule || request->dry_run)
+		return open_and_manage(request, progress, result_out, why);
+
+	struct backups_request prune = *request;
+	int err = check_what_would_stay(*request, progress, why);
+
+	prune.check = false;
+	if (!err)
+		err = open_and_manage(&prune, progress, result_out, why);
+	if (!err)
+		json_object_set_new(*result_out, "checked", json_true());
+	return err;
 }

@@ -83,6 +83,22 @@ def test_a_rule_keeps_the_newest_of_each_period_and_of_each_store(store, new_sto
     assert names(dest, "--prune=1 last") == ["other", "01-08 21", "01-09 21"]
 
 
+def test_a_prune_with_a_check_keeps_all_if_what_would_stay_is_damaged(store, work):
+    dest = DirectoryDest(work / "dest")
+    for seed, name in enumerate(["old", "new"]):
+        (store.mount().mnt / "file").write_bytes(noise(9 * PAGE, seed))
+        store.unmount()
+        back_up(store, dest, name)
+    (key,) = Backup(dest, "new").packs.values()
+    flip(dest, key, 0)
+    before = dest.sizes()
+    assert "'new' is damaged" in refusal("backups", "--check", "--prune=1 last", dest.url)
+    assert dest.sizes() == before
+    flip(dest, key, 0)
+    report = backups(dest, "--check", "--prune=1 last")
+    assert (report["removed"], report["checked"]) == (["old"], True)
+
+
 def test_a_check_of_no_backups_does_not_pass(dest):
     if isinstance(dest, DirectoryDest):
         dest.path.mkdir()
