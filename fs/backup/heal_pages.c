@@ -2,12 +2,12 @@
  * Puts back single pages. CRC32C alone cannot identify a page among millions,
  * so a page is looked for only where the backup must have had it (B5):
  *
- *   - In a backup of the same store, at the same index of the same run, or else
- *     at the same place in the same file. Its checksum must be the same.
- *   - A snapshot or a restored store has another UUID, and gives the same ids
- * to other things. Its backups serve only for a file that has not changed.
- *   - A page that a repair marked as lost has no checksum left. It too is taken
- *     only from a file that has not changed.
+ *   - In a backup of the same store, at the same index of the same run.
+ *   - In any backup, at the same place in a file that has not changed. That is
+ *     all that serves for a snapshot or a restored store, which gives the same
+ *     ids to other things, and for a lost page, which has no checksum left.
+ *   - In a backup of the same store, at the same place in a file that has
+ *     changed, if may_only_have_moved() allows it.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -54,8 +54,7 @@ static int list_extents(struct grafting *grafting, uint64_t run)
 				       &grafting->extents);
 }
 
-/* Gives the inode without its blobs. Returns false if there is none to be had.
- */
+/* Gets the inode without its blobs, or returns false. */
 static bool get_inode(struct meta_db *db, uint64_t ino, struct meta_inode *out)
 {
 	if (meta_inode_get(db, ino, out))
@@ -98,8 +97,7 @@ static bool find_by_file(struct meta_db *db, struct page_slot slot,
 	return last->run != RUN_LOST && slot.page < last->page + last->count;
 }
 
-/* Locates a page of the backup, if it is live and has the checksum of `like`.
- */
+/* Locates a live page of the backup that has the checksum of `like`. */
 static bool locate(struct grafting *grafting, struct page_ref ref,
 		   const struct page_info *like)
 {
@@ -115,11 +113,31 @@ static bool locate(struct grafting *grafting, struct page_ref ref,
 	return true;
 }
 
-/* Adds the page to the batch if the backup has it. `like` is NULL if it is
- * lost. */
-static bool try_wound(struct grafting *grafting, struct wound wound,
-		      const struct page_info *like)
+/* The CRC32C of any bytes that end in their own CRC32C. */
+#define SELF_CHECKED_CRC 0x48674bc7U
+
+/*
+ * Whether a page of a changed file can be taken for the one that the backup has
+ * at its place. Optimizing moves pages to solid runs, so a page in a newer run
+ * of the other kind was written since. And databases have pages that contain
+ * their own CRC32C, which all have one checksum whatever is written to them.
+ */
+static bool may_only_have_moved(const struct meta_run *run, unsigned index)
 {
+	uint32_t crc = run->pages[index].crc;
+
+	for (unsigned other = 0; other < run->count; other++)
+		if (other != index && run->pages[other].crc == crc)
+			return false;
+	return run->kind != RUN_PAGED && crc != SELF_CHECKED_CRC;
+}
+
+/* Adds the page to the batch if the backup has it. A lost page has no `run`. */
+static bool try_wound(struct grafting *grafting, struct wound wound,
+		      const struct meta_run *run)
+{
+	const struct page_info *like =
+		run ? &run->pages[wound.ref.index] : NULL;
 	bool ids_suffice = like && grafting->is_same_store;
 	struct meta_inode inode;
 	struct page_ref ref;
@@ -129,7 +147,9 @@ static bool try_wound(struct grafting *grafting, struct wound wound,
 		return false;
 
 	bool found = ids_suffice && locate(grafting, wound.ref, like);
-	if (!found && (ids_suffice || is_unchanged(grafting, &inode)))
+	if (!found &&
+	    (is_unchanged(grafting, &inode) ||
+	     (ids_suffice && may_only_have_moved(run, wound.ref.index))))
 		found = find_by_file(grafting->backup_db, wound.slot, &ref) &&
 			locate(grafting, ref, like);
 	if (found)
@@ -178,8 +198,7 @@ static int graft(struct grafting *grafting, struct page_swap *swaps)
 	return err ? err : run.count;
 }
 
-/* Gives the page of a file that maps page `index` of the extent's run, if any.
- */
+/* Finds the file's page, if any, that maps page `index` of the run. */
 static bool slot_in(const struct meta_extent *extent, unsigned index,
 		    struct page_slot *out)
 {
@@ -208,7 +227,7 @@ static void try_page(struct grafting *grafting, const struct meta_run *run,
 
 	for (size_t i = 0; i < grafting->extents.count; i++)
 		if (slot_in(&extents[i], index, &wound.slot) &&
-		    try_wound(grafting, wound, &run->pages[index]))
+		    try_wound(grafting, wound, run))
 			return;
 }
 

@@ -133,6 +133,28 @@ def test_a_page_is_never_taken_for_its_checksum_alone(store, new_store, folder):
     assert (report["repaired"], report["damaged"][0]["path"]) == ([], "/file")
 
 
+@pytest.mark.parametrize("case", ["collides", "ends in its checksum", "ends in its inverted checksum"])
+def test_a_page_that_was_overwritten_is_not_given_its_old_bytes(store, folder, case):
+    def version(number):
+        if case == "collides":
+            return collision(noise(PAGE)) if number else noise(PAGE)
+        bodies = [f"row {page} in version {number}".encode().ljust(PAGE - 4, b".")
+                  for page in range(1 if case == "ends in its checksum" else 8)]
+        mask = 0 if case == "ends in its checksum" else 0xFFFFFFFF
+        return b"".join(body + (crc32c(body) ^ mask).to_bytes(4, "little") for body in bodies)
+
+    assert crc32c(version(0)[:PAGE]) == crc32c(version(1)[:PAGE])
+    (store.mount().mnt / "table").write_bytes(version(0))
+    store.unmount()
+    save(store, folder)
+    with open(store.mount().mnt / "table", "r+b") as file:
+        file.write(version(1))
+    store.unmount()
+    assert case == "collides" or store.optimize() and store.stats()["pages"]["zstd"]
+    store.packs()[-1].unlink()
+    assert [entry["path"] for entry in heal(store, folder, status=4)["damaged"]] == ["/table"]
+
+
 def test_pages_that_a_repair_gave_up_come_back_unless_the_file_has_changed(store, folder):
     for seed, name in enumerate(["same", "changed"]):
         (store.mount().mnt / name).write_bytes(noise(70 * PAGE, seed))

@@ -7,7 +7,8 @@ import pytest
 from harness.commands import ROOT, pleatfs, refusal
 
 COMMANDS = ["init", "mount", "unmount", "stats", "verify", "optimize", "snapshot", "estimate",
-            "import", "export", "devices", "bench"]
+            "import", "export", "devices", "bench", "policy", "upgrade", "backup", "backups",
+            "restore"]
 
 
 def test_the_overview_lists_every_command():
