@@ -133,7 +133,7 @@ def test_a_page_is_never_taken_for_its_checksum_alone(store, new_store, folder):
     assert (report["repaired"], report["damaged"][0]["path"]) == ([], "/file")
 
 
-@pytest.mark.parametrize("case", ["collides", "ends in its checksum", "ends in its inverted checksum"])
+@pytest.mark.parametrize("case", ["collides", "ends in its checksum", "ends in its inverse"])
 def test_a_page_that_was_overwritten_is_not_given_its_old_bytes(store, folder, case):
     def version(number):
         if case == "collides":
