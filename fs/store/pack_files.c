@@ -15,6 +15,9 @@
  */
 enum { KEPT_SHARE = 8, READER_SHARE = 128 };
 
+#define DENSE_NS (250 * MS_NS)
+enum { DENSE_READS = 32, WINDOW_BYTES = PACK_BYTES / 64 };
+
 void pack_files_init(struct pack_files *files, int dir_fd)
 {
 	struct rlimit limit = { 0 };
@@ -164,12 +167,37 @@ void pack_file_unpin(struct pack_file *file)
 	free(file);
 }
 
-int pack_file_read(const struct pack_file *file, void *bytes, size_t size,
+/*
+ * A disk reads a window almost as quickly as a page. That is wasted on data far
+ * larger than memory, but there no single pack gets many reads in a short time.
+ * So only a pack that does has the window around each small read fetched, once.
+ */
+static void read_around_if_dense(struct pack_file *file, uint64_t offset)
+{
+	int64_t now = monotonic_ns();
+	uint64_t window = offset / WINDOW_BYTES;
+
+	if (now - file->counted_since_ns > DENSE_NS) {
+		file->counted_since_ns = now;
+		file->small_reads = 0;
+	}
+	if (++file->small_reads < DENSE_READS ||
+	    window >= PACK_BYTES / WINDOW_BYTES)
+		return;
+
+	uint64_t bit = 1ULL << window;
+	if (!(atomic_fetch_or(&file->hinted_windows, bit) & bit))
+		io_start_read(file->fd, window * WINDOW_BYTES, WINDOW_BYTES);
+}
+
+int pack_file_read(struct pack_file *file, void *bytes, size_t size,
 		   uint64_t offset)
 {
 	if (file->source)
 		return file->source->read(file->source, file->id, bytes, size,
 					  offset);
+	if (size <= PAGE_BYTES)
+		read_around_if_dense(file, offset);
 	return io_read(file->fd, bytes, size, offset);
 }
 

@@ -24,7 +24,12 @@ struct pack_file {
 	atomic_int fd; /* -1 until opened, or if there is a `source` */
 	struct pack_source *source;
 	atomic_uint pins;
-	struct pack_file *next; /* in the same bucket of `kept` */
+	/* These tell when the pack is read so densely that reading more pays.
+	 */
+	_Atomic int64_t counted_since_ns;
+	atomic_uint small_reads;
+	_Atomic uint64_t hinted_windows; /* a bit for each */
+	struct pack_file *next;		 /* in the same bucket of `kept` */
 };
 
 enum { PACK_FILES_KEPT = 256 };
@@ -70,7 +75,7 @@ static inline bool pack_error_is_starvation(int err)
 void pack_file_unpin(struct pack_file *file);
 
 /* Returns -ENODATA if the pack ends before `size` bytes. */
-int pack_file_read(const struct pack_file *file, void *bytes, size_t size,
+int pack_file_read(struct pack_file *file, void *bytes, size_t size,
 		   uint64_t offset);
 
 /* Says that what was read there is damaged. */
