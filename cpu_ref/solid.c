@@ -95,7 +95,8 @@ int solid_encode(const void *plain, size_t plain_bytes, int level, void *out,
 				       WRITE_CHAIN_LOG);
 	}
 
-	size_t size = ZSTD_compress2(encoder, out, capacity, plain, plain_bytes);
+	size_t size =
+		ZSTD_compress2(encoder, out, capacity, plain, plain_bytes);
 	switch (ZSTD_getErrorCode(size)) {
 	case ZSTD_error_no_error:
 		*size_out = size;

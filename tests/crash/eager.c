@@ -3,6 +3,7 @@
  * at once, however young it is and however it is written, and never rests. The
  * seeded tests would otherwise end before it had touched what they write.
  */
+#include <sched.h>
 #include <stdlib.h>
 
 #include "fs/optimize/backlog.h"
@@ -14,6 +15,8 @@ static _Thread_local bool is_eager, is_surveying;
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 int __real_backlog_add(struct backlog *backlog, uint64_t end_run,
 		       int64_t delay_ns);
+int __real_sched_setscheduler(pid_t pid, int policy,
+			      const struct sched_param *param);
 int __real_pace_step(struct pace *pace);
 int __real_run_survey_make(struct run_survey *survey);
 int __real_meta_inode_get(struct meta_db *db, uint64_t ino,
@@ -24,6 +27,15 @@ int __wrap_backlog_add(struct backlog *backlog, uint64_t end_run,
 {
 	is_eager = getenv("PLEATFS_EAGER_OPTIMIZER");
 	return __real_backlog_add(backlog, end_run, is_eager ? 0 : delay_ns);
+}
+
+/* At idle priority, a busy machine would never let the optimizer run. */
+int __wrap_sched_setscheduler(pid_t pid, int policy,
+			      const struct sched_param *param)
+{
+	return getenv("PLEATFS_EAGER_OPTIMIZER")
+		       ? 0
+		       : __real_sched_setscheduler(pid, policy, param);
 }
 
 int __wrap_pace_step(struct pace *pace)
