@@ -397,6 +397,6 @@ def test_memory_does_not_follow_the_size_of_the_store(store, dest, work):
     store.unmount()
     for argv in (["backup", store.path, dest.url], ["backups", "--check", dest.url],
                  ["restore", dest.url, work / "copy"]):
-        child = subprocess.Popen([BINARY, *argv], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0 and usage.ru_maxrss * KIB < 256 * MIB
+        # A child of this process would start with this process's peak.
+        run("time", "-o", work / "peak", "-f", "%M", BINARY, *argv)
+        assert int((work / "peak").read_text()) * KIB < 256 * MIB
