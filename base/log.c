@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -7,7 +8,7 @@
 
 #include "base/text.h"
 
-enum { LINE_BYTES = 2048 };
+enum { LINE_BYTES = PATH_MAX + sizeof(struct why) };
 
 /* Global because stderr and syslog are. */
 static atomic_bool use_syslog;
@@ -26,8 +27,17 @@ void log_line(int priority, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
+	log_escaped(priority, "%s", text_escape(text, sizeof(text), line));
+}
 
-	text_escape(text, sizeof(text), line);
+void log_escaped(int priority, const char *format, ...)
+{
+	char text[TEXT_ESCAPED_BYTES(LINE_BYTES)];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
 	if (use_syslog)
 		syslog(priority, "%s", text);
 	else

@@ -9,8 +9,14 @@
 
 #include "base/util.h"
 
-/* One line on stderr, or in syslog after log_to_syslog(). */
+/*
+ * One line on stderr, or in syslog after log_to_syslog(). It goes through
+ * text_escape(), so names are passed as their own bytes.
+ */
 PRINTF_LIKE(2, 3) void log_line(int priority, const char *format, ...);
+
+/* The same for arguments that are all escaped already, as those of JSON are. */
+PRINTF_LIKE(2, 3) void log_escaped(int priority, const char *format, ...);
 
 void log_to_syslog(void);
 

@@ -115,8 +115,8 @@ static const char *decode(json_t *json, struct manifest *out)
 	    catalog_bytes > UINT32_MAX)
 		return damaged;
 	out->catalog.size = catalog_bytes;
-	text_escape(out->host, sizeof(out->host), host);
-	text_escape(out->store, sizeof(out->store), store);
+	text_printable(out->host, sizeof(out->host), host);
+	text_printable(out->store, sizeof(out->store), store);
 	out->time_ns = job_number(json, "time_ns");
 	out->identity.version = job_number(json, "store_version");
 	out->identity.compatible = job_number(json, "compatible");

@@ -93,9 +93,9 @@ static int run(int argc, char **argv)
 	if (err)
 		return cli_fail("%s", why.text);
 	if (job_number(result, "skipped"))
-		log_line(LOG_WARNING, "left out %lld, such as %s",
-			 job_number(result, "skipped"),
-			 job_string(result, "first_skipped"));
+		log_escaped(LOG_WARNING, "left out %lld, such as %s",
+			    job_number(result, "skipped"),
+			    job_string(result, "first_skipped"));
 	if (as_json)
 		cli_print_json(result);
 	else

@@ -61,10 +61,11 @@ size_t transfer_print_problems(const json_t *result)
 	size_t index;
 
 	json_array_foreach (problems, index, entry)
-		cli_fail("%s: %s", job_string(entry, "path"),
-			 job_string(entry, "reason"));
+		log_escaped(LOG_ERR, "%s: %s", job_string(entry, "path"),
+			    job_string(entry, "reason"));
 	json_array_foreach (damaged, index, entry)
-		cli_fail(
+		log_escaped(
+			LOG_ERR,
 			"%s: damaged: %lld bytes at offset %lld cannot be read",
 			job_string(entry, "path"), job_number(entry, "length"),
 			job_number(entry, "offset"));

@@ -1,10 +1,10 @@
 /* Repeats a request while its failure may pass, and explains one that stays. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "fs/objects/s3.h"
 #include "fs/objects/xml.h"
 
@@ -53,11 +53,12 @@ static int note_element(void *arg, unsigned depth, const char *name, char *text)
 	struct refusal *refusal = arg;
 
 	if (depth == 1 && !strcmp(name, "Code"))
-		text_escape(refusal->code, sizeof(refusal->code), text);
+		snprintf(refusal->code, sizeof(refusal->code), "%s", text);
 	if (depth == 1 && !strcmp(name, "Message"))
-		text_escape(refusal->message, sizeof(refusal->message), text);
+		snprintf(refusal->message, sizeof(refusal->message), "%s",
+			 text);
 	if (depth == 1 && !strcmp(name, "Region"))
-		text_escape(refusal->region, sizeof(refusal->region), text);
+		snprintf(refusal->region, sizeof(refusal->region), "%s", text);
 	return 0;
 }
 
@@ -65,7 +66,7 @@ static int note_element(void *arg, unsigned depth, const char *name, char *text)
 static void read_refusal(struct s3_reply *reply, struct refusal *refusal)
 {
 	*refusal = (struct refusal){ 0 };
-	text_escape(refusal->region, sizeof(refusal->region), reply->region);
+	snprintf(refusal->region, sizeof(refusal->region), "%s", reply->region);
 	if (reply->error_body.size)
 		xml_read(reply->error_body.bytes, reply->error_body.size,
 			 note_element, refusal);

@@ -42,11 +42,11 @@ static int parse_prefix(struct s3_settings *settings, char *rest,
 		return why_set(why, -ENAMETOOLONG,
 			       "an S3 prefix may have at most %d bytes",
 			       S3_PREFIX_BYTES_MAX - 1);
-	text_escape(escaped, sizeof(escaped), settings->prefix);
+	text_printable(escaped, sizeof(escaped), settings->prefix);
 	if (strcmp(escaped, settings->prefix) != 0)
 		return why_set(why, -EINVAL,
 			       "the S3 prefix '%s' is not printable UTF-8",
-			       escaped);
+			       settings->prefix);
 	return 0;
 }
 

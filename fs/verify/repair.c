@@ -53,13 +53,13 @@ static void announce(const struct findings *findings)
 	for (size_t i = 0; i < MIN(count, (size_t)ANNOUNCED_CHANGES_MAX); i++) {
 		const json_t *change = json_array_get(findings->changes, i);
 
-		log_line(LOG_WARNING, "about to change %s: %s",
-			 job_string(change, "path"),
-			 job_string(change, "action"));
+		log_escaped(LOG_WARNING, "about to change %s: %s",
+			    job_string(change, "path"),
+			    job_string(change, "action"));
 	}
-	log_line(LOG_WARNING,
-		 "the store as it was, and a list of all changes, are in %s",
-		 json_string_value(findings->kept));
+	log_escaped(LOG_WARNING,
+		    "the store as it was, and a list of all changes, are in %s",
+		    json_string_value(findings->kept));
 }
 
 static int keep_inputs(struct repair *repair)
