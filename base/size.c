@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,4 +32,26 @@ int size_parse(const char *text, uint64_t *bytes_out)
 		return -EINVAL;
 	*bytes_out = (uint64_t)bytes;
 	return 0;
+}
+
+struct size_text size_format(uint64_t bytes)
+{
+	static const char units[] = "KMGTPE";
+	struct size_text size;
+	double value = (double)bytes / 1024;
+	int unit = 0;
+
+	while (value >= 1024) {
+		value /= 1024;
+		unit++;
+	}
+
+	/* Show three significant digits. */
+	int decimals = value < 10 ? 2 : value < 100 ? 1 : 0;
+	if (bytes < 1024)
+		snprintf(size.text, sizeof(size.text), "%" PRIu64 " B", bytes);
+	else
+		snprintf(size.text, sizeof(size.text), "%.*f %ciB", decimals,
+			 value, units[unit]);
+	return size;
 }

@@ -9,4 +9,11 @@
  */
 int size_parse(const char *text, uint64_t *bytes_out);
 
+struct size_text {
+	char text[16];
+};
+
+/* Formats a size, such as "512 B" or "1.50 MiB". */
+struct size_text size_format(uint64_t bytes);
+
 #endif

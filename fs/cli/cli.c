@@ -1,7 +1,6 @@
 #include "fs/cli/cli.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -110,28 +109,6 @@ int cli_number(const char *command, const char *option, int least, int most,
 				 option, least, most, optarg);
 	*out = (int)value;
 	return 0;
-}
-
-struct size_text cli_size(uint64_t bytes)
-{
-	static const char units[] = "KMGTPE";
-	struct size_text size;
-	double value = (double)bytes / 1024;
-	int unit = 0;
-
-	while (value >= 1024) {
-		value /= 1024;
-		unit++;
-	}
-
-	/* Show three significant digits. */
-	int decimals = value < 10 ? 2 : value < 100 ? 1 : 0;
-	if (bytes < 1024)
-		snprintf(size.text, sizeof(size.text), "%" PRIu64 " B", bytes);
-	else
-		snprintf(size.text, sizeof(size.text), "%.*f %ciB", decimals,
-			 value, units[unit]);
-	return size;
 }
 
 void cli_print_bar(FILE *out, double part)

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/size.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -59,12 +60,10 @@ int cli_operands(int argc, char **argv, int count);
 int cli_number(const char *command, const char *option, int least, int most,
 	       int *out);
 
-struct size_text {
-	char text[16];
-};
-
-/* Formats a size, such as "512 B" or "1.50 MiB". */
-struct size_text cli_size(uint64_t bytes);
+static inline struct size_text cli_size(uint64_t bytes)
+{
+	return size_format(bytes);
+}
 
 enum { BAR_COLUMNS = 20 };
 
