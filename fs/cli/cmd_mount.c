@@ -1,9 +1,11 @@
 /* `pleatfs mount`, and the helper that mount(8) runs. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "fs/cli/commands.h"
+#include "fs/folder/folder.h"
 #include "fs/fuse/daemon.h"
 
 /*
@@ -23,6 +25,18 @@ static int parse_lists(int argc, char **argv, const char *letters,
 	return cli_operands(argc, argv, 2);
 }
 
+/* A compressed folder keeps the options that `compress` chose for it. */
+static void apply_folder_options(const char *store_path, const char *mountpoint,
+				 struct mount_options *options)
+{
+	struct folder folder, point;
+
+	if (!folder_find(store_path, &folder) && folder.owner == geteuid() &&
+	    !folder_locate(mountpoint, &point) &&
+	    !strcmp(point.dir, folder.dir))
+		mount_options_parse(folder.options, options, NULL);
+}
+
 static int run(int argc, char **argv)
 {
 	static const struct option longs[] = {
@@ -40,6 +54,8 @@ static int run(int argc, char **argv)
 			return EXIT_USAGE;
 		foreground |= option == 'f';
 	}
+	if (argc - optind == 2)
+		apply_folder_options(argv[optind], argv[optind + 1], &options);
 	if (parse_lists(argc, argv, letters, longs, &options))
 		return EXIT_USAGE;
 	return daemon_mount(argv[optind], argv[optind + 1], &options,

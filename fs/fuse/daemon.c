@@ -14,6 +14,7 @@
 #include "base/crc.h"
 #include "fs/backup/backup.h"
 #include "fs/backup/view.h"
+#include "fs/folder/folder.h"
 #include "fs/fuse/bdi.h"
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/mount_table.h"
@@ -147,7 +148,11 @@ static int start_session(struct daemon *daemon,
 		return why_set(why, -ENOMEM, "cannot start a FUSE session");
 
 	/* If this fails, libfuse or fusermount3 has printed the reason. */
-	if (fuse_session_mount(server->session, daemon->point.path))
+	int sealed_fd = folder_begin_mount(daemon->point.path);
+	bool has_failed =
+		fuse_session_mount(server->session, daemon->point.path);
+	folder_end_mount(sealed_fd);
+	if (has_failed)
 		return -EPERM;
 	daemon->device = device_at(&daemon->point);
 	server->kernel_reads_far_ahead = bdi_raise_readahead(daemon->device);

@@ -1,5 +1,5 @@
 # Public headers: daemon.h mountpoint.h mount_table.h
-fuse_deps = [backup_dep, optimize_dep, policy_dep, snapshot_dep, stats_dep,
+fuse_deps = [backup_dep, folder_dep, optimize_dep, policy_dep, snapshot_dep, stats_dep,
   verify_dep, dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',

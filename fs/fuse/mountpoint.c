@@ -10,6 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "fs/folder/folder.h"
 #include "fs/fuse/mount_table.h"
 #include "fs/store/lock.h"
 
@@ -63,43 +64,58 @@ static int check_mount(void *arg, const struct mntent *mount)
 		       plan->store, mount->mnt_dir, holder.text);
 }
 
-static bool is_within(const char *path, const char *top)
+/* Until the move has finished, the store has only some of the files. */
+static int check_folder(const struct plan *plan)
 {
-	size_t length = strcmp(top, "/") ? strlen(top) : 0;
+	struct folder folder;
 
-	return !strncmp(path, top, length) &&
-	       (!path[length] || path[length] == '/');
+	if (folder_find(plan->store, &folder) ||
+	    folder.state == FOLDER_COMPRESSED ||
+	    strcmp(folder.dir, plan->point) != 0)
+		return 0;
+	folder_advise(&folder, plan->why);
+	return -EBUSY;
 }
 
 static int check_store(const struct plan *plan)
 {
-	if (is_within(plan->point, plan->store))
+	if (folder_path_is_within(plan->point, plan->store))
 		return why_set(plan->why, -EINVAL,
 			       "the mountpoint %s is inside the store; choose"
 			       " a directory outside it",
 			       plan->point);
-	if (is_within(plan->store, plan->point))
+	if (folder_path_is_within(plan->store, plan->point))
 		return why_set(plan->why, -EINVAL,
 			       "a mount on %s would hide the store; choose"
 			       " a directory that does not contain it",
 			       plan->point);
-	return mounts_each(check_mount, (void *)plan);
+	return check_folder(plan) ?: mounts_each(check_mount, (void *)plan);
 }
 
 static int check_empty(const char *path, struct why *why)
 {
+	bool is_sealed = folder_is_sealed(path);
 	DIR *dir = opendir(path);
 	const struct dirent *entry;
 
+	if (!dir && is_sealed)
+		return 0;
 	if (!dir)
 		return why_set(why, -errno, "cannot mount on %s: %m", path);
 	while ((entry = readdir(dir)) &&
-	       (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
+	       (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+		folder_is_note(dirfd(dir), entry->d_name)))
 		continue;
 
 	bool is_store = entry && store_is_at(dirfd(dir));
 	closedir(dir);
-	if (!entry)
+	if (entry && is_sealed)
+		log_line(LOG_WARNING,
+			 "files were put into %s while it was not mounted, and"
+			 " the mount hides them; unmount it and run 'pleatfs"
+			 " compress' on it to take them in",
+			 path);
+	if (!entry || is_sealed)
 		return 0;
 	return why_set(
 		why, -ENOTEMPTY,
