@@ -226,9 +226,10 @@ static void tune_process(void)
 	}
 	/*
 	 * Keep large buffers on the heap. They are allocated and freed for
-	 * every batch, and mapping them each time would be slow.
+	 * every batch, and mapping them each time would be slow. A whole pack
+	 * is mapped, since each arena would otherwise keep several.
 	 */
-	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 	mallopt(M_ARENA_MAX, 4);
 }
