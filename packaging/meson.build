@@ -29,5 +29,12 @@ configure_file(
   configuration: {'PLEATFS': installed_binary},
   install_dir: datadir / 'systemd/user')
 
+# Unlike those of users, the system's units are never looked for under share/.
+configure_file(
+  input: 'pleatfs-user@.service.in',
+  output: 'pleatfs-user@.service',
+  configuration: {'PLEATFS': installed_binary},
+  install_dir: prefix / 'lib/systemd/system')
+
 install_data('../README.md', '../LICENSE', install_dir: datadir / 'doc/pleatfs')
 install_subdir('../docs', install_dir: datadir / 'doc/pleatfs')

@@ -97,7 +97,27 @@ def test_the_user_unit_mounts_and_unmounts(prefix, new_store, work):
     store = new_store("data", work / "data.mnt.pleatfs").init()
     parsed = configparser.ConfigParser(interpolation=None)
     parsed.read_string(unit.read_text().replace("%h", str(work)).replace("%I", "data.mnt"))
+    assert parsed["Service"]["Slice"] == "session.slice"
     run(*shlex.split(parsed["Service"]["ExecStart"]))
     (store.mnt / "f").write_text("x")
     run(*shlex.split(parsed["Service"]["ExecStop"].removeprefix("-")))
     assert not store.is_mounted and store.stats()["files"] == 1
+
+
+def test_the_system_unit_mounts_a_users_stores_outside_the_users_slice(prefix, new_store, work):
+    text = (prefix / "lib/systemd/system/pleatfs-user@.service").read_text()
+    unit = work / "pleatfs-user@root.service"
+    unit.write_text(re.sub(r'"/[^"]*/bin/pleatfs"', f"{prefix}/bin/pleatfs", text))
+    assert "pleatfs" not in run("systemd-analyze", "--man=no", "verify", unit).stderr
+
+    parsed = configparser.ConfigParser(interpolation=None)
+    parsed.read_string(unit.read_text().replace("$$", "$").replace("%%", "%"))
+    service = parsed["Service"]
+    assert service["User"] == "%i" and "Slice" not in service and "PAMName" not in service
+    stores = [new_store(name, work / f"{name}.mnt.pleatfs").init() for name in ("a", "é $b")]
+    for name in "broken", "broken.pleatfs", "no-mountpoint.pleatfs":
+        (work / name).mkdir()
+    for key, is_mounted in ("ExecStart", True), ("ExecStop", False):
+        done = run(*shlex.split(service[key].removeprefix("-")), cwd=work)
+        assert [store.is_mounted for store in stores] == [is_mounted] * 2
+        assert "broken" in done.stderr and "no-mountpoint" not in done.stderr
