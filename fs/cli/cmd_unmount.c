@@ -1,15 +1,17 @@
 /* `pleatfs unmount`, and the helper that umount(8) runs. */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "fs/cli/commands.h"
 #include "fs/fuse/mountpoint.h"
 
-static int unmount(int argc, char **argv, const char *letters)
+static int unmount(int argc, char **argv, bool is_helper)
 {
 	static const struct option longs[] = {
 		{ "lazy", no_argument, NULL, 'l' },
 		{ 0 },
 	};
+	const char *letters = is_helper ? ":flnrvt:" : ":l";
 	int flags = 0;
 	struct why why;
 	int option;
@@ -22,19 +24,24 @@ static int unmount(int argc, char **argv, const char *letters)
 	}
 	if (cli_operands(argc, argv, 1))
 		return EXIT_USAGE;
-	if (mountpoint_unmount(argv[optind], flags, &why))
-		return cli_fail("%s", why.text);
-	return EXIT_SUCCESS;
+
+	int err = mountpoint_unmount(argv[optind], flags, &why);
+	/* umount(8) is asked to remove one mount, whatever others there are. */
+	if (is_helper && (!err || err == -EADDRINUSE))
+		return EXIT_SUCCESS;
+	if (why.text[0])
+		cli_fail("%s", why.text);
+	return err ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int run(int argc, char **argv)
 {
-	return unmount(argc, argv, ":l");
+	return unmount(argc, argv, false);
 }
 
 static int run_helper(int argc, char **argv)
 {
-	int status = unmount(argc, argv, ":flnrvt:");
+	int status = unmount(argc, argv, true);
 
 	if (status == EXIT_USAGE)
 		return HELPER_EXIT_USAGE;
@@ -49,6 +56,9 @@ const struct command command_unmount = {
 	.help = "Options:\n"
 		"  -l, --lazy  detach a busy mount now; it ends when its last "
 		"file closes\n"
+		"\n"
+		"If a bind mount keeps the store in use, it says where, and "
+		"exits with 1.\n"
 		"\n"
 		"Example:\n"
 		"  pleatfs unmount ~/data\n",

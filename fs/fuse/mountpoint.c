@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "fs/folder/folder.h"
@@ -30,6 +32,14 @@ int mountpoint_resolve(const char *path, struct mountpoint *out)
 	close(fd);
 	out->path[MAX(size, 0)] = '\0';
 	return err;
+}
+
+dev_t mountpoint_device(const char *path)
+{
+	struct statx status = { 0 };
+
+	statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &status);
+	return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
 bool mountpoint_is_dead(const char *path)

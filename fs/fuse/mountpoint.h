@@ -1,4 +1,4 @@
-/* Checking a mountpoint before a mount, and unmounting it. */
+/* Checking a mountpoint before a mount, remounting and unmounting it. */
 #ifndef FS_FUSE_MOUNTPOINT_H
 #define FS_FUSE_MOUNTPOINT_H
 
@@ -17,6 +17,9 @@ struct mountpoint {
  */
 int mountpoint_resolve(const char *path, struct mountpoint *out);
 
+/* Returns the device number of what is mounted there, without a request. */
+dev_t mountpoint_device(const char *path);
+
 /* Returns whether a filesystem is mounted there whose daemon has died. */
 bool mountpoint_is_dead(const char *path);
 
@@ -31,7 +34,24 @@ int mountpoint_detach(const struct mountpoint *point, int flags,
 /*
  * Returns once everything is durable and the store is unlocked. With MNT_DETACH
  * or MNT_FORCE in `flags` it neither syncs nor waits for the daemon.
+ *
+ * If bind mounts keep the daemon running, `why` names them. If it would have
+ * waited for a writable store, it then returns -EADDRINUSE, and otherwise 0.
+ * After any other success, `why` is empty.
  */
 int mountpoint_unmount(const char *path, int flags, struct why *why);
+
+struct remount {
+	const char *store_path; /* must be what is mounted there, unless NULL */
+	const char *path;
+	const char *list; /* the options as they were given */
+	const struct mount_options *options;
+	/* mount(8) repeats the flags that are to stay, and leaves out others.
+	 */
+	bool is_whole_list;
+};
+
+/* Changes the flags of a mount, and returns once its daemon has followed. */
+int mountpoint_remount(const struct remount *remount, struct why *why);
 
 #endif

@@ -74,6 +74,7 @@ struct mount {
 	char store[PATH_MAX]; /* empty if there is no mount */
 	bool is_writer, is_dead, is_covered;
 	bool is_synced;
+	dev_t device;
 	struct writeback_status writeback;
 };
 
@@ -115,6 +116,7 @@ static int find_mount(const char *path, struct mount *out, struct why *why)
 			       "another filesystem is mounted over %s; unmount"
 			       " that first",
 			       path);
+	out->device = mountpoint_device(out->point.path);
 	if (out->store[0])
 		return 0;
 	return why_set(why, -EINVAL,
@@ -221,6 +223,42 @@ static int check_outcome(const struct mount *mount,
 		mount->point.path, mount->store);
 }
 
+struct leftovers {
+	const struct mount *mount;
+	struct why *why;
+	unsigned count;
+};
+
+static int name_leftover(void *arg, const struct mntent *entry)
+{
+	struct leftovers *left = arg;
+	struct why before = *left->why;
+
+	/* Another read-only mount of the store has a daemon of its own. */
+	if (!match_store((void *)left->mount->store, entry) ||
+	    !(left->mount->is_writer ||
+	      mountpoint_device(entry->mnt_dir) == left->mount->device) ||
+	    mountpoint_is_dead(entry->mnt_dir))
+		return 0;
+	why_set(left->why, 0, "%s%s %s%s", before.text,
+		left->count++ ? "," : "", entry->mnt_dir,
+		hasmntopt(entry, MNTOPT_RO) ? " (read-only)" : "");
+	return 0;
+}
+
+/* Returns whether the daemon still serves other mounts, and says which. */
+static bool find_leftovers(const struct mount *mount, struct why *why)
+{
+	struct leftovers left = { mount, why, 0 };
+
+	why_set(why, 0, "%s is unmounted, but its store is still mounted on",
+		mount->point.path);
+	mounts_each(name_leftover, &left);
+	if (!left.count)
+		why->text[0] = '\0';
+	return left.count;
+}
+
 int mountpoint_unmount(const char *path, int flags, struct why *why)
 {
 	struct mount mount = { 0 };
@@ -229,8 +267,12 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 
 	if (err)
 		return err;
-	if (flags)
-		return mountpoint_detach(&mount.point, flags, why);
+	if (flags) {
+		err = mountpoint_detach(&mount.point, flags, why);
+		if (!err)
+			find_leftovers(&mount, why);
+		return err;
+	}
 
 	int sync_err = sync_mount(&mount);
 	if (io_is_full(sync_err))
@@ -253,6 +295,7 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 	/* The daemon keeps running while a bind mount of the store remains. */
 	bool is_last = !mounts_each(match_living, mount.store);
 	if (!mount.is_writer) {
+		find_leftovers(&mount, why);
 		if (is_last)
 			lock_wait_for_readers(mount.store);
 		return 0;
@@ -271,5 +314,7 @@ int mountpoint_unmount(const char *path, int flags, struct why *why)
 		return why_set(why, -EIO,
 			       "%s is unmounted, but " WRITEBACK_LOST, path,
 			       mount.writeback.lost_files);
+	if (find_leftovers(&mount, why))
+		return -EADDRINUSE;
 	return is_last ? check_outcome(&mount, &holder, why) : 0;
 }
