@@ -7,6 +7,7 @@
 #include "fs/cli/commands.h"
 #include "fs/folder/folder.h"
 #include "fs/fuse/daemon.h"
+#include "fs/fuse/mountpoint.h"
 
 /*
  * Parses the -o lists in a second pass, so that -s applies wherever it stands.
@@ -22,7 +23,33 @@ static int parse_lists(int argc, char **argv, const char *letters,
 	while ((option = cli_option(argc, argv, letters, longs)) != -1)
 		if (option == 'o' && mount_options_parse(optarg, options, &why))
 			return cli_usage("mount", "%s", why.text);
-	return cli_operands(argc, argv, 2);
+	return cli_operands(
+		argc, argv,
+		options->flags & MOUNT_REMOUNT && argc - optind < 2 ? 1 : 2);
+}
+
+static int remount(int argc, char **argv, const char *letters,
+		   const struct option *longs, struct remount *request)
+{
+	char list[PATH_MAX] = "";
+	size_t size = 0;
+	struct why why;
+	int option;
+
+	optind = 0;
+	while ((option = cli_option(argc, argv, letters, longs)) != -1)
+		if (option == 'o' && size < sizeof(list))
+			size += snprintf(list + size, sizeof(list) - size,
+					 "%s,", optarg);
+	if (size >= sizeof(list))
+		return cli_fail("the list of options is too long");
+	request->list = list;
+	request->path = argv[argc - 1];
+	/* As the kernel does, the helper ignores the source. */
+	if (!request->is_whole_list && argc - optind == 2)
+		request->store_path = argv[optind];
+	return mountpoint_remount(request, &why) ? cli_fail("%s", why.text)
+						 : EXIT_SUCCESS;
 }
 
 /* A compressed folder keeps the options that `compress` chose for it. */
@@ -58,6 +85,9 @@ static int run(int argc, char **argv)
 		apply_folder_options(argv[optind], argv[optind + 1], &options);
 	if (parse_lists(argc, argv, letters, longs, &options))
 		return EXIT_USAGE;
+	if (options.flags & MOUNT_REMOUNT)
+		return remount(argc, argv, letters, longs,
+			       &(struct remount){ .options = &options });
 	return daemon_mount(argv[optind], argv[optind + 1], &options,
 			    foreground)
 		       ? EXIT_FAILURE
@@ -86,10 +116,15 @@ static int run_helper(int argc, char **argv)
 		options.flags = MOUNT_SUID | MOUNT_DEV;
 	if (parse_lists(argc, argv, letters, none, &options))
 		return HELPER_EXIT_USAGE;
-	if (!fake &&
-	    daemon_mount(argv[optind], argv[optind + 1], &options, false))
-		return HELPER_EXIT_FAILURE;
-	return EXIT_SUCCESS;
+	if (fake)
+		return EXIT_SUCCESS;
+
+	struct remount request = { .options = &options, .is_whole_list = true };
+	int failed = options.flags & MOUNT_REMOUNT
+			     ? remount(argc, argv, letters, none, &request)
+			     : daemon_mount(argv[optind], argv[optind + 1],
+					    &options, false);
+	return failed ? HELPER_EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command command_mount = {
@@ -120,11 +155,15 @@ const struct command command_mount = {
 		"allow\n"
 		"  allow_network   write to a store on a network filesystem\n"
 		"  nonempty        hide what is in the mountpoint\n"
+		"  noatime         never move access times; the default is "
+		"relatime\n"
+		"  remount         as root, change ro, rw or the options below "
+		"on a mount;\n"
+		"                  STORE can then be left out\n"
 		"\n"
-		"suid, dev, noexec, noatime, sync, dirsync, nofail and the "
-		"like "
-		"mean what they\n"
-		"do in mount(8).\n"
+		"suid, dev, noexec, nodiratime, strictatime, sync, dirsync, "
+		"nofail and the like\n"
+		"mean what they do in mount(8).\n"
 		"\n"
 		"Example:\n"
 		"  pleatfs mount -o accel=cpu ~/store ~/data\n",

@@ -86,12 +86,9 @@ static struct timespec or_now(struct timespec time, struct timespec now)
 }
 
 static void assign(struct meta_inode *row, const struct stat *values,
-		   unsigned which)
+		   unsigned which, struct timespec now)
 {
-	struct timespec now = row->ctime;
-
-	if (which & SET_UNPRIVILEGED)
-		row->mode &= ~mode_privileges(row->mode);
+	row->mode &= ~mode_privileges(row->mode, which);
 	if (which & SET_MODE) {
 		row->mode = (row->mode & S_IFMT) | (values->st_mode & ALLPERMS);
 		acl_chmod(&row->xattrs, row->mode);
@@ -132,9 +129,10 @@ static int set(struct volume *volume, uint64_t ino, const struct stat *values,
 	}
 	if (err)
 		return err;
-	inode_change(volume, inode,
-		     which & SET_SIZE ? STAMP_BOTH : STAMP_CTIME);
-	assign(&inode->row, values, which);
+
+	struct timespec now = inode_change(
+		volume, inode, which & SET_SIZE ? STAMP_BOTH : STAMP_CTIME);
+	assign(&inode->row, values, which, now);
 	inode_stat(volume, inode, out);
 	if (which & SET_SIZE && inode->row.trimming) {
 		trim_begin(volume, inode);

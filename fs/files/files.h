@@ -81,19 +81,40 @@ enum {
 	 * change.
 	 */
 	SET_UNPRIVILEGED = 1 << 7,
+	/* Makes SET_UNPRIVILEGED clear setgid whatever the group may do. */
+	SET_BY_OUTSIDER = 1 << 8,
 };
 
-/* The bits that SET_UNPRIVILEGED clears. */
-static inline mode_t mode_privileges(mode_t mode)
+/* The bits that those two flags clear. */
+static inline mode_t mode_privileges(mode_t mode, unsigned which)
 {
-	return S_ISDIR(mode)
-		       ? 0
-		       : mode & (S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+	bool loses_setgid = mode & S_IXGRP || which & SET_BY_OUTSIDER;
+
+	if (S_ISDIR(mode) || !(which & SET_UNPRIVILEGED))
+		return 0;
+	return mode & (S_ISUID | (loses_setgid ? S_ISGID : 0));
 }
 
 /* Sets the fields of `values` that `which` names. A time may be UTIME_NOW. */
 int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 	      unsigned which, struct stat *out);
+
+enum atime_rule {
+	ATIME_NEVER,
+	ATIME_RELATIVE, /* after a change, or after a day */
+	ATIME_ALWAYS,
+};
+
+/* Whether a read would now move the access time. If so, it fills `out`. */
+bool files_atime_is_due(struct volume *volume, uint64_t ino,
+			enum atime_rule rule, struct stat *out);
+
+/*
+ * Moves the access time if it is due, and returns whether it did. It leaves the
+ * time as it is rather than wait for a commit or for space.
+ */
+bool files_note_access(struct volume *volume, uint64_t ino,
+		       enum atime_rule rule);
 
 /* Whether a write must clear anything: setuid, setgid or capabilities. */
 bool files_has_privileges(struct volume *volume, uint64_t ino);

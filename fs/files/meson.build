@@ -3,6 +3,7 @@ files_deps = [volume_dep]
 files_dep = declare_dependency(
   link_with: static_library('files',
     'acl.c',
+    'atime.c',
     'attributes.c',
     'clone.c',
     'holds.c',

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,9 +16,9 @@
 #include "fs/folder/folder.h"
 #include "fs/fuse/bdi.h"
 #include "fs/fuse/handshake.h"
+#include "fs/fuse/mount_state.h"
 #include "fs/fuse/mount_table.h"
 #include "fs/fuse/mountpoint.h"
-#include "fs/fuse/outcome.h"
 #include "fs/fuse/server.h"
 #include "fs/optimize/optimize.h"
 #include "fs/policy/policy.h"
@@ -33,13 +32,14 @@ static const struct job_kind *const jobs[] = {
 	&job_stats,  &job_verify,   NULL,
 };
 
-enum { PIN_POLL_MS = 50 };
+enum { POLL_MS = 50 };
 
 /* Reads that wait for a network must leave threads for the other requests. */
 enum { WORKERS_MAX = 48, REMOTE_WORKERS_MAX = 1024 };
 
 struct daemon {
 	struct server server;
+	struct mount_state state;
 	struct backup_view *backup; /* NULL if it serves a store */
 	struct mountpoint point;
 	dev_t device; /* of our mount */
@@ -97,18 +97,6 @@ static int prepare_process(void)
 }
 
 /*
- * Returns the device number of the filesystem that is mounted there now,
- * without sending it a request.
- */
-static dev_t device_at(const struct mountpoint *point)
-{
-	struct statx status = { 0 };
-
-	statx(AT_FDCWD, point->path, AT_STATX_DONT_SYNC, 0, &status);
-	return makedev(status.stx_dev_major, status.stx_dev_minor);
-}
-
-/*
  * An NFS file handle holds an inode number and a generation. A snapshot or a
  * restored copy of a store will give new files the inode numbers that other
  * files had in the original. A snapshot has a different UUID, and a restored
@@ -154,10 +142,13 @@ static int start_session(struct daemon *daemon,
 	folder_end_mount(sealed_fd);
 	if (has_failed)
 		return -EPERM;
-	daemon->device = device_at(&daemon->point);
+	daemon->device = mountpoint_device(daemon->point.path);
 	server->kernel_reads_far_ahead = bdi_raise_readahead(daemon->device);
 	bdi_raise_dirty_limit(daemon->device);
-	err = handshake_prepare(server->session);
+	err = mount_state_watch(&daemon->state, daemon->point.path,
+				daemon->device);
+	if (!err)
+		err = handshake_prepare(server->session);
 	if (!err)
 		err = loop_start(server->session,
 				 server->is_remote ? REMOTE_WORKERS_MAX
@@ -198,7 +189,7 @@ static int find_own_mount(void *arg, const struct mntent *mount)
 		return 0;
 	snprintf(daemon->point.path, sizeof(daemon->point.path), "%s",
 		 mount->mnt_dir);
-	return device_at(&daemon->point) == daemon->device;
+	return mountpoint_device(daemon->point.path) == daemon->device;
 }
 
 /*
@@ -226,16 +217,24 @@ static void detach(struct daemon *daemon)
 static void await_end(struct daemon *daemon)
 {
 	struct pollfd fds[] = { { loop_end_fd(daemon->server.loop), POLLIN, 0 },
-				{ daemon->signal_fd, POLLIN, 0 } };
+				{ daemon->signal_fd, POLLIN, 0 },
+				{ daemon->state.table_fd, POLLPRI, 0 },
+				{ daemon->state.calls[0], POLLIN, 0 } };
 	struct signalfd_siginfo signal;
 
 	while (!fds[0].revents) {
-		int timeout = daemon->pin_fd < 0 ? -1 : PIN_POLL_MS;
+		bool is_waiting =
+			daemon->pin_fd >= 0 || daemon->state.is_behind;
+		int timeout = is_waiting ? POLL_MS : -1;
 
 		if (poll(fds, ARRAY_COUNT(fds), timeout) > 0 &&
 		    fds[1].revents &&
 		    read(daemon->signal_fd, &signal, sizeof(signal)) > 0)
 			detach(daemon);
+		if (fds[3].revents)
+			mount_state_answer(&daemon->state);
+		if (fds[2].revents || daemon->state.is_behind)
+			mount_state_follow(&daemon->state);
 		if (daemon->pin_fd >= 0 && !daemon->server.handles.mappable) {
 			close(daemon->pin_fd);
 			daemon->pin_fd = -1;
@@ -243,29 +242,11 @@ static void await_end(struct daemon *daemon)
 	}
 }
 
-static uint64_t count_requests(void *loop)
-{
-	return loop_request_count(loop);
-}
-
-static void serve_until_end(struct daemon *daemon)
-{
-	struct server *server = &daemon->server;
-	struct optimizer *optimizer;
-	int err = optimizer_start(server->volume, count_requests, server->loop,
-				  &optimizer);
-
-	if (err)
-		log_line(LOG_WARNING, "this mount will not optimize: %s",
-			 strerror(-err));
-	await_end(daemon);
-	optimizer_stop(optimizer);
-}
-
 static void end_session(struct server *server)
 {
 	if (server->loop)
 		loop_finish(server->loop);
+	mount_state_unwatch(server->state);
 	if (server->session) {
 		fuse_session_unmount(server->session);
 		fuse_session_destroy(server->session);
@@ -304,7 +285,6 @@ static int serve(struct daemon *daemon, const char *store_path,
 
 	volume.codec.serves_mount = true;
 
-	struct outcome_writer outcome;
 	struct why cause;
 	int err = daemon->backup
 			  ? backup_view_attach(daemon->backup, &volume.codec,
@@ -315,7 +295,7 @@ static int serve(struct daemon *daemon, const char *store_path,
 	if (err)
 		return err;
 	volume_override_policy(daemon->server.volume, &options->policy);
-	outcome_begin(volume_store(daemon->server.volume), &outcome);
+	mount_state_init(&daemon->state, &daemon->server, options, &volume);
 	if (chdir("/"))
 		log_line(LOG_WARNING, "cannot leave the working directory: %m");
 	err = start_session(daemon, options, why);
@@ -323,14 +303,16 @@ static int serve(struct daemon *daemon, const char *store_path,
 		go_to_background(daemon->ready_fd);
 	if (!err) {
 		volume_prefetch_metadata(daemon->server.volume);
-		serve_until_end(daemon);
+		mount_state_start_optimizer(&daemon->state);
+		await_end(daemon);
+		optimizer_stop(daemon->state.optimizer);
 	}
 	/* Reads that the kernel began ahead of a program may still be waiting.
 	 */
 	backup_view_stop(daemon->backup);
 	end_session(&daemon->server);
 
-	int close_err = save(&daemon->server, &outcome, &cause);
+	int close_err = save(&daemon->server, &daemon->state.outcome, &cause);
 	if (err || !close_err)
 		return err;
 	return why_set(why, close_err, "%s: %s", store_path, cause.text);
@@ -427,10 +409,6 @@ int daemon_mount(const char *store_path, const char *mountpoint,
 	struct daemon daemon = { .server.handles = HANDLES_INIT,
 				 .server.sync_queue = SYNC_QUEUE_INIT,
 				 .server.kernel_cache = KERNEL_CACHE_INIT,
-				 .server.is_sync = options->flags & MOUNT_SYNC,
-				 .server.is_dirsync =
-					 options->flags &
-					 (MOUNT_SYNC | MOUNT_DIRSYNC),
 				 .pin_fd = -1,
 				 .ready_fd = -1 };
 	struct why why;

@@ -20,6 +20,9 @@
 #include "base/tree.h"
 #include "fs/fuse/readahead.h"
 
+/* Only a file of up to this size is filled. */
+enum { FILL_PAGES = 32 };
+
 struct handle_counts {
 	unsigned all, writable;
 	unsigned mappable; /* a shared mapping can dirty pages through these */
@@ -45,7 +48,7 @@ struct open_file {
 struct handle {
 	struct tree_node node;
 	struct open_file *file;
-	bool is_writable, is_mappable, is_sync;
+	bool is_writable, is_mappable, is_sync, keeps_atime;
 	atomic_bool repeats_listing; /* see ops_listing.c */
 	/*
 	 * The file has not been opened lately, so the kernel probably has none

@@ -46,6 +46,9 @@ void handshake_answer(void *arg, struct fuse_conn_info *connection)
 			    FUSE_CAP_POSIX_ACL | FUSE_CAP_IOCTL_DIR |
 			    FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS |
 			    FUSE_CAP_EXPLICIT_INVAL_DATA);
+	/* The daemon never hears that a cached symlink was read. */
+	if (server->atimes.of_files == ATIME_ALWAYS)
+		connection->want &= ~FUSE_CAP_CACHE_SYMLINKS;
 	connection->max_write = MIN(connection->max_write, WRITE_ATOMIC_BYTES);
 	if (server->kernel_reads_far_ahead)
 		connection->max_readahead = BDI_READAHEAD_BYTES;

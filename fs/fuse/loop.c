@@ -40,6 +40,7 @@ struct loop {
 	atomic_bool watchdog_sleeps;
 	_Atomic pid_t last_pid;
 	_Atomic int64_t crowded_until_ns, slow_disk_until_ns;
+	pthread_rwlock_t gate; /* each handler holds it for reading */
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake_worker, wake_watchdog;
@@ -258,7 +259,9 @@ static bool serve_one(struct loop *loop, struct fuse_buf *buffer)
 	/* Requests are queuing up, and there are processors to spare. */
 	if (heard == HEARD_QUEUED && loop->crowd_listeners > 1)
 		loop_step_aside_if_crowded(loop);
+	pthread_rwlock_rdlock(&loop->gate);
 	fuse_session_process_buf(loop->session, buffer);
+	pthread_rwlock_unlock(&loop->gate);
 	return stand_up(loop) || await_call(loop);
 }
 
@@ -336,13 +339,16 @@ int loop_start(struct fuse_session *session, unsigned workers_max,
 		free(loop);
 		return -errno;
 	}
-	*loop = (struct loop){ .session = session,
-			       .end_fd = end_fd,
-			       .workers_max = workers_max,
-			       .crowd_listeners = count_crowd_listeners(),
-			       .lock = PTHREAD_MUTEX_INITIALIZER,
-			       .wake_worker = PTHREAD_COND_INITIALIZER,
-			       .wake_watchdog = PTHREAD_COND_INITIALIZER };
+	*loop = (struct loop){
+		.session = session,
+		.end_fd = end_fd,
+		.workers_max = workers_max,
+		.crowd_listeners = count_crowd_listeners(),
+		.gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.wake_worker = PTHREAD_COND_INITIALIZER,
+		.wake_watchdog = PTHREAD_COND_INITIALIZER
+	};
 	*out = loop;
 
 	pthread_mutex_lock(&loop->lock);
@@ -359,6 +365,16 @@ int loop_start(struct fuse_session *session, unsigned workers_max,
 		free(loop);
 	}
 	return err;
+}
+
+void loop_pause(struct loop *loop)
+{
+	pthread_rwlock_wrlock(&loop->gate);
+}
+
+void loop_resume(struct loop *loop)
+{
+	pthread_rwlock_unlock(&loop->gate);
 }
 
 int loop_end_fd(const struct loop *loop)

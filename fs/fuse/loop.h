@@ -33,6 +33,13 @@ void loop_step_aside(struct loop *loop);
 void loop_step_aside_if_crowded(struct loop *loop);
 
 /*
+ * The first returns when no handler is running, and holds up all requests until
+ * the second. A handler must not call them.
+ */
+void loop_pause(struct loop *loop);
+void loop_resume(struct loop *loop);
+
+/*
  * Returns a descriptor that becomes readable when the kernel has ended the
  * session. Do not poll /dev/fuse for that: every request wakes every thread
  * that polls it, even one that asks for no events.

@@ -3,6 +3,7 @@ fuse_deps = [backup_dep, folder_dep, optimize_dep, policy_dep, snapshot_dep, sta
   verify_dep, dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
+    'atime.c',
     'bdi.c',
     'daemon.c',
     'handles.c',
@@ -12,6 +13,7 @@ fuse_dep = declare_dependency(
     'kernel_cache.c',
     'loop.c',
     'mount_options.c',
+    'mount_state.c',
     'mount_table.c',
     'mountpoint.c',
     'ops_attributes.c',
@@ -21,6 +23,7 @@ fuse_dep = declare_dependency(
     'ops_opening.c',
     'outcome.c',
     'readahead.c',
+    'remount.c',
     'server.c',
     'sync_queue.c',
     'unmount.c',

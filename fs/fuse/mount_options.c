@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 
 #include "base/size.h"
 #include "fs/fuse/libfuse.h"
@@ -11,18 +12,24 @@
 static const struct flag {
 	const char *on, *off;
 	enum mount_flag bit;
-	bool is_for_kernel;
+	bool is_for_kernel; /* and libfuse knows it */
+	unsigned excluded;
 } flags[] = {
-	{ "ro", "rw", MOUNT_READ_ONLY, true },
-	{ "suid", "nosuid", MOUNT_SUID, true },
-	{ "dev", "nodev", MOUNT_DEV, true },
-	{ "noexec", "exec", MOUNT_NO_EXEC, true },
-	{ "noatime", "atime", MOUNT_NO_ATIME, true },
-	{ "sync", "async", MOUNT_SYNC, true },
-	{ "dirsync", "", MOUNT_DIRSYNC, true },
-	{ "allow_other", "", MOUNT_ALLOW_OTHER, true },
-	{ "allow_network", "", MOUNT_ALLOW_NETWORK, false },
-	{ "nonempty", "", MOUNT_NONEMPTY, false },
+	{ "ro", "rw", MOUNT_READ_ONLY, true, 0 },
+	{ "suid", "nosuid", MOUNT_SUID, true, 0 },
+	{ "dev", "nodev", MOUNT_DEV, true, 0 },
+	{ "noexec", "exec", MOUNT_NO_EXEC, true, 0 },
+	{ "noatime", "atime", MOUNT_NO_ATIME, true, MOUNT_ATIME_RULE },
+	{ "relatime", "", 0, false, MOUNT_ATIME_RULE },
+	{ "strictatime", "nostrictatime", MOUNT_STRICT_ATIME, false,
+	  MOUNT_ATIME_RULE },
+	{ "nodiratime", "diratime", MOUNT_NO_DIR_ATIME, false, 0 },
+	{ "sync", "async", MOUNT_SYNC, true, 0 },
+	{ "dirsync", "", MOUNT_DIRSYNC, true, 0 },
+	{ "allow_other", "", MOUNT_ALLOW_OTHER, true, 0 },
+	{ "allow_network", "", MOUNT_ALLOW_NETWORK, false, 0 },
+	{ "nonempty", "", MOUNT_NONEMPTY, false, 0 },
+	{ "remount", "", MOUNT_REMOUNT, false, 0 },
 };
 
 /*
@@ -32,15 +39,14 @@ static const struct flag {
 static bool is_ignored(const char *name)
 {
 	static const char *const names[] = {
-		"_netdev",     "acl",	     "auto",
-		"comment",     "defaults",   "default_permissions",
-		"diratime",    "group",	     "lazytime",
-		"noauto",      "nodiratime", "nofail",
-		"nolazytime",  "norelatime", "nostrictatime",
-		"nouser",      "owner",	     "relatime",
-		"strictatime", "user",	     "user_xattr",
-		"users",       "silent",     "loud",
-		"iversion",    "noiversion", "nomand",
+		"_netdev",    "acl",	    "auto",
+		"comment",    "defaults",   "default_permissions",
+		"group",      "lazytime",   "noauto",
+		"nofail",     "nolazytime", "norelatime",
+		"nouser",     "owner",	    "user",
+		"user_xattr", "users",	    "silent",
+		"loud",	      "iversion",   "noiversion",
+		"nomand",
 	};
 
 	for (size_t i = 0; i < ARRAY_COUNT(names); i++)
@@ -130,13 +136,16 @@ static int parse_one(char *value, struct mount_options *options,
 			return why_set(why, -EINVAL,
 				       "mount option '%s' takes no value",
 				       name);
-		options->flags = (options->flags & ~at->bit) | (on * at->bit);
+
+		unsigned changed = at->bit | (on * at->excluded);
+		options->flags = (options->flags & ~changed) | (on * at->bit);
+		options->given |= changed;
 		return 0;
 	}
-	if (!strcasecmp(name, "remount"))
-		return why_set(why, -EINVAL,
-			       "a store cannot be remounted in place; unmount"
-			       " it first");
+	/* mount(8) passes on what the mount table shows. */
+	if (options->flags & MOUNT_REMOUNT &&
+	    (!strcmp(name, "user_id") || !strcmp(name, "group_id")))
+		return 0;
 	/* A failed sync always leaves the mount read-only. */
 	if (!strcasecmp(name, "errors") && value &&
 	    !strcasecmp(value, "remount-ro"))
@@ -168,9 +177,37 @@ int mount_options_parse(const char *list, struct mount_options *options,
 		err = parse_one(word, options, why);
 	free(copy);
 	/* mount(8) says "rw" unless it is told otherwise. */
-	if (options->backup[0])
+	if (options->backup[0] && !(options->flags & MOUNT_REMOUNT))
 		options->flags |= MOUNT_READ_ONLY;
 	return err;
+}
+
+unsigned mount_flags_shown(const char *list)
+{
+	/* The table has no word for any of these. */
+	struct mount_options options = {
+		.flags = MOUNT_SUID | MOUNT_DEV | MOUNT_STRICT_ATIME,
+		.sloppy = true,
+	};
+	char words[1024], *rest = words;
+
+	snprintf(words, sizeof(words), "%s", list);
+	for (char *word; (word = next_option(&rest));)
+		parse_one(word, &options, NULL);
+	return options.flags;
+}
+
+unsigned long mount_flags_for_kernel(unsigned bits)
+{
+	return (bits & MOUNT_READ_ONLY ? MS_RDONLY : 0) |
+	       (bits & MOUNT_SUID ? 0 : MS_NOSUID) |
+	       (bits & MOUNT_DEV ? 0 : MS_NODEV) |
+	       (bits & MOUNT_NO_EXEC ? MS_NOEXEC : 0) |
+	       (bits & MOUNT_SYNC ? MS_SYNCHRONOUS : 0) |
+	       (bits & MOUNT_NO_DIR_ATIME ? MS_NODIRATIME : 0) |
+	       (bits & MOUNT_STRICT_ATIME ? MS_STRICTATIME : 0) |
+	       (bits & MOUNT_NO_ATIME ? MS_NOATIME : 0) |
+	       (bits & MOUNT_ATIME_RULE ? 0 : MS_RELATIME);
 }
 
 char *mount_options_for_kernel(const struct mount_options *options,

@@ -17,10 +17,17 @@ enum mount_flag {
 	MOUNT_ALLOW_NETWORK = 1 << 7,
 	MOUNT_NONEMPTY = 1 << 8,
 	MOUNT_DIRSYNC = 1 << 9,
+	MOUNT_STRICT_ATIME = 1 << 10,
+	MOUNT_NO_DIR_ATIME = 1 << 11,
+	MOUNT_REMOUNT = 1 << 12,
+
+	/* With neither of these, the mount has relatime. */
+	MOUNT_ATIME_RULE = MOUNT_NO_ATIME | MOUNT_STRICT_ATIME,
 };
 
 struct mount_options {
 	unsigned flags;
+	unsigned given; /* the flags that an option has set or cleared */
 	struct codec_options codec;
 	struct policy policy; /* overrides the store's default */
 	char backup[256];     /* the name given with at=, or "" */
@@ -40,6 +47,12 @@ struct mount_options {
  */
 int mount_options_parse(const char *list, struct mount_options *options,
 			struct why *why);
+
+/* Returns the flags that a list of options from the mount table stands for. */
+unsigned mount_flags_shown(const char *list);
+
+/* Returns the flags for mount(2). */
+unsigned long mount_flags_for_kernel(unsigned bits);
 
 /*
  * Returns the option list for libfuse, which the caller frees, or NULL if

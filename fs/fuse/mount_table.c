@@ -1,7 +1,14 @@
 #include "fs/fuse/mount_table.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
+
+#define MOUNT_INFO "/proc/self/mountinfo"
 
 bool mounts_is_ours(const struct mntent *mount)
 {
@@ -33,4 +40,31 @@ int mounts_each(mounts_visit *visit, void *arg)
 int mounts_each_of_any_type(mounts_visit *visit, void *arg)
 {
 	return each(true, visit, arg);
+}
+
+void mounts_each_of_device(dev_t device, mounts_visit_options *visit, void *arg)
+{
+	FILE *table = fopen(MOUNT_INFO, "re");
+	char wanted[32], shown[32], of_mount[256], *line = NULL;
+	size_t capacity = 0;
+
+	if (!table)
+		return;
+	snprintf(wanted, sizeof(wanted), "%u:%u", major(device), minor(device));
+	while (getline(&line, &capacity, table) > 0) {
+		line[strcspn(line, "\n")] = '\0';
+		if (sscanf(line, "%*s %*s %31s %*s %*s %255s", shown,
+			   of_mount) == 2 &&
+		    !strcmp(shown, wanted))
+			visit(arg, of_mount, strrchr(line, ' ') + 1);
+	}
+	free(line);
+	fclose(table);
+}
+
+int mounts_watch(void)
+{
+	int fd = open(MOUNT_INFO, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
 }

@@ -4,6 +4,7 @@
 
 #include <mntent.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 /*
  * `mnt_fsname` is the store's absolute path, and `mnt_dir` the mountpoint. Both
@@ -17,5 +18,18 @@ int mounts_each(mounts_visit *visit, void *arg);
 /* The same with other filesystems' mounts too, and how to tell them apart. */
 int mounts_each_of_any_type(mounts_visit *visit, void *arg);
 bool mounts_is_ours(const struct mntent *mount);
+
+/*
+ * Visits the mounts of one filesystem. Unlike `mnt_opts`, this tells the
+ * options of each mount from those of the filesystem. A read-only bind mount of
+ * a writable filesystem has "ro" only among the first.
+ */
+typedef void mounts_visit_options(void *arg, const char *of_mount,
+				  const char *of_filesystem);
+void mounts_each_of_device(dev_t device, mounts_visit_options *visit,
+			   void *arg);
+
+/* Returns a descriptor on which poll(2) gives POLLPRI after each change. */
+int mounts_watch(void);
 
 #endif

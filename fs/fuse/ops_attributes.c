@@ -69,14 +69,25 @@ static int set_nothing(fuse_req_t request, fuse_ino_t ino, struct stat *out)
 
 	if (err)
 		return err;
+
+	unsigned which =
+		SET_UNPRIVILEGED |
+		(server_is_outsider(request, out) ? SET_BY_OUTSIDER : 0);
 	if (caller == 0 || caller == out->st_uid)
-		return files_set(server->volume, ino, out, SET_UNPRIVILEGED,
-				 out);
-	if (!mode_privileges(out->st_mode))
+		return files_set(server->volume, ino, out, which, out);
+	if (!mode_privileges(out->st_mode, which))
 		return files_set(server->volume, ino, out, 0, out);
 
 	bool may_be_write = handles_of(&server->handles, ino).writable;
 	return may_be_write ? 0 : -EPERM;
+}
+
+static bool is_outsider(fuse_req_t request, fuse_ino_t ino)
+{
+	struct stat status;
+
+	return !files_stat(volume_of(request), ino, &status) &&
+	       server_is_outsider(request, &status);
 }
 
 static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
@@ -104,6 +115,8 @@ static void do_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *values,
 		values->st_atim.tv_nsec = UTIME_NOW;
 	if (to_set & FUSE_SET_ATTR_MTIME_NOW)
 		values->st_mtim.tv_nsec = UTIME_NOW;
+	if (which & SET_UNPRIVILEGED && is_outsider(request, ino))
+		which |= SET_BY_OUTSIDER;
 
 	if (which & SET_SIZE)
 		err = resize(server, ino, values, which, &status);
@@ -122,10 +135,12 @@ static void do_readlink(fuse_req_t request, fuse_ino_t ino)
 	char target[TARGET_BYTES_MAX + 1];
 	int err = files_readlink(volume_of(request), ino, target);
 
-	if (err)
+	if (err) {
 		server_reply(request, ino, err);
-	else
-		fuse_reply_readlink(request, target);
+		return;
+	}
+	atime_read(server_of(request), ino, NULL);
+	fuse_reply_readlink(request, target);
 }
 
 /* Frees `bytes`, which is NULL if only the size was asked for. */
@@ -168,26 +183,6 @@ static void do_listxattr(fuse_req_t request, fuse_ino_t ino, size_t capacity)
 }
 
 /*
- * Setting an ACL clears setgid unless the caller is root or in the group of the
- * file. The kernel has a flag for this, but libfuse does not pass it on.
- */
-static bool acl_clears_setgid(fuse_req_t request, fuse_ino_t ino)
-{
-	const struct fuse_ctx *context = fuse_req_ctx(request);
-	struct caller caller = { .uid = context->uid, .gid = context->gid };
-	struct stat status;
-
-	if (!caller.uid || files_stat(volume_of(request), ino, &status) ||
-	    !(status.st_mode & S_ISGID))
-		return false;
-	caller_find_groups(&caller, context->pid);
-
-	bool is_member = caller_is_in_group(&caller, status.st_gid);
-	caller_release(&caller);
-	return !is_member;
-}
-
-/*
  * The kernel lets anyone who may write a file change its "user." attributes,
  * but a policy is for the owner and root alone. The kernel holds the inode's
  * lock during the request, so the owner cannot change in between.
@@ -209,7 +204,7 @@ static void do_setxattr(fuse_req_t request, fuse_ino_t ino, const char *name,
 			const char *value, size_t size, int flags)
 {
 	if (!strcmp(name, XATTR_NAME_POSIX_ACL_ACCESS) &&
-	    acl_clears_setgid(request, ino))
+	    is_outsider(request, ino))
 		flags |= XATTR_CLEARS_SETGID;
 
 	int err = check_xattr_owner(request, ino, name);

@@ -83,17 +83,14 @@ static void do_read(fuse_req_t request, fuse_ino_t ino, size_t size,
 	if (got > 0 && !is_direct(info))
 		kernel_cache_note_bytes(&server->kernel_cache, ino,
 					offset - skip, read.plain, got);
+	if (got >= 0)
+		atime_read(server, ino, info);
 	reply_read(request, &read, got, skip, size);
 	free(buffer);
 	readahead_finish(ahead, &plan, server->volume, ino);
 }
 
-/*
- * Clears setuid, setgid and file capabilities before a file's contents change,
- * and tells the kernel that the mode has changed. With a negative offset, that
- * notification only marks the attributes as stale. It locks no page, so it
- * cannot deadlock.
- */
+/* Clears setuid, setgid and capabilities before a file's contents change. */
 static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 {
 	struct server *server = server_of(request);
@@ -107,9 +104,16 @@ static int drop_privileges(fuse_req_t request, fuse_ino_t ino)
 		return err;
 	if (fuse_req_ctx(request)->uid == 0)
 		return 0;
-	err = files_set(server->volume, ino, &status, SET_UNPRIVILEGED,
-			&status);
-	fuse_lowlevel_notify_inval_inode(server->session, ino, -1, 0);
+	err = files_stat(server->volume, ino, &status);
+	if (err)
+		return err;
+
+	unsigned which =
+		SET_UNPRIVILEGED |
+		(server_is_outsider(request, &status) ? SET_BY_OUTSIDER : 0);
+	if (mode_privileges(status.st_mode, which))
+		err = files_set(server->volume, ino, &status, which, &status);
+	server_expire_attributes(server, ino);
 	return err;
 }
 
@@ -200,11 +204,13 @@ static void do_copy(fuse_req_t request, fuse_ino_t from, off_t from_offset,
 {
 	ssize_t done = drop_privileges(request, to);
 
-	(void)from_info, (void)flags;
+	(void)flags;
 	if (!done)
 		done = files_clone(volume_of(request), from, from_offset, to,
 				   to_offset,
 				   MIN(size, (size_t)CLONE_BYTES_MAX));
+	if (done >= 0)
+		atime_copy(server_of(request), from, from_info);
 	done = server_sync_if(request, handle_of(to_info)->is_sync, done);
 	if (done < 0)
 		server_reply(request, from, done);

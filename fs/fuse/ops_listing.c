@@ -157,13 +157,14 @@ static void list(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 static void do_readdir(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 		       off_t cookie, struct fuse_file_info *info)
 {
-	(void)info;
+	atime_list(server_of(request), ino, info);
 	list(request, ino, capacity, cookie, false, false);
 }
 
 static void do_readdirplus(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 			   off_t cookie, struct fuse_file_info *info)
 {
+	atime_list(server_of(request), ino, info);
 	list(request, ino, capacity, cookie, true,
 	     note_listing(server_of(request), handle_of(info), ino, cookie));
 }

@@ -3,8 +3,6 @@
 
 #include "fs/fuse/server.h"
 
-enum { FILL_PAGES = 32 };
-
 static int open_handle(struct server *server, fuse_ino_t ino,
 		       struct fuse_file_info *info)
 {
@@ -13,6 +11,7 @@ static int open_handle(struct server *server, fuse_ino_t ino,
 	if (!handle)
 		return -ENOMEM;
 	handle->is_sync = server->is_sync || info->flags & O_DSYNC;
+	handle->keeps_atime = info->flags & O_NOATIME;
 	info->fh = (uintptr_t)handle;
 	info->keep_cache = true;
 	/* FLUSH only reports lost write-backs, which need a mapping. */
@@ -78,11 +77,19 @@ static void do_open(fuse_req_t request, fuse_ino_t ino,
 	struct server *server = server_of(request);
 	bool only_reads_cache =
 		(info->flags & (O_ACCMODE | O_DIRECT)) == O_RDONLY;
-	int err = open_handle(server, ino, info);
+	/*
+	 * The kernel can be made writable while the store cannot, and would
+	 * then let a mapping take changes that are lost.
+	 */
+	bool is_refused = (info->flags & O_ACCMODE) != O_RDONLY &&
+			  volume_store(server->volume)->read_only;
+	int err = is_refused ? -EROFS : open_handle(server, ino, info);
 
+	if (!err)
+		atime_open_file(server, ino, info);
 	/* An open must not wait for the network. */
-	if (!err && only_reads_cache && !server->is_remote &&
-	    handle_of(info)->is_first &&
+	if (!err && only_reads_cache && info->keep_cache &&
+	    !server->is_remote && handle_of(info)->is_first &&
 	    handle_begin_fill(&server->handles, handle_of(info))) {
 		fill_cache(request, ino);
 		handle_end_fill(&server->handles, handle_of(info));
@@ -99,6 +106,8 @@ static void do_opendir(fuse_req_t request, fuse_ino_t ino,
 	info->cache_readdir = true;
 	info->keep_cache =
 		!err && !kernel_cache_take_move(&server->kernel_cache, ino);
+	if (!err)
+		atime_open_directory(server, ino, info);
 	reply_open(request, ino, err, info);
 }
 
@@ -149,6 +158,7 @@ static void do_release(fuse_req_t request, fuse_ino_t ino,
 {
 	struct server *server = server_of(request);
 
+	atime_close(server, ino);
 	channel_release(server->channel, info->fh);
 	handle_close(&server->handles, handle_of(info));
 	server_reply(request, ino, 0);

@@ -38,6 +38,7 @@ void outcome_end(struct outcome_writer *writer, const struct why *failure)
 		     failure ? failure->text : "");
 	if (writer->fd >= 0)
 		close(writer->fd);
+	writer->fd = -1;
 }
 
 enum outcome_state outcome_read(const char *store_path,

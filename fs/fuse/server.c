@@ -5,6 +5,7 @@
 
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/holes.h"
+#include "fs/fuse/mount_state.h"
 
 #define LOG_INTERVAL_NS SECOND_NS
 
@@ -42,6 +43,28 @@ int server_dirsync(fuse_req_t request, int err)
 {
 	return (int)server_sync_if(request, server_of(request)->is_dirsync,
 				   err);
+}
+
+void server_expire_attributes(struct server *server, fuse_ino_t ino)
+{
+	/* With a negative offset, it leaves the pages alone. */
+	fuse_lowlevel_notify_inval_inode(server->session, ino, -1, 0);
+}
+
+bool server_is_outsider(fuse_req_t request, const struct stat *file)
+{
+	const struct fuse_ctx *context = fuse_req_ctx(request);
+	struct caller caller = { .uid = context->uid, .gid = context->gid };
+
+	if (!(file->st_mode & S_ISGID) || caller.gid == file->st_gid)
+		return false;
+	caller_find_groups(&caller, context->pid);
+
+	/* Any user can have capabilities in a namespace, which do not count. */
+	bool may_keep = caller_is_in_group(&caller, file->st_gid) ||
+			(caller.uid == 0 && !caller.lacks_fsetid);
+	caller_release(&caller);
+	return !may_keep;
 }
 
 struct fuse_entry_param server_entry(fuse_req_t request,
@@ -101,6 +124,10 @@ static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
 	(void)address, (void)flags;
 	if (command == WRITEBACK_STATUS) {
 		writeback_reply_status(request);
+		return;
+	}
+	if (command == REMOUNT_CALL) {
+		mount_state_take_call(request, in, in_bytes);
 		return;
 	}
 

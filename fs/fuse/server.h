@@ -12,6 +12,7 @@
 #define FS_FUSE_SERVER_H
 
 #include "fs/files/files.h"
+#include "fs/fuse/atime.h"
 #include "fs/fuse/handles.h"
 #include "fs/fuse/kernel_cache.h"
 #include "fs/fuse/loop.h"
@@ -31,18 +32,20 @@ struct recent_listing {
 enum { RECENT_LISTINGS = 64 };
 
 struct server {
-	struct volume *volume;
+	struct volume *volume; /* a remount replaces it, between requests */
+	struct mount_state *state;
 	struct channel *channel;
 	struct fuse_session *session;
 	struct loop *loop;
+	struct atimes atimes;
 	struct handles handles;
 	struct kernel_cache kernel_cache;
 	struct writeback writeback;
 	struct sync_queue sync_queue;
 	struct recent_listing listings[RECENT_LISTINGS];
-	uint32_t generation;	     /* of every inode but the root */
-	bool is_sync, is_dirsync;    /* set by the mount options */
-	bool kernel_reads_far_ahead; /* see bdi.h */
+	uint32_t generation;		 /* of every inode but the root */
+	atomic_bool is_sync, is_dirsync; /* set by the mount options */
+	bool kernel_reads_far_ahead;	 /* see bdi.h */
 	bool is_remote; /* serves a backup, whose reads may stall */
 	atomic_bool is_answering_init;
 	/*
@@ -90,6 +93,18 @@ int64_t server_sync_if(fuse_req_t request, bool is_sync, int64_t done);
 
 /* The same for a change to names or attributes, under `-o dirsync`. */
 int server_dirsync(fuse_req_t request, int err);
+
+/*
+ * Tells the kernel that an inode's attributes have changed. That notification
+ * locks no page, so it cannot deadlock.
+ */
+void server_expire_attributes(struct server *server, fuse_ino_t ino);
+
+/*
+ * Whether the file has setgid, and the caller is neither in its group nor root
+ * with CAP_FSETID. The kernel knows, but libfuse does not pass that on.
+ */
+bool server_is_outsider(fuse_req_t request, const struct stat *file);
 
 struct fuse_entry_param server_entry(fuse_req_t request,
 				     const struct stat *status);

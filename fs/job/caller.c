@@ -1,6 +1,7 @@
 #include "fs/job/caller.h"
 
 #include <endian.h>
+#include <linux/capability.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <linux/xattr.h>
@@ -26,7 +27,7 @@ static void parse_groups(struct caller *caller, const char *list)
 
 void caller_find_groups(struct caller *caller, pid_t pid)
 {
-	static const char key[] = "Groups:";
+	static const char groups[] = "Groups:", powers[] = "CapEff:";
 	char path[48], *line = NULL;
 	size_t capacity = 0;
 
@@ -35,9 +36,14 @@ void caller_find_groups(struct caller *caller, pid_t pid)
 	FILE *status = fopen(path, "re");
 	if (!status)
 		return;
-	while (!caller->groups && getline(&line, &capacity, status) > 0)
-		if (!strncmp(line, key, strlen(key)))
-			parse_groups(caller, line + strlen(key));
+	while (getline(&line, &capacity, status) > 0) {
+		if (!caller->groups && !strncmp(line, groups, strlen(groups)))
+			parse_groups(caller, line + strlen(groups));
+		if (!strncmp(line, powers, strlen(powers)))
+			caller->lacks_fsetid =
+				!(strtoull(line + strlen(powers), NULL, 16) &
+				  1 << CAP_FSETID);
+	}
 	free(line);
 	fclose(status);
 }

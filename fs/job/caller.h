@@ -12,12 +12,13 @@ struct caller {
 	gid_t gid;
 	gid_t *groups; /* NULL if they are not known */
 	size_t group_count;
+	bool lacks_fsetid; /* is known not to have CAP_FSETID */
 };
 
 /*
- * Reads the supplementary groups of thread `pid` from /proc, since FUSE sends
- * only the primary group. The thread must be waiting for our reply, so that its
- * id cannot have been reused.
+ * Reads the supplementary groups and capabilities of thread `pid` from /proc,
+ * since FUSE sends only the primary group. The thread must be waiting for our
+ * reply, so that its id cannot have been reused.
  */
 void caller_find_groups(struct caller *caller, pid_t pid);
 void caller_release(struct caller *caller);

@@ -82,6 +82,26 @@ void channel_close(struct channel *channel)
 	free(channel);
 }
 
+int channel_check_idle(struct channel *channel, struct why *why)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&channel->lock);
+	for (struct slot *at = channel->slots; at < channel->slots + SLOTS;
+	     at++)
+		if (at->kind && !at->finished && err != -EBUSY)
+			err = why_set(why, at->closed ? -EAGAIN : -EBUSY,
+				      "%s is running on it; let that finish",
+				      at->kind->name);
+	pthread_mutex_unlock(&channel->lock);
+	return err;
+}
+
+void channel_set_volume(struct channel *channel, struct volume *volume)
+{
+	channel->volume = volume;
+}
+
 static void *run_slot(void *arg)
 {
 	struct slot *slot = arg;

@@ -69,6 +69,15 @@ int channel_open(struct volume *volume, const struct job_kind *const *kinds,
 /* Stops every job and waits for it. Accepts NULL. */
 void channel_close(struct channel *channel);
 
+/*
+ * Returns -EBUSY and names the job if one is running, or -EAGAIN if it is about
+ * to end.
+ */
+int channel_check_idle(struct channel *channel, struct why *why);
+
+/* Only while it is idle, and no call to it is under way. */
+void channel_set_volume(struct channel *channel, struct volume *volume);
+
 struct channel_call {
 	uint64_t handle; /* no two open files have the same */
 	uint64_t ino;

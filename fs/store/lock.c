@@ -23,6 +23,9 @@ enum { STATE_WORKING = 'W', STATE_CLOSING = 'C' };
 #define STAYING_NS (15 * SECOND_NS)
 #define CLOSING_NS (600 * SECOND_NS)
 
+/* Commands hold a lock for a moment, to see whether anyone else does. */
+#define CONVERT_NS (200 * MS_NS)
+
 static void pause_briefly(void)
 {
 	nanosleep(&(struct timespec){ .tv_nsec = 2 * MS_NS }, NULL);
@@ -149,6 +152,77 @@ int lock_take(struct store *store, const char *purpose, struct why *why)
 	if (!store->read_only)
 		write_holder(store, purpose);
 	return 0;
+}
+
+/* Puts a new descriptor with a shared lock in the place of `lock_fd`. */
+static int reopen_shared(struct store *store, int flags)
+{
+	int fd = io_open(store->dir_fd, LOCK_FILE, flags);
+
+	if (fd < 0)
+		return fd;
+	if (flock(fd, LOCK_SH | LOCK_NB)) {
+		int err = -errno;
+
+		close(fd);
+		return err;
+	}
+	if (store->lock_fd >= 0)
+		close(store->lock_fd);
+	store->lock_fd = fd;
+	return 0;
+}
+
+/*
+ * A conversion that fails loses the shared lock too. The other of the store's
+ * two locks keeps writers out until it has been taken again.
+ */
+static int convert(int fd)
+{
+	int64_t start = monotonic_ns();
+
+	while (flock(fd, LOCK_EX | LOCK_NB)) {
+		int err = -errno;
+
+		TEMP_FAILURE_RETRY(flock(fd, LOCK_SH));
+		if (err != -EWOULDBLOCK || monotonic_ns() - start > CONVERT_NS)
+			return err;
+		pause_briefly();
+	}
+	return 0;
+}
+
+int lock_make_exclusive(struct store *store, const char *purpose,
+			struct why *why)
+{
+	int err = reopen_shared(store, O_RDWR | O_CREAT);
+
+	/* Some network filesystems cannot lock a directory at all. */
+	if (!err)
+		err = convert(store->dir_fd) == -EWOULDBLOCK
+			      ? -EWOULDBLOCK
+			      : convert(store->lock_fd);
+	if (!err) {
+		write_holder(store, purpose);
+		return 0;
+	}
+	lock_make_shared(store);
+	if (err == -EWOULDBLOCK)
+		return why_set(why, -EBUSY,
+			       "another read-only mount or command is using %s;"
+			       " unmount it or let that finish",
+			       store->path);
+	return why_set(why, err, "cannot write to %s: %s", store->path,
+		       strerror(-err));
+}
+
+void lock_make_shared(struct store *store)
+{
+	flock(store->lock_fd, LOCK_SH | LOCK_NB);
+	flock(store->dir_fd, LOCK_SH | LOCK_NB);
+	/* A file that is open for writing keeps the host from going read-only.
+	 */
+	reopen_shared(store, O_RDONLY);
 }
 
 void lock_announce_closing(struct store *store)

@@ -15,6 +15,14 @@
 /* Locks `store->dir_fd` and sets `store->lock_fd`. Closing both unlocks. */
 int lock_take(struct store *store, const char *purpose, struct why *why);
 
+/*
+ * These turn a reader's lock into a writer's, and back. At no moment can
+ * another writer get in. If the first fails, the caller is still a reader.
+ */
+int lock_make_exclusive(struct store *store, const char *purpose,
+			struct why *why);
+void lock_make_shared(struct store *store);
+
 /* Tells others that the holder is finishing, and is worth waiting for. */
 void lock_announce_closing(struct store *store);
 

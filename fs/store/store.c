@@ -330,6 +330,28 @@ int store_open(const char *path, const struct store_options *options,
 	return err;
 }
 
+int store_make_writable(struct store *store,
+			const struct store_options *options, struct why *why)
+{
+	int err =
+		options->refuse_network
+			? store_refuse_network(store->dir_fd, store->path, why)
+			: 0;
+
+	if (!err)
+		err = lock_make_exclusive(store, options->purpose, why);
+	if (err)
+		return err;
+	/* A writer that was killed may have left names that are not durable. */
+	if (io_sync(store->dir_fd)) {
+		lock_make_shared(store);
+		return why_set(why, -EIO, "cannot sync %s: input/output error",
+			       store->path);
+	}
+	store->read_only = false;
+	return 0;
+}
+
 static int write_slots(struct store *store, const char *name, unsigned slots,
 		       int flags)
 {

@@ -62,6 +62,10 @@ void store_unmake(struct store *store);
 int store_open(const char *path, const struct store_options *options,
 	       struct store **out, struct why *why);
 
+/* Makes a store that was opened read-only writable, as `options` would. */
+int store_make_writable(struct store *store,
+			const struct store_options *options, struct why *why);
+
 /* These say whether a directory has a store's label. They take no lock. */
 bool store_is_at(int dir_fd);
 bool store_peek(int dir_fd, struct label *out);

@@ -130,6 +130,11 @@ void commit_count_freed(struct volume *volume)
 		commit_soon(volume);
 }
 
+bool commit_is_behind(const struct volume *volume)
+{
+	return commit_last(volume)->err || exceeds(volume->epochs.open, 2);
+}
+
 int commit_throttle(struct volume *volume)
 {
 	while (!volume_is_latched(volume) && exceeds(volume->epochs.open, 2)) {

@@ -47,6 +47,9 @@ void commit_count_freed(struct volume *volume);
 /* Whether anything that was admitted is yet to be committed. */
 bool commit_has_changes(const struct volume *volume);
 
+/* Whether the last commit failed, or the open epoch can take no more. */
+bool commit_is_behind(const struct volume *volume);
+
 /* The rest may drop the lock. */
 
 /* Waits until the open epoch is small enough to take a change. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/volume/backing.h"
+#include "fs/volume/clock.h"
 #include "fs/volume/readers.h"
 #include "fs/volume/trim.h"
 
@@ -130,17 +131,35 @@ void inode_add(struct volume *volume, struct inode *inode)
 	inode->row.atime = inode->row.mtime;
 }
 
-void inode_change(struct volume *volume, struct inode *inode, unsigned stamps)
+/*
+ * Healing and moving take a file with the same ctime for unchanged. So while
+ * the clock stands still, each change adds a nanosecond.
+ */
+static struct timespec next_ctime(const struct meta_inode *row,
+				  struct timespec now)
+{
+	long ahead_ns = row->ctime.tv_nsec - now.tv_nsec;
+
+	if (S_ISREG(row->mode) && row->ctime.tv_sec == now.tv_sec &&
+	    ahead_ns >= 0 && ahead_ns < MS_NS &&
+	    row->ctime.tv_nsec + 1 < SECOND_NS)
+		now.tv_nsec = row->ctime.tv_nsec + 1;
+	return now;
+}
+
+struct timespec inode_change(struct volume *volume, struct inode *inode,
+			     unsigned stamps)
 {
 	struct timespec now = { 0 };
 
 	if (stamps)
-		clock_gettime(CLOCK_REALTIME, &now);
+		now = clock_now(volume->clock_fd);
 	if (stamps & STAMP_CTIME)
-		inode->row.ctime = now;
+		inode->row.ctime = next_ctime(&inode->row, now);
 	if (stamps & STAMP_MTIME)
 		inode->row.mtime = now;
 	cache_change(volume, &inode->cached);
+	return now;
 }
 
 void inode_set_xattrs(struct volume *volume, struct inode *inode,

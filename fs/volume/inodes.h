@@ -15,8 +15,12 @@ void inode_add(struct volume *volume, struct inode *inode);
 
 enum { STAMP_CTIME = 1, STAMP_MTIME = 2, STAMP_BOTH = 3 };
 
-/* Puts it in the open epoch, and sets the times in `stamps` to the present. */
-void inode_change(struct volume *volume, struct inode *inode, unsigned stamps);
+/*
+ * Puts it in the open epoch. If `stamps` names any times, it sets them to the
+ * present, and returns that.
+ */
+struct timespec inode_change(struct volume *volume, struct inode *inode,
+			     unsigned stamps);
 
 /* Takes over `xattrs` and frees the old ones. inode_change() must follow. */
 void inode_set_xattrs(struct volume *volume, struct inode *inode,

@@ -8,6 +8,7 @@ volume_dep = declare_dependency(
     'batch.c',
     'budget.c',
     'cache.c',
+    'clock.c',
     'commit.c',
     'credit.c',
     'dirty.c',

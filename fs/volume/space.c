@@ -286,6 +286,21 @@ int space_admit(struct volume *volume, enum need need)
 	return volume_is_latched(volume) ? -EROFS : MIN(result, 0);
 }
 
+int space_admit_at_once(struct volume *volume)
+{
+	if (!commit_is_behind(volume) && !is_covered(volume, NEED_TO_ALTER))
+		fill_reserve(volume);
+	if (volume->store->read_only || volume_is_latched(volume))
+		return -EROFS;
+	if (commit_is_behind(volume))
+		return -EBUSY;
+	if (!is_covered(volume, NEED_TO_ALTER))
+		return -ENOSPC;
+	space_note_budget(volume);
+	volume->cache.admitted_turn = volume->cache.turn;
+	return 0;
+}
+
 uint64_t space_room_for_move(const struct volume *volume)
 {
 	uint64_t held = volume->space->reserve.bytes;

@@ -30,6 +30,12 @@ enum need {
  */
 int space_admit(struct volume *volume, enum need need);
 
+/*
+ * The same for a change to one row that can be done without. It fails rather
+ * than wait for a commit or make room, and does not count as activity.
+ */
+int space_admit_at_once(struct volume *volume);
+
 /* Claims pack space, to be given up by packs_unclaim(). May drop the lock. */
 int space_claim(struct volume *volume, uint64_t bytes, enum need need);
 

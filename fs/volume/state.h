@@ -76,6 +76,7 @@ struct volume {
 	struct cache cache;
 	struct epochs epochs;
 	struct volume_policies policies; /* but for `changes` */
+	int clock_fd;			 /* of clock.h; negative if read-only */
 
 	/*
 	 * Each of these is defined in the file that owns it, which also says

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "fs/store/lock.h"
 #include "fs/volume/backing.h"
+#include "fs/volume/clock.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/encode.h"
 #include "fs/volume/inodes.h"
@@ -36,7 +37,7 @@ static int create_files(struct store *store)
 				   .parent = ROOT_INO };
 	int err = reserve_make(store->dir_fd);
 
-	clock_gettime(CLOCK_REALTIME, &root.ctime);
+	clock_gettime(CLOCK_REALTIME_COARSE, &root.ctime);
 	root.atime = root.mtime = root.ctime;
 	if (!err)
 		err = meta_create(&options, &root);
@@ -83,6 +84,7 @@ static struct volume *allocate(struct store *store, struct codec *codec)
 		.codec = codec,
 		.tenure = { -1, -1 },
 		.lock = VOLUME_LOCK_INIT,
+		.clock_fd = -1,
 		.committer = committer_new(),
 		.encoders = encoders_new(),
 		.space = space_new(),
@@ -141,6 +143,8 @@ static void destroy(struct volume *volume)
 	readers_close(volume->readers);
 	meta_close(volume->meta);
 	tenure_end(&volume->tenure);
+	if (volume->clock_fd >= 0)
+		close(volume->clock_fd);
 	free_parts(volume);
 	codec_close(volume->codec);
 	if (volume->owns_store)
@@ -172,8 +176,10 @@ static int open_meta(struct volume *volume, struct why *why)
 	if (err)
 		return err;
 	commit_note_opened(volume);
-	volume->policies.stored = volume->policies.base =
+	volume->policies.stored =
 		policy_from_counters(meta_counters(volume->meta));
+	volume->policies.base =
+		policy_over(&volume->policies.mount, &volume->policies.stored);
 	if (commit_last(volume)->counters.of[COUNTER_COMMIT] <
 	    store->label.commit)
 		return store_needs_repair(store->path,
@@ -236,6 +242,9 @@ static int start_writing(struct volume *volume)
 
 	if (err)
 		return err;
+	volume->clock_fd = clock_open();
+	if (volume->clock_fd < 0)
+		return volume->clock_fd;
 	volume->epochs.next = (struct next_ids){
 		.ino = counters[COUNTER_NEXT_INO] + gap,
 		.cookie = counters[COUNTER_NEXT_COOKIE] + gap,
@@ -266,14 +275,33 @@ static int start_writing(struct volume *volume)
 	return err;
 }
 
-/* Takes over `codec`, and closes it on failure. */
-static int attach(struct store *store, struct codec *codec, struct volume **out,
-		  struct why *why)
+/* Moves the holds, and what else outlasts a reopening. Nothing may use them. */
+static void hand_over(struct volume *from, struct volume *to)
+{
+	to->cache.holds = from->cache.holds;
+	to->policies.mount = from->policies.mount;
+	to->health.errors = from->health.errors;
+	to->codec = from->codec;
+	to->owns_store = from->owns_store;
+	from->cache.holds = (struct tree){ 0 };
+	from->codec = NULL;
+	from->owns_store = false;
+}
+
+/*
+ * Takes over `codec`, and closes it on failure. If the volume is to take the
+ * place of `old`, the codec is that one's, and a failure leaves it there.
+ */
+static int attach(struct store *store, struct codec *codec, struct volume *old,
+		  struct volume **out, struct why *why)
 {
 	struct volume *volume = allocate(store, codec);
 	struct why cause = { "" };
-	int err = volume ? open_meta(volume, &cause) : -ENOMEM;
 
+	if (volume && old)
+		hand_over(old, volume);
+
+	int err = volume ? open_meta(volume, &cause) : -ENOMEM;
 	codec_allow_features(codec, store->label.identity.incompatible);
 	if (!err)
 		err = open_packs(volume, &cause);
@@ -284,9 +312,13 @@ static int attach(struct store *store, struct codec *codec, struct volume **out,
 		return 0;
 	}
 
+	if (volume && old) {
+		stop_threads(volume);
+		hand_over(volume, old);
+	}
 	if (volume)
 		destroy(volume);
-	else
+	else if (!old)
 		codec_close(codec);
 	if (cause.text[0])
 		why_set(why, err, "%s", cause.text);
@@ -309,7 +341,7 @@ int volume_attach(struct store *store, const struct codec_options *options,
 	struct codec *codec;
 	int err = codec_open(options, &codec, why);
 
-	return err ? err : attach(store, codec, out, why);
+	return err ? err : attach(store, codec, NULL, out, why);
 }
 
 int volume_open(const char *path, const struct volume_options *options,
@@ -327,7 +359,7 @@ int volume_open(const char *path, const struct volume_options *options,
 		codec_close(codec);
 		return err;
 	}
-	err = attach(store, codec, out, why);
+	err = attach(store, codec, NULL, out, why);
 	if (err)
 		store_close(store);
 	else
@@ -380,4 +412,66 @@ int volume_close(struct volume *volume)
 	}
 	destroy(volume);
 	return err;
+}
+
+static int replace(struct volume **volume, struct why *why)
+{
+	struct volume *old = *volume;
+	int err = attach(old->store, old->codec, old, volume, why);
+
+	if (!err)
+		destroy(old);
+	return err;
+}
+
+static int reopen_to_read(struct volume **volume, struct why *why)
+{
+	struct volume *old = *volume;
+	struct store *store = old->store;
+	int err = volume_sync(old);
+
+	if (!err) {
+		stop_threads(old);
+		backing_empty(old->backing);
+		tidy(old);
+		err = volume_is_latched(old) ? -EIO : 0;
+	}
+	if (err)
+		return why_set(why, err, "cannot write to %s: %s", store->path,
+			       strerror(-err));
+	lock_announce_closing(store);
+	store->read_only = true;
+	/* If this fails, the old volume goes on serving reads. */
+	err = replace(volume, why);
+	lock_make_shared(store);
+	return err;
+}
+
+static int reopen_to_write(struct volume **volume,
+			   const struct store_options *options, struct why *why)
+{
+	struct store *store = (*volume)->store;
+	int err = store_make_writable(store, options, why);
+
+	if (err)
+		return err;
+	err = replace(volume, why);
+	if (!err)
+		return 0;
+	lock_announce_closing(store);
+	store->read_only = true;
+	/* The attempt may have checkpointed the WAL that the old one reads. */
+	replace(volume, NULL);
+	lock_make_shared(store);
+	return err;
+}
+
+int volume_reopen(struct volume **volume, const struct volume_options *options,
+		  struct why *why)
+{
+	if (options->store.read_only == (*volume)->store->read_only)
+		return 0;
+	return options->store.read_only
+		       ? reopen_to_read(volume, why)
+		       : reopen_to_write(volume, &options->store, why);
 }

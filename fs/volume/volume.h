@@ -42,6 +42,15 @@ int volume_attach(struct store *store, const struct codec_options *options,
 /* Commits, tidies and frees it. Fails if any change is not durable. */
 int volume_close(struct volume *volume);
 
+/*
+ * Makes a volume from volume_open() read-only or writable, as `options` say, by
+ * putting a new one in its place. Holds stay, and no other writer can get in.
+ * Nothing else may be using the volume. Whatever the result, `*volume` can
+ * still be read, and its store says whether it can be written.
+ */
+int volume_reopen(struct volume **volume, const struct volume_options *options,
+		  struct why *why);
+
 /* Starts the host reading the database, if that is small enough to pay. */
 void volume_prefetch_metadata(struct volume *volume);
 

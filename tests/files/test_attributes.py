@@ -19,12 +19,23 @@ def test_times_keep_their_nanoseconds(mounted, time_ns):
     assert (status.st_atime_ns, status.st_mtime_ns) == (time_ns - 1, time_ns)
 
 
-def test_reading_changes_no_time(mounted):
-    (mounted.mnt / "f").write_text("x")
-    os.utime(mounted.mnt / "f", (1, 2))
-    assert (mounted.remount().mnt / "f").read_text() == "x"
-    status = (mounted.remount().mnt / "f").stat()
-    assert (status.st_atime, status.st_mtime) == (1, 2)
+@pytest.mark.kernel
+def test_times_on_the_mount_and_on_the_host_are_in_the_order_of_the_changes(mounted, work):
+    """Since Linux 6.13, a change that follows a stat() makes the kernel use a finer clock."""
+    times = []
+    with opened(work / "host") as host, opened(mounted.mnt / "f") as ours:
+        for turn in range(200):
+            for file in (host, host, ours) if turn % 2 else (host, ours):
+                os.utime(file) if turn % 3 else os.write(file, b"x")
+                times.append(os.fstat(file).st_mtime_ns)
+    assert times == sorted(times)
+
+
+@pytest.mark.kernel
+def test_no_write_leaves_ctime_as_it_was(mounted):
+    with opened(mounted.mnt / "f") as file:
+        times = [os.write(file, b"x") and os.fstat(file).st_ctime_ns for _ in range(200)]
+    assert times == sorted(set(times))
 
 
 def test_each_change_stamps_the_times_it_should(mounted):

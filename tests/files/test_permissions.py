@@ -2,13 +2,14 @@
 import contextlib
 import ctypes
 import errno
+import itertools
 import mmap
 import os
 import stat
 
 import pytest
 
-from harness.calls import KEEP_SIZE, PUNCH_HOLE, fails_with, fallocate, opened
+from harness.calls import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fails_with, fallocate, opened
 from harness.commands import OWNER, STRANGER, acting_as, run
 
 pytestmark = pytest.mark.root
@@ -128,6 +129,38 @@ def test_a_change_of_content_drops_privileges(mounted, change):
         assert (mode(by_user), mode(by_weak_root), mode(by_root)) == (0o777, 0o777, 0o6777)
         assert os.listxattr(capable) == []
         mounted.remount()
+
+
+@pytest.mark.kernel
+def test_a_change_from_outside_the_group_drops_setgid_that_the_group_cannot_execute(mounted):
+    writers = {"outsider": lambda: acting_as(OWNER), "member": lambda: acting_as(MEMBER),
+               "primary": lambda: acting_as(OWNER | {"group": GROUP}),
+               "root": contextlib.nullcontext, "weak root": without_fsetid}
+    changes = CHANGES | {"allocate": (os.O_WRONLY, lambda file: fallocate(file, 0, 0, 8192)),
+                         "zero": (os.O_WRONLY, lambda file: fallocate(file, ZERO_RANGE, 0, 1))}
+    (mounted.mnt / "page").write_bytes(b"p" * 4096)
+    expected = {}
+    for who, change, bits in itertools.product(writers, changes, (0o2666, 0o6766)):
+        path = make(mounted.mnt / f"{who} {change} {bits:o}", bits, STRANGER["user"], GROUP)
+        flags, apply = changes[change]
+        with writers[who](), opened(path, flags) as file:
+            apply(file)
+        expected[path] = bits & {"root": 0o6777, "member": 0o2777, "primary": 0o2777}.get(who, 0o777)
+    for _ in range(2):
+        assert {path: mode(path) for path in expected} == expected
+        mounted.remount()
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("group", [-1, OWNER["group"]])
+def test_chown_from_outside_the_group_drops_setgid(mounted, group):
+    for who, expected in (OWNER, 0o644), (MEMBER, 0o2644):
+        path = make(mounted.mnt / "f", 0o2644, OWNER["user"], GROUP)
+        with acting_as(who):
+            os.chown(path, -1, group)
+        assert mode(path) == expected
+    with acting_as(STRANGER), fails_with(errno.EPERM):
+        os.chown(path, -1, -1)
 
 
 @pytest.mark.parametrize("access", [os.O_WRONLY, os.O_RDWR])
