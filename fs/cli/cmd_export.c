@@ -15,7 +15,10 @@ const struct command command_export = {
 		"DEST is made if it is missing. Whatever is damaged or cannot "
 		"be kept is listed,\n"
 		"and the status is then 1. After an interruption, run it again "
-		"to finish.\n\n" TRANSFER_OPTIONS_HELP "\nExample:\n"
+		"to finish.\n\n" TRANSFER_OPTIONS_HELP
+		"  --force                move the files even if they seem not "
+		"to fit\n"
+		"\nExample:\n"
 		"  pleatfs export ~/data.pleatfs ~/data\n",
 	.run = run,
 };

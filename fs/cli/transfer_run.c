@@ -9,9 +9,10 @@
 static int parse(int argc, char **argv, bool is_import,
 		 struct transfer_request *request, bool *json_out)
 {
-	static const struct option options[] = {
-		/* Only `import` has this first one. */
-		{ "codec", required_argument, NULL, 'c' },
+	const struct option options[] = {
+		is_import ? (struct option){ "codec", required_argument, NULL,
+					     'c' }
+			  : (struct option){ "force", no_argument, NULL, 'f' },
 		{ "remove-source-files", no_argument, NULL, 'r' },
 		{ "accel", required_argument, NULL, 'a' },
 		/*
@@ -26,12 +27,13 @@ static int parse(int argc, char **argv, bool is_import,
 	struct why why;
 	int option;
 
-	while ((option = cli_option(argc, argv, ":", options + !is_import)) !=
-	       -1) {
+	while ((option = cli_option(argc, argv, ":", options)) != -1) {
 		int err = 0;
 
 		if (option == 'r')
 			request->move = true;
+		else if (option == 'f')
+			request->force = true;
 		else if (option == 'n')
 			request->allow_network = true;
 		else if (option == 'j')

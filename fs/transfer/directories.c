@@ -1,6 +1,7 @@
 /*
  * The directories of a transfer. Each is made first and finished last, since
- * its mode could lock us out and its default ACL would be inherited.
+ * its mode could lock us out and its default ACL would be inherited. A move in
+ * place into a volume, which checks no permissions, finishes each at once (T6).
  */
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,7 @@ struct directory {
 };
 
 static int open_or_make(struct file_tree *tree, const char *path,
-			struct node *out)
+			struct node *out, bool *is_new_out)
 {
 	struct location at;
 	int err = file_tree_open(tree, path, S_IFDIR, out);
@@ -25,6 +26,7 @@ static int open_or_make(struct file_tree *tree, const char *path,
 		return -EEXIST;
 	if (err != -ENOENT)
 		return err;
+	*is_new_out = true;
 	err = file_tree_reach(tree, path, &at);
 	if (!err)
 		err = at.dir->ops->make_directory(at.dir, at.name);
@@ -43,19 +45,34 @@ static bool lost_its_time(const struct stat *from, const struct stat *to)
 	       (to->st_mode & ACCESSPERMS) == S_IRWXU;
 }
 
+static void open_up(struct node *dir)
+{
+	const struct stat open_to_us = { .st_mode =
+						 dir->stat.st_mode | S_IRWXU };
+
+	if (dir->stat.st_mode != open_to_us.st_mode)
+		dir->ops->set(dir, &open_to_us, SET_MODE);
+}
+
+void directories_open_up(struct file_tree *tree, const char *path)
+{
+	struct node dir = { 0 };
+
+	if (!file_tree_open(tree, path, S_IFDIR, &dir))
+		open_up(&dir);
+	node_close(&dir);
+}
+
 /* A failure here shows again, and is noted, when the directory is used. */
 static void prepare(struct transfer *transfer, struct node *from,
 		    struct node *to)
 {
-	const struct stat open_to_us = { .st_mode =
-						 to->stat.st_mode | S_IRWXU };
-
-	if (transfer->move && lost_its_time(&from->stat, &to->stat)) {
+	if (transfer->move && !transfer->in_place &&
+	    lost_its_time(&from->stat, &to->stat)) {
 		from->stat.st_mtim = to->stat.st_mtim;
 		from->ops->set(from, &from->stat, SET_ATIME | SET_MTIME);
 	}
-	if (to->stat.st_mode != open_to_us.st_mode)
-		to->ops->set(to, &open_to_us, SET_MODE);
+	open_up(to);
 	if (compare_times(to->stat.st_mtim, from->stat.st_mtim))
 		to->ops->set(to, &from->stat, SET_ATIME | SET_MTIME);
 }
@@ -64,10 +81,15 @@ static int make(struct transfer *transfer, const char *path, struct stat *out)
 {
 	struct node from = { 0 }, to = { 0 };
 	int err = file_tree_open(transfer->trees[FROM], path, S_IFDIR, &from);
+	bool is_new = transfer->is_beginning;
 
 	if (!err)
-		err = open_or_make(transfer->trees[TO], path, &to);
-	if (!err && *path)
+		err = open_or_make(transfer->trees[TO], path, &to, &is_new);
+	if (!err && transfer_is_inward(transfer) && is_new)
+		attributes_copy(transfer, path, &from, &to);
+	else if (!err && transfer_is_inward(transfer))
+		open_up(&from);
+	else if (!err && *path)
 		prepare(transfer, &from, &to);
 	*out = from.stat;
 	node_close(&from);
@@ -138,7 +160,8 @@ void directories_finish(struct transfer *transfer)
 {
 	for (struct directory *at = transfer->directories;
 	     at && transfer_goes_on(transfer); at = at->next)
-		at->finished = finish(transfer, at);
+		at->finished =
+			transfer_is_inward(transfer) || finish(transfer, at);
 }
 
 void directories_remove(struct transfer *transfer)

@@ -6,6 +6,8 @@ transfer_dep = declare_dependency(
     'contents.c',
     'directories.c',
     'files.c',
+    'fit.c',
+    'leftovers.c',
     'links.c',
     'place.c',
     'remove_source.c',

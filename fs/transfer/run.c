@@ -8,12 +8,16 @@
 /* A move copies no more than this, or one file, before it removes. */
 #define MOVE_BATCH_BYTES (256 * MIB)
 
+/* A move to the host ends once so many batches in a row have found no room. */
+enum { FULL_BATCHES_MAX = 8 };
+
 struct pass {
 	struct transfer *transfer;
 	uint64_t total_bytes;
 	size_t files_max;
 	uint64_t bytes_max;
 	uint64_t bytes, small_pages; /* in the batch so far */
+	unsigned full_batches;
 };
 
 bool transfer_sync(struct transfer *transfer, enum direction which)
@@ -56,9 +60,31 @@ static void begin_batch(struct pass *pass)
 	pass->bytes_max = MIN(free_bytes / 2, MOVE_BATCH_BYTES);
 }
 
+static void end_for_lack_of_room(struct transfer *transfer)
+{
+	if (!transfer->err)
+		transfer->err = why_set(transfer->why, transfer->full_err, "%s",
+					transfer->full_why.text);
+}
+
+/*
+ * Files that leave a store take more room than they free, so once the host is
+ * full it stays so.
+ */
+static void watch_room(struct pass *pass, bool found_no_room)
+{
+	struct transfer *transfer = pass->transfer;
+	const struct host_kind *host = transfer->trees[TO]->host;
+
+	pass->full_batches = found_no_room ? pass->full_batches + 1 : 0;
+	if (pass->full_batches == FULL_BATCHES_MAX && host && !host->is_pleatfs)
+		end_for_lack_of_room(transfer);
+}
+
 static void run_batch(struct pass *pass)
 {
 	struct transfer *transfer = pass->transfer;
+	uint64_t no_room_count = transfer->no_room_count;
 
 	if (!transfer->item_count)
 		return;
@@ -74,6 +100,7 @@ static void run_batch(struct pass *pass)
 	}
 	if (transfer->move)
 		transfer_sync(transfer, FROM);
+	watch_room(pass, transfer->no_room_count > no_room_count);
 	begin_batch(pass);
 }
 
@@ -96,6 +123,15 @@ static void enqueue(struct pass *pass, struct name *names,
 	pass->small_pages += pages;
 }
 
+static int survey_directory(struct transfer *transfer, const char *path)
+{
+	int err = directories_make(transfer, path);
+
+	if (err && transfer->is_beginning)
+		transfer_fail(transfer, path, "not copied", err);
+	return err ? WALK_SKIP : 0;
+}
+
 static int survey(void *arg, const char *path, const struct stat *status)
 {
 	struct pass *pass = arg;
@@ -103,20 +139,12 @@ static int survey(void *arg, const char *path, const struct stat *status)
 	if (!transfer_goes_on(pass->transfer))
 		return pass->transfer->err;
 	if (S_ISDIR(status->st_mode))
-		return directories_make(pass->transfer, path) ? WALK_SKIP : 0;
+		return survey_directory(pass->transfer, path);
 
 	int known = links_add(pass->transfer, path, status);
 	if (!known)
 		pass->total_bytes += status->st_size;
 	return MIN(known, 0);
-}
-
-/* Failures are ignored here, because the second walk meets and reports them. */
-static int survey_failed(void *arg, const char *path, int err)
-{
-	(void)arg;
-	(void)path;
-	return err == -ENOMEM ? err : 0;
 }
 
 static int copy(void *arg, const char *path, const struct stat *status)
@@ -155,8 +183,8 @@ static int note_leftover(void *arg, const char *path, const struct stat *status)
 {
 	struct pass *pass = arg;
 
-	(void)status;
-	if (!*path)
+	if (!*path ||
+	    (S_ISDIR(status->st_mode) && transfer_is_outward(pass->transfer)))
 		return 0;
 	transfer_note(pass->transfer, path, "not moved: %s",
 		      file_tree_strerror(-ESTALE));
@@ -178,7 +206,8 @@ static void end_move(struct pass *pass)
 {
 	struct transfer *transfer = pass->transfer;
 
-	directories_remove(transfer);
+	if (!transfer_is_outward(transfer))
+		directories_remove(transfer);
 	if (!transfer->problem_count)
 		walk_source(pass, (struct walker){ .visit = note_leftover,
 						   .fail = copy_failed });
@@ -240,6 +269,23 @@ static void note_only_copying(struct transfer *transfer)
 			      transfer->trees[TO]->host->type);
 }
 
+/* Makes T6 hold, before the first directory of the host is changed. */
+static void secure_directories(struct transfer *transfer)
+{
+	const struct in_place_move *move = transfer->in_place;
+
+	if (!transfer_sync(transfer, TO) || !transfer->is_beginning)
+		return;
+	if (transfer->no_room_count)
+		end_for_lack_of_room(transfer);
+	else if (transfer->problem_count)
+		transfer->err = why_set(transfer->why, -EINVAL,
+					"not every directory can be stored");
+	else
+		transfer->err = move->begin(move->arg, transfer->why);
+	transfer->is_beginning = false;
+}
+
 static void run_pass(struct transfer *transfer)
 {
 	struct pass pass = { transfer, .files_max = batch_files_max() };
@@ -247,7 +293,9 @@ static void run_pass(struct transfer *transfer)
 	transfer_forget_problems(transfer);
 	job_begin_step(transfer->progress, "listing", 0);
 	walk_source(&pass,
-		    (struct walker){ .visit = survey, .fail = survey_failed });
+		    (struct walker){ .visit = survey, .fail = walk_pass_over });
+	if (transfer_is_inward(transfer))
+		secure_directories(transfer);
 
 	job_begin_step(transfer->progress,
 		       transfer->move ? "moving" : "copying", pass.total_bytes);
@@ -288,11 +336,24 @@ static void adopt_top(struct transfer *transfer)
 	node_close(&to);
 }
 
+static void prepare_in_place(struct transfer *transfer)
+{
+	const struct in_place_move *move = transfer->in_place;
+
+	transfer->adopts_top = true;
+	transfer->is_beginning = move->begin;
+	if (!transfer->is_beginning)
+		leftovers_remove(transfer);
+}
+
 static void run_passes(struct transfer *transfer)
 {
 	uint64_t removed_before;
 
-	adopt_top(transfer);
+	if (transfer->in_place)
+		prepare_in_place(transfer);
+	else
+		adopt_top(transfer);
 	/* What found no room may fit in the space that the rest has freed. */
 	do {
 		removed_before = transfer->removed_files;
@@ -301,12 +362,12 @@ static void run_passes(struct transfer *transfer)
 		 transfer->removed_files > removed_before);
 	if (transfer->asked_to_move && !transfer->move)
 		note_only_copying(transfer);
-	if (!transfer->err && transfer->no_room_count)
-		transfer->err = why_set(transfer->why, transfer->full_err, "%s",
-					transfer->full_why.text);
+	if (transfer->no_room_count)
+		end_for_lack_of_room(transfer);
 }
 
-int transfer_run(const struct transfer_request *request, struct file_tree *from,
+int transfer_run(const struct transfer_request *request,
+		 const struct in_place_move *in_place, struct file_tree *from,
 		 struct file_tree *to, json_t **result_out, struct why *why)
 {
 	struct transfer *transfer = calloc(1, sizeof(*transfer));
@@ -316,6 +377,7 @@ int transfer_run(const struct transfer_request *request, struct file_tree *from,
 	transfer->trees[FROM] = from;
 	transfer->trees[TO] = to;
 	transfer->only_name = request->only_name;
+	transfer->in_place = in_place;
 	transfer->asked_to_move = request->move;
 	transfer->move = request->move && !hides_writers(from) &&
 			 !hides_durability(to) && !may_show(to, from);

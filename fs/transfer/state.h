@@ -60,6 +60,8 @@ struct transfer {
 	const char *only_name; /* as in the request */
 	bool asked_to_move;
 	bool move; /* asked to move, and T5 allows it */
+	const struct in_place_move *in_place; /* NULL unless T6 holds */
+	bool is_beginning; /* its `begin` has yet to be called */
 	struct job_progress *progress;
 
 	struct tree linked;
@@ -85,8 +87,9 @@ struct transfer {
 
 /* run.c */
 
-/* Borrows the trees, and syncs them unless it fails. */
-int transfer_run(const struct transfer_request *request, struct file_tree *from,
+/* Borrows the trees, and syncs them unless it fails. `in_place` may be NULL. */
+int transfer_run(const struct transfer_request *request,
+		 const struct in_place_move *in_place, struct file_tree *from,
 		 struct file_tree *to, json_t **result_out, struct why *why);
 
 /*
@@ -157,6 +160,15 @@ void directories_finish(struct transfer *transfer);
 void directories_remove(struct transfer *transfer);
 void directories_clear(struct transfer *transfer);
 
+/* Lets its owner list and change a directory. A failure shows when it is used.
+ */
+void directories_open_up(struct file_tree *tree, const char *path);
+
+/* leftovers.c */
+
+/* Comes first in a move in place that is not the first. */
+void leftovers_remove(struct transfer *transfer);
+
 /* attributes.c */
 
 /* Copies the owner, xattrs, mode and times, and notes whatever is not kept. */
@@ -201,6 +213,16 @@ void transfer_copy_items(struct transfer *transfer);
 
 /* Syncs, reads back, and removes the sources of the complete items. */
 void transfer_remove_items(struct transfer *transfer);
+
+static inline bool transfer_is_inward(const struct transfer *transfer)
+{
+	return transfer->in_place && transfer->in_place->inward;
+}
+
+static inline bool transfer_is_outward(const struct transfer *transfer)
+{
+	return transfer->in_place && !transfer->in_place->inward;
+}
 
 static inline int compare_times(struct timespec a, struct timespec b)
 {

@@ -14,6 +14,7 @@ struct ends {
 	struct place place;    /* of the operand that names the store */
 	struct volume *volume; /* NULL if a mount stands for the store */
 	struct file_tree *stored, *host;
+	bool made_host; /* its top */
 };
 
 /* The directory itself, or the one that it would be made in. */
@@ -102,6 +103,14 @@ static int open_host(const char *path, struct ends *ends, struct why *why)
 
 	return cannot_open(path, err ?: file_tree_host_check_top(ends->host),
 			   why);
+}
+
+static int make_host(const char *path, struct ends *ends, struct why *why)
+{
+	ends->made_host = !mkdir(path, 0700);
+	if (!ends->made_host && errno != EEXIST)
+		return why_set(why, -errno, "cannot make %s: %m", path);
+	return open_host(path, ends, why);
 }
 
 static int open_stored(struct ends *ends, const char *typed, bool make,
@@ -303,8 +312,8 @@ int transfer_import(const struct transfer_request *request, json_t **result_out,
 	if (!err)
 		err = keep_apart(&ends, request->from, why);
 	if (!err)
-		err = transfer_run(request, ends.host, ends.stored, result_out,
-				   why);
+		err = transfer_run(request, NULL, ends.host, ends.stored,
+				   result_out, why);
 	return close_ends(err, &ends, why);
 }
 
@@ -351,10 +360,8 @@ static int open_export(const struct transfer_request *request,
 		err = open_stored(ends, request->from, false, why);
 	if (!err)
 		err = check_destination(request->to, ends, why);
-	if (!err && mkdir(request->to, 0700) && errno != EEXIST)
-		err = why_set(why, -errno, "cannot make %s: %m", request->to);
 	if (!err)
-		err = open_host(request->to, ends, why);
+		err = make_host(request->to, ends, why);
 	if (err)
 		return err;
 
@@ -383,6 +390,27 @@ static int note_stray(void *result, const char *path)
 		json_pack("{ss so}", "path", "/", "reason", job_text(reason)));
 }
 
+/* A refusal takes back the destination, if it was made for this. */
+static int check_fit(const struct transfer_request *request,
+		     const struct ends *ends, struct why *why)
+{
+	const struct fit_request fit = {
+		.from = ends->stored,
+		.store_path = store_path(ends),
+		.to_fd = (int)ends->host->top.id,
+		.to_name = request->to,
+		.to = ends->host,
+		.progress = request->progress,
+	};
+	int err = request->move && !request->force
+			  ? transfer_check_fit(&fit, why)
+			  : 0;
+
+	if (err && ends->made_host)
+		rmdir(request->to);
+	return err;
+}
+
 int transfer_export(const struct transfer_request *request, json_t **result_out,
 		    struct why *why)
 {
@@ -395,11 +423,41 @@ int transfer_export(const struct transfer_request *request, json_t **result_out,
 	if (!err)
 		err = keep_apart(&ends, request->to, why);
 	if (!err)
-		err = transfer_run(request, ends.stored, ends.host, result_out,
-				   why);
+		err = check_fit(request, &ends, why);
+	if (!err)
+		err = transfer_run(request, NULL, ends.stored, ends.host,
+				   result_out, why);
 	if (!err && ends.stored->top.stat.st_ino == ROOT_INO &&
 	    place_each_stray(store_path(&ends), note_stray, *result_out))
 		err = why_set(why, -ENOMEM, "out of memory");
+	return close_ends(err, &ends, why);
+}
+
+int transfer_in_place(struct volume *volume, const struct in_place_move *move,
+		      json_t **result_out, struct why *why)
+{
+	const struct transfer_request request = {
+		.to = move->path,
+		.move = true,
+		.force = move->force || move->inward,
+		.progress = move->progress,
+	};
+	struct ends ends = { .volume = volume };
+	int err = open_stored(&ends, volume_store(volume)->path, false, why);
+
+	if (!err)
+		err = open_host(move->path, &ends, why);
+	if (!err) {
+		file_tree_host_name_drafts(ends.host, "");
+		err = check_fit(&request, &ends, why);
+	}
+	if (!err && move->inward)
+		err = transfer_run(&request, move, ends.host, ends.stored,
+				   result_out, why);
+	else if (!err)
+		err = transfer_run(&request, move, ends.stored, ends.host,
+				   result_out, why);
+	ends.volume = NULL;
 	return close_ends(err, &ends, why);
 }
 
@@ -468,15 +526,13 @@ int transfer_extract(struct volume *volume,
 		open_extracted(&ends, request->from, &narrowed.only_name, why);
 	if (!err)
 		err = check_destination(request->to, &ends, why);
-	if (!err && mkdir(request->to, 0700) && errno != EEXIST)
-		err = why_set(why, -errno, "cannot make %s: %m", request->to);
 	if (!err)
-		err = open_host(request->to, &ends, why);
+		err = make_host(request->to, &ends, why);
 	if (!err)
 		err = claim_destination(ends.host, request->to,
 					ends.place.inner, why);
 	if (!err)
-		err = transfer_run(&narrowed, ends.stored, ends.host,
+		err = transfer_run(&narrowed, NULL, ends.stored, ends.host,
 				   result_out, why);
 	ends.volume = NULL;
 	return close_ends(err, &ends, why);

@@ -14,17 +14,23 @@
  *       a power cut, a file can have its name, size and time, and hold zeros.
  *   T5  Where the checks of T2 can be deceived, a move only copies, and says
  *       why.
+ *   T6  In a move in place, the store has every directory with its true
+ *       attributes, from before the first file leaves the host until the store
+ *       is deleted. So the move can turn round at any point, and may do what it
+ *       likes to the modes and times of the host's directories.
  */
 #ifndef FS_TRANSFER_TRANSFER_H
 #define FS_TRANSFER_TRANSFER_H
 
 #include "fs/job/job.h"
+#include "fs/trees/trees.h"
 #include "meta/policy.h"
 
 struct transfer_request {
 	const char *from, *to; /* as typed */
 	const char *only_name; /* if set, the one entry of `from` to copy */
 	bool move, allow_network;
+	bool force; /* moves out even if the files seem not to fit */
 	struct codec_options codec;
 	struct policy policy; /* of an import; overrides the store's default */
 	struct job_progress *progress;
@@ -48,5 +54,41 @@ int transfer_export(const struct transfer_request *request, json_t **result_out,
 int transfer_extract(struct volume *volume,
 		     const struct transfer_request *request,
 		     json_t **result_out, struct why *why);
+
+/* A move of all the files, between a volume and the directory it replaces. */
+struct in_place_move {
+	const char *path;
+	bool inward;
+	bool force; /* as in a request */
+	/*
+	 * Set only for the first move into a new store. It is called once the
+	 * store's directories are durable, and before the host's change.
+	 */
+	int (*begin)(void *arg, struct why *why);
+	void *arg;
+	struct job_progress *progress;
+};
+
+/*
+ * The result is as above. The volume must have been opened with
+ * `keeps_directory_times`. A move out leaves the store its directories (T6).
+ */
+int transfer_in_place(struct volume *volume, const struct in_place_move *move,
+		      json_t **result_out, struct why *why);
+
+struct fit_request {
+	struct file_tree *from; /* in a volume or a mount */
+	const char *store_path;
+	int to_fd;	      /* on the destination's filesystem */
+	const char *to_name;  /* for the message */
+	struct file_tree *to; /* if it may hold copies already; else NULL */
+	struct job_progress *progress;
+};
+
+/*
+ * Returns -ENOSPC if a move out of the store would fill the destination. It
+ * counts on the space that the store gives back, but for what snapshots hold.
+ */
+int transfer_check_fit(const struct fit_request *request, struct why *why);
 
 #endif

@@ -485,6 +485,11 @@ void file_tree_host_name_drafts(struct file_tree *tree, const char *source)
 		 crc32c(host->draft_id, source, strlen(source)));
 }
 
+const char *file_tree_host_draft_name(struct file_tree *tree)
+{
+	return host_behind(tree)->draft_name;
+}
+
 static int avoid_store(struct host *host, const struct store *store)
 {
 	struct host_kind kind;

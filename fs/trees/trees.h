@@ -154,7 +154,7 @@ struct file_tree {
 int file_tree_open_host(const char *path, const struct store *store,
 			struct file_tree **out);
 
-/* These three are only for a tree from file_tree_open_host(). */
+/* These four are only for a tree from file_tree_open_host(). */
 
 /*
  * Adds a directory that is never entered. The tree must have been opened
@@ -171,6 +171,7 @@ int file_tree_host_check_top(struct file_tree *tree);
  * left.
  */
 void file_tree_host_name_drafts(struct file_tree *tree, const char *source);
+const char *file_tree_host_draft_name(struct file_tree *tree);
 
 /* `volume` is borrowed. */
 int file_tree_open_volume(struct volume *volume, struct file_tree **out);
@@ -233,6 +234,9 @@ struct walker {
 	void *arg;
 	const char *only_name; /* if set, the one entry of the top to visit */
 };
+
+/* A `fail` for a walk whose failures a later one will meet and report. */
+int walk_pass_over(void *arg, const char *path, int err);
 
 /* Visits all that a tree holds, depth first, in the order of the names. */
 int walk(struct file_tree *tree, const struct walker *walker);

@@ -86,3 +86,10 @@ int walk(struct file_tree *tree, const struct walker *walker)
 {
 	return walk_from(tree, walker, "", 0);
 }
+
+int walk_pass_over(void *arg, const char *path, int err)
+{
+	(void)arg;
+	(void)path;
+	return err == -ENOMEM ? err : 0;
+}

@@ -94,7 +94,15 @@ void entry_set(struct volume *volume, struct inode *directory,
 	row->size += entry->ino != 0;
 	row->nlink += entry->type == DT_DIR;
 	cache_change(volume, &entry->cached);
-	inode_change(volume, directory, STAMP_BOTH);
+	inode_change(volume, directory,
+		     volume->keeps_directory_times ? STAMP_CTIME : STAMP_BOTH);
+}
+
+void volume_keep_directory_times(struct volume *volume)
+{
+	volume_enter(volume);
+	volume->keeps_directory_times = true;
+	volume_leave(volume, 0);
 }
 
 void entry_to_row(const struct entry *entry, struct meta_dirent *out)

@@ -77,6 +77,7 @@ struct volume {
 	struct epochs epochs;
 	struct volume_policies policies; /* but for `changes` */
 	int clock_fd;			 /* of clock.h; negative if read-only */
+	bool keeps_directory_times;
 
 	/*
 	 * Each of these is defined in the file that owns it, which also says

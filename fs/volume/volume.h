@@ -66,6 +66,12 @@ typedef void volume_commit_watch(void *arg, uint64_t end_run);
 void volume_watch_commits(struct volume *volume, volume_commit_watch *watch,
 			  void *arg);
 
+/*
+ * From now on, a directory keeps its mtime when its entries change. So no crash
+ * can catch it with another time than the caller has given it.
+ */
+void volume_keep_directory_times(struct volume *volume);
+
 const struct store *volume_store(struct volume *volume);
 struct codec *volume_codec(struct volume *volume);
 
