@@ -6,6 +6,8 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+	X(compress) \
+	X(uncompress) \
 	X(init) \
 	X(mount) \
 	X(unmount) \

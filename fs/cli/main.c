@@ -84,6 +84,7 @@ static const char *suggest(const char *typed)
 		{ "repair", "verify --repair" },
 		{ "create", "init" },
 		{ "mkfs", "init" },
+		{ "decompress", "uncompress" },
 		{ "prune", "backups --prune" },
 		{ "info", "stats" },
 		{ "du", "stats" },
@@ -129,13 +130,12 @@ static void print_overview(FILE *out)
 	      "Commands:\n",
 	      out);
 	for (const struct command *const *at = commands; *at; at++)
-		fprintf(out, "  %-10s%s\n", (*at)->name, (*at)->summary);
+		fprintf(out, "  %-12s%s\n", (*at)->name, (*at)->summary);
 	fputs("\nOptions:\n"
 	      "  -h, --help  show this, or after a command, its own help\n"
 	      "  --version   show the version\n\n"
 	      "Example:\n"
-	      "  pleatfs init ~/store\n"
-	      "  pleatfs mount ~/store ~/data\n",
+	      "  pleatfs compress ~/data\n",
 	      out);
 }
 

@@ -99,6 +99,15 @@ struct handle_counts handles_of(struct handles *handles, uint64_t ino)
 	return counts;
 }
 
+bool handles_is_one_open(struct handles *handles)
+{
+	pthread_mutex_lock(&handles->lock);
+	const struct tree_node *root = RB_ROOT(&handles->handles);
+	bool is_one = root && !RB_LEFT(root, links) && !RB_RIGHT(root, links);
+	pthread_mutex_unlock(&handles->lock);
+	return is_one;
+}
+
 uint64_t handle_file_version(struct handles *handles,
 			     const struct handle *handle)
 {

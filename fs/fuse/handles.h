@@ -89,6 +89,9 @@ void handle_close(struct handles *handles, struct handle *handle);
 
 struct handle_counts handles_of(struct handles *handles, uint64_t ino);
 
+/* Whether the mount has just one handle, of any file. */
+bool handles_is_one_open(struct handles *handles);
+
 /*
  * Returns a number that stays the same for as long as the file's contents do,
  * or 0 if a handle is open that could change them.

@@ -148,6 +148,12 @@ static void end(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 }
 
+void loop_stop(struct loop *loop)
+{
+	fuse_session_exit(loop->session);
+	end(loop);
+}
+
 /* Stops this thread from being a listener, unless it is the only one. */
 static bool stand_down(struct loop *loop)
 {
@@ -181,7 +187,8 @@ enum heard {
 
 static enum heard listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 {
-	struct pollfd device = { fuse_session_fd(loop->session), POLLIN, 0 };
+	struct pollfd fds[] = { { fuse_session_fd(loop->session), POLLIN, 0 },
+				{ loop->end_fd, POLLIN, 0 } };
 	int64_t deadline = 0;
 
 	for (;;) {
@@ -200,7 +207,7 @@ static enum heard listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 		else if (stand_down(loop))
 			return HEARD_NOTHING;
 		else
-			poll(&device, 1, -1);
+			poll(fds, ARRAY_COUNT(fds), -1);
 	}
 }
 

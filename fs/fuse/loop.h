@@ -46,6 +46,9 @@ void loop_resume(struct loop *loop);
  */
 int loop_end_fd(const struct loop *loop);
 
+/* Ends the session from our side. Later requests fail when it is closed. */
+void loop_stop(struct loop *loop);
+
 /*
  * Call after the kernel has ended the session. Waits for the threads, and frees
  * the loop.

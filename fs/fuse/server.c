@@ -5,6 +5,7 @@
 
 #include "fs/fuse/handshake.h"
 #include "fs/fuse/holes.h"
+#include "fs/fuse/leave.h"
 #include "fs/fuse/mount_state.h"
 
 #define LOG_INTERVAL_NS SECOND_NS
@@ -122,6 +123,10 @@ static void do_ioctl(fuse_req_t request, fuse_ino_t ino, unsigned command,
 	union channel_message out;
 
 	(void)address, (void)flags;
+	if (command == LEAVE_REQUEST) {
+		leave_answer(request);
+		return;
+	}
 	if (command == WRITEBACK_STATUS) {
 		writeback_reply_status(request);
 		return;
