@@ -15,6 +15,16 @@ bool mounts_is_ours(const struct mntent *mount)
 	return !strcmp(mount->mnt_type, "fuse.pleatfs");
 }
 
+/* The kernel escapes a '#' in a mount's source, which getmntent() leaves. */
+static void restore_hashes(char *source)
+{
+	static const char escape[] = "\\043";
+
+	for (char *at = source; (at = strstr(at, escape)); *at++ = '#')
+		memmove(at + 1, at + strlen(escape),
+			strlen(at + strlen(escape)) + 1);
+}
+
 static int each(bool wants_all, mounts_visit *visit, void *arg)
 {
 	/* Two paths with every byte escaped, and the options. */
@@ -25,9 +35,11 @@ static int each(bool wants_all, mounts_visit *visit, void *arg)
 
 	if (!table)
 		return 0;
-	while (!result && getmntent_r(table, &mount, line, sizeof(line)))
+	while (!result && getmntent_r(table, &mount, line, sizeof(line))) {
+		restore_hashes(mount.mnt_fsname);
 		if (wants_all || mounts_is_ours(&mount))
 			result = visit(arg, &mount);
+	}
 	endmntent(table);
 	return result;
 }
