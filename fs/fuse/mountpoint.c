@@ -18,9 +18,9 @@
 
 #define DEVICE "/dev/fuse"
 
-int mountpoint_resolve(const char *path, struct mountpoint *out)
+static int resolve(const char *path, int flags, struct mountpoint *out)
 {
-	int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int fd = open(path, O_PATH | O_CLOEXEC | flags);
 	char link[32];
 
 	if (fd < 0)
@@ -32,6 +32,16 @@ int mountpoint_resolve(const char *path, struct mountpoint *out)
 	close(fd);
 	out->path[MAX(size, 0)] = '\0';
 	return err;
+}
+
+int mountpoint_resolve(const char *path, struct mountpoint *out)
+{
+	return resolve(path, O_DIRECTORY, out);
+}
+
+int mountpoint_resolve_any(const char *path, struct mountpoint *out)
+{
+	return resolve(path, 0, out);
 }
 
 dev_t mountpoint_device(const char *path)

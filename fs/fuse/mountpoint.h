@@ -17,6 +17,9 @@ struct mountpoint {
  */
 int mountpoint_resolve(const char *path, struct mountpoint *out);
 
+/* The same for any kind of file, which a bind mount may be on. */
+int mountpoint_resolve_any(const char *path, struct mountpoint *out);
+
 /* Returns the device number of what is mounted there, without a request. */
 dev_t mountpoint_device(const char *path);
 

@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -105,7 +106,7 @@ static int match_living(void *store, const struct mntent *entry)
 
 static int find_mount(const char *path, struct mount *out, struct why *why)
 {
-	int err = mountpoint_resolve(path, &out->point);
+	int err = mountpoint_resolve_any(path, &out->point);
 
 	if (err)
 		return why_set(why, err, "cannot unmount %s: %s", path,
@@ -152,10 +153,26 @@ static bool means_death(int err)
 	return err == -ENOTCONN || err == -ECONNABORTED;
 }
 
+/* A single file can be bound too, but opening a device may have effects. */
+static int open_top(const char *path)
+{
+	int fd = io_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+	struct stat status;
+
+	if (fd != -ENOTDIR)
+		return fd;
+	if (stat(path, &status))
+		return -errno;
+	/* With O_DIRECT, the open does not count as a read. */
+	return S_ISREG(status.st_mode)
+		       ? io_open(AT_FDCWD, path, O_RDONLY | O_DIRECT)
+		       : fd;
+}
+
 /* Makes the daemon commit while the mount can still report an error. */
 static int sync_mount(struct mount *mount)
 {
-	int fd = io_open(AT_FDCWD, mount->point.path, O_RDONLY | O_DIRECTORY);
+	int fd = open_top(mount->point.path);
 	int err = fd;
 
 	if (fd >= 0) {

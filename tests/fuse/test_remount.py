@@ -218,3 +218,13 @@ def test_umount_takes_one_mount_of_several_in_silence(store, helpers, work, moun
     (work / "bound").mkdir()
     bound = mount_other("--bind", store.mount().mnt, work / "bound")
     assert run("umount", "-c", bound).stderr == "" and store.is_mounted
+
+
+@pytest.mark.parametrize("make", [Path.touch, os.mkfifo])
+def test_the_last_mount_can_be_a_bind_of_one_file(store, work, mount_other, make):
+    make(store.mount().mnt / "f")
+    (work / "bound").touch()
+    bound = mount_other("--bind", store.mnt / "f", work / "bound")
+    assert str(bound) in refusal("unmount", store.mnt)
+    store.command("unmount", bound)
+    assert store.is_free
