@@ -8,11 +8,12 @@ static void print_stage(const json_t *result, const char *label,
 {
 	uint64_t now = job_number(result, "disk_bytes"),
 		 then = job_number(result, key);
+	uint64_t freed = now - job_number(result, "linked_bytes");
 
 	printf("%-16s%10s", label, cli_size(then).text);
-	if (then < now)
-		printf("   saves %s (%.0f%%)", cli_size(now - then).text,
-		       100 * (double)(now - then) / (double)now);
+	if (then < freed)
+		printf("   saves %s (%.0f%%)", cli_size(freed - then).text,
+		       100 * (double)(freed - then) / (double)now);
 	putchar('\n');
 }
 
@@ -35,10 +36,17 @@ static void print_directories(const json_t *directories)
 void estimate_print_sizes(const json_t *result)
 {
 	json_int_t files = job_number(result, "files");
+	json_int_t linked = job_number(result, "linked_files");
 
 	printf("%-16s%10s   %lld file%s\n", "on disk now",
 	       cli_size(job_number(result, "disk_bytes")).text, files,
 	       files == 1 ? "" : "s");
+	if (linked)
+		printf("%-16s%10s   %lld file%s with hard links outside the "
+		       "tree\n",
+		       "stays on disk",
+		       cli_size(job_number(result, "linked_bytes")).text,
+		       linked, linked == 1 ? "" : "s");
 	print_stage(result, "as written", "written_bytes");
 	print_stage(result, "after optimize", "optimized_bytes");
 }

@@ -22,6 +22,8 @@ enum { FOLDERS_SHOWN = 10, WORTHWHILE_PERCENT = 10 };
 
 struct sums {
 	uint64_t files, logical_bytes, disk_bytes;
+	/* Of those, what stays on the disk for hard links outside the tree. */
+	uint64_t linked_files, linked_bytes;
 	uint64_t data_bytes; /* not counting holes */
 	uint64_t row_bytes;  /* metadata, not counting the pages' rows */
 	struct sample_tally sampled;
@@ -33,6 +35,14 @@ struct folder {
 	struct sums sums;
 	uint64_t written_bytes, optimized_bytes;
 	char name[NAME_BYTES_MAX + 1];
+};
+
+/* A file with several names. */
+struct linked_file {
+	struct tree_node node;
+	uint64_t unseen_names;
+	struct sums *sums; /* that count it, if any */
+	uint64_t disk_bytes;
 };
 
 struct estimate {
@@ -108,19 +118,50 @@ static int add_file(struct estimate *estimate, struct sums *sums,
 	return err;
 }
 
+static struct linked_file *find_linked(struct estimate *estimate,
+				       const struct stat *status)
+{
+	return (struct linked_file *)tree_find(&estimate->linked,
+					       status->st_dev, status->st_ino);
+}
+
 /* Returns 1 if another name of this file has been counted. */
 static int note_link(struct estimate *estimate, const struct stat *status)
 {
 	if (S_ISDIR(status->st_mode) || status->st_nlink < 2)
 		return 0;
-	if (tree_find(&estimate->linked, status->st_dev, status->st_ino))
-		return 1;
 
-	struct tree_node *node = malloc(sizeof(*node));
-	if (!node)
+	struct linked_file *file = find_linked(estimate, status);
+	if (file && file->unseen_names == 1 && file->sums) {
+		file->sums->linked_files--;
+		file->sums->linked_bytes -= file->disk_bytes;
+	}
+	if (file) {
+		file->unseen_names -= file->unseen_names > 0;
+		return 1;
+	}
+
+	file = calloc(1, sizeof(*file));
+	if (!file)
 		return -ENOMEM;
-	tree_add(&estimate->linked, node, status->st_dev, status->st_ino);
+	file->unseen_names = status->st_nlink - 1;
+	tree_add(&estimate->linked, &file->node, status->st_dev,
+		 status->st_ino);
 	return 0;
+}
+
+/* A file counts as linked from outside until all its names have been seen. */
+static void count_linked(struct estimate *estimate, struct sums *sums,
+			 const struct stat *status)
+{
+	struct linked_file *file = find_linked(estimate, status);
+
+	if (!file || !S_ISREG(status->st_mode))
+		return;
+	file->sums = sums;
+	file->disk_bytes = status->st_blocks * S_BLKSIZE;
+	sums->linked_files++;
+	sums->linked_bytes += file->disk_bytes;
 }
 
 static struct folder *folder_for(struct estimate *estimate, const char *path,
@@ -158,6 +199,7 @@ static int visit(void *arg, const char *path, const struct stat *status)
 	if (err)
 		return skip(estimate, path, err);
 	sums->disk_bytes += status->st_blocks * S_BLKSIZE;
+	count_linked(estimate, sums, status);
 	sums->row_bytes += INODE_ROW_BYTES;
 	if (S_ISLNK(status->st_mode))
 		sums->row_bytes += status->st_size;
@@ -195,6 +237,8 @@ static void add_sums(struct sums *to, const struct sums *from)
 	to->files += from->files;
 	to->logical_bytes += from->logical_bytes;
 	to->disk_bytes += from->disk_bytes;
+	to->linked_files += from->linked_files;
+	to->linked_bytes += from->linked_bytes;
 	to->data_bytes += from->data_bytes;
 	to->row_bytes += from->row_bytes;
 	to->sampled.plain_bytes += from->sampled.plain_bytes;
@@ -207,7 +251,8 @@ static void add_sums(struct sums *to, const struct sums *from)
 
 static int64_t gain_bytes(const struct folder *folder)
 {
-	return (int64_t)(folder->sums.disk_bytes - folder->optimized_bytes);
+	return (int64_t)(folder->sums.disk_bytes - folder->sums.linked_bytes -
+			 folder->optimized_bytes);
 }
 
 static bool is_worthwhile(const struct folder *folder, int64_t cost_bytes)
@@ -218,10 +263,12 @@ static bool is_worthwhile(const struct folder *folder, int64_t cost_bytes)
 
 static json_t *describe(const struct folder *folder)
 {
-	return json_pack("{sI sI sI sI sI}", "files",
+	return json_pack("{sI sI sI sI sI sI sI}", "files",
 			 (json_int_t)folder->sums.files, "logical_bytes",
 			 (json_int_t)folder->sums.logical_bytes, "disk_bytes",
-			 (json_int_t)folder->sums.disk_bytes, "written_bytes",
+			 (json_int_t)folder->sums.disk_bytes, "linked_files",
+			 (json_int_t)folder->sums.linked_files, "linked_bytes",
+			 (json_int_t)folder->sums.linked_bytes, "written_bytes",
 			 (json_int_t)folder->written_bytes, "optimized_bytes",
 			 (json_int_t)folder->optimized_bytes);
 }

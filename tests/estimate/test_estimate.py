@@ -1,6 +1,7 @@
 """`estimate` against real stores, and on trees that are awkward to sample."""
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -109,3 +110,21 @@ def test_what_is_no_directory_is_refused(tree):
     os.mkfifo(tree / "fifo")
     assert "Not a directory" in refusal("estimate", tree / "fifo")
     assert "No such file" in refusal("estimate", tree / "missing")
+
+
+def test_files_with_links_outside_the_tree_save_nothing(tree, work):
+    put(tree / "own" / "text", prose(MIB))
+    os.link(tree / "own" / "text", tree / "own" / "twin")
+    put(tree / "env" / "text", b"a line that is repeated\n" * (2 * MIB))
+    os.link(tree / "env" / "text", tree / "env" / "twin")
+    alone = estimate(tree)
+    assert (alone["linked_files"], alone["linked_bytes"], alone["worthwhile"]) == (0, 0, True)
+    assert "hard links" not in pleatfs("estimate", tree).stdout
+
+    os.link(tree / "env" / "text", work / "cached")
+    found = estimate(tree)
+    assert (found["linked_files"], found["linked_bytes"]) == (1, du(work / "cached"))
+    assert not found["worthwhile"]
+    assert [entry["name"] for entry in found["directories"]] == ["own"]
+    text = pleatfs("estimate", tree / "env").stdout
+    assert not re.search(r"saves \S+ MiB", text) and "1 file with hard links outside" in text
