@@ -13,6 +13,9 @@
 
 #define COPY_STEP_BYTES (1 * MIB)
 
+/* FAT keeps times to two seconds. */
+enum { APART_SECONDS = 3 };
+
 struct snapshot {
 	struct job *job;
 	const struct store *from;
@@ -37,21 +40,40 @@ static int copy_bytes(int from_fd, int to_fd, uint64_t size)
 	return err ? err : io_sync(to_fd);
 }
 
-/* A pack that was cut short is copied as far as it goes. */
-static int copy_pack(struct snapshot *snapshot, const struct meta_pack *pack)
+/* This only spares rsync work, so a host that keeps no times is no failure. */
+static void set_mtime(int dir_fd, const char *name, struct timespec mtime)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, mtime };
+
+	utimensat(dir_fd, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+/*
+ * A pack that was cut short is copied as far as it goes. A sealed one keeps its
+ * size and its time, by which rsync knows that it need not send it again.
+ */
+static int copy_pack(struct snapshot *snapshot, const struct meta_pack *pack,
+		     bool is_sealed)
 {
 	struct pack_name name = pack_name(pack->id);
 	int from_fd = io_open(snapshot->from->packs_fd, name.text, O_RDONLY);
-	uint64_t size = 0;
+	uint64_t size =
+		is_sealed ? roundup(pack->bytes, PAGE_BYTES) : pack->bytes;
+	struct stat status;
 
 	if (from_fd < 0)
 		return from_fd;
 
 	int to_fd = io_open(snapshot->to->packs_fd, name.text,
 			    O_WRONLY | O_CREAT | O_EXCL);
-	int err = to_fd < 0 ? to_fd : io_size(from_fd, &size);
+	int err = MIN(to_fd, 0);
+	if (!err && fstat(from_fd, &status))
+		err = -errno;
 	if (!err)
-		err = copy_bytes(from_fd, to_fd, MIN(size, pack->bytes));
+		err = copy_bytes(from_fd, to_fd,
+				 MIN(size, (uint64_t)status.st_size));
+	if (!err && is_sealed)
+		set_mtime(snapshot->to->packs_fd, name.text, status.st_mtim);
 	if (to_fd >= 0)
 		close(to_fd);
 	close(from_fd);
@@ -80,7 +102,7 @@ static int carry_pack(struct snapshot *snapshot, const struct meta_pack *pack)
 	 * links.
 	 */
 	snapshot->copied_bytes += pack->bytes;
-	return copy_pack(snapshot, pack);
+	return copy_pack(snapshot, pack, is_sealed);
 }
 
 static int carry_packs(struct snapshot *snapshot, struct pack_pins *pins)
@@ -148,6 +170,30 @@ static int place_database(const struct store *to)
 	return err ? err : io_sync(to->dir_fd);
 }
 
+/*
+ * These files are not the source's, but may have the same sizes. rsync would
+ * skip one whose time is also in the same second, and leave a mix of two
+ * stores. So each gets a time that the source's file does not have, and never
+ * will.
+ */
+static void date_own_files(const struct snapshot *snapshot)
+{
+	static const char *const names[] = { SUPERBLOCK_FILE, DATABASE_FILE,
+					     WAL_FILE, COPY_FILE };
+
+	for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+		struct timespec mtime;
+		struct stat source;
+
+		clock_gettime(CLOCK_REALTIME, &mtime);
+		mtime.tv_sec -= APART_SECONDS;
+		if (!fstatat(snapshot->from->dir_fd, names[i], &source, 0) &&
+		    llabs(source.st_mtime - mtime.tv_sec) < APART_SECONDS)
+			mtime.tv_sec = source.st_mtime - APART_SECONDS;
+		set_mtime(snapshot->to->dir_fd, names[i], mtime);
+	}
+}
+
 static int fill(struct snapshot *snapshot)
 {
 	struct store *to = snapshot->to;
@@ -167,7 +213,11 @@ static int fill(struct snapshot *snapshot)
 		err = place_database(to);
 	if (!err)
 		err = meta_clone_finish(&options, &to->label.commit);
-	return err ? err : store_write_superblock(to);
+	if (!err)
+		err = store_write_superblock(to);
+	if (!err)
+		date_own_files(snapshot);
+	return err;
 }
 
 static int make(struct snapshot *snapshot, const char *dest)
