@@ -111,7 +111,7 @@ int io_write_with_room(int fd, const void *bytes, size_t size, uint64_t offset,
 
 	do
 		err = io_write(fd, bytes, size, offset);
-	while (io_is_full(err) && room && room->make && room->make(room->arg));
+	while (io_room_made(room, err));
 	return err;
 }
 

@@ -71,6 +71,12 @@ struct io_room {
 	void *arg;
 };
 
+/* Whether `err` is a lack of space, and `room`, if any, has now freed some. */
+static inline bool io_room_made(const struct io_room *room, int err)
+{
+	return io_is_full(err) && room && room->make && room->make(room->arg);
+}
+
 /*
  * Like io_write(), but asks `room`, if any, for space while the disk is full.
  */

@@ -13,6 +13,7 @@ base_dep = declare_dependency(
     'label.c',
     'log.c',
     'named.c',
+    'quota.c',
     'ranges.c',
     'sha256.c',
     'sharing.c',

@@ -171,6 +171,11 @@ uint64_t copy_file_bytes(const struct copy *copy)
 	return copy->end;
 }
 
+uint64_t copy_database_bytes(const struct copy *copy)
+{
+	return copy->seal.database_pages * DB_PAGE_BYTES;
+}
+
 uint64_t copy_page_bytes(const struct copy *copy)
 {
 	return MIN(copy->seal.first_offset / MAX(copy->seal.first_pages, 1U),

@@ -60,6 +60,9 @@ int copy_sync(struct copy *copy);
 
 uint64_t copy_file_bytes(const struct copy *copy);
 
+/* The size of the database at the last seal. */
+uint64_t copy_database_bytes(const struct copy *copy);
+
 /* What a page took on average when the copy was new. */
 uint64_t copy_page_bytes(const struct copy *copy);
 

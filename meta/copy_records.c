@@ -36,8 +36,8 @@ int copy_append_record(struct copy *copy, const char *tag, size_t size)
 	copy->record.payload_bytes = htole32(size);
 	copy->record.crc = record_crc(copy, copy->end);
 
-	int err = io_write(copy->fd, &copy->record, HEADER_BYTES + size,
-			   copy->end);
+	int err = quota_write(copy->options.quota, copy->fd, &copy->record,
+			      HEADER_BYTES + size, copy->end);
 	if (!err)
 		copy->end += HEADER_BYTES + size;
 	return err;

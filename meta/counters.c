@@ -23,6 +23,7 @@ static const char *const names[COUNTER_PAGES] = {
 	[COUNTER_OPTIMIZER_RUN] = "optimizer_run",
 	[COUNTER_OPTIMIZER_KEY] = "optimizer_key",
 	[COUNTER_OPTIMIZER_SAVED] = "optimizer_saved",
+	[COUNTER_CAP_BYTES] = "policy_size",
 	[COUNTER_INODES] = "inodes",
 	[COUNTER_FILES] = "files",
 	[COUNTER_LOGICAL_BYTES] = "logical_bytes",

@@ -130,15 +130,17 @@ int keeper_seal(struct keeper *keeper, uint64_t commit, uint32_t pages)
 /* Estimates how many bytes would be free on the host after a new copy. */
 static int64_t slack_bytes(const struct keeper *keeper)
 {
-	int dir_fd = keeper->options->dir_fd;
+	int64_t room = (int64_t)quota_room(keeper->options->quota);
 	struct statvfs host;
 
-	if (fstatvfs(dir_fd, &host) || !host.f_blocks)
-		return MARGIN_BYTES;
+	if (!fstatvfs(keeper->options->dir_fd, &host) && host.f_blocks) {
+		uint64_t blocks = geteuid() ? host.f_bavail : host.f_bfree;
 
-	uint64_t blocks = geteuid() ? host.f_bavail : host.f_bfree;
-	return (int64_t)(blocks * host.f_frsize) -
-	       (int64_t)(keeper->database_pages * keeper->page_bytes);
+		room = MIN(room, (int64_t)(blocks * host.f_frsize));
+	} else if (room == INT64_MAX) {
+		return MARGIN_BYTES;
+	}
+	return room - (int64_t)(keeper->database_pages * keeper->page_bytes);
 }
 
 /*
@@ -280,16 +282,32 @@ static int take_step(struct keeper *keeper, uint64_t commit,
 	return err;
 }
 
+/*
+ * A copy also counts as loose when the database has grown. Making that one anew
+ * frees little, so it waits while space is short.
+ */
+static bool is_draft_due(const struct keeper *keeper, enum meta_checkpoint how)
+{
+	const struct meta_options *options = keeper->options;
+	unsigned percent = how == CHECKPOINT_BUSY ? LOOSE_PERCENT_BUSY
+						  : LOOSE_PERCENT_IDLE;
+
+	if (!keeper->copy || !copy_is_loose(keeper->copy, percent))
+		return !keeper->copy;
+
+	uint64_t bytes = copy_file_bytes(keeper->copy);
+	return bytes > 2 * copy_database_bytes(keeper->copy) ||
+	       !options->can_spare ||
+	       options->can_spare(options->room.arg, bytes);
+}
+
 int keeper_tend(struct keeper *keeper, uint64_t commit,
 		enum meta_checkpoint how)
 {
-	unsigned percent = how == CHECKPOINT_BUSY ? LOOSE_PERCENT_BUSY
-						  : LOOSE_PERCENT_IDLE;
 	bool had_file = keeper->state != COPY_DISCARDED;
 	int err = 0;
 
-	if (keeper->draft || !keeper->copy ||
-	    copy_is_loose(keeper->copy, percent))
+	if (keeper->draft || is_draft_due(keeper, how))
 		err = take_step(keeper, commit, how);
 	/* If the old copy was just discarded, the new one may now fit. */
 	if (!err && had_file && keeper->state == COPY_DISCARDED)

@@ -19,6 +19,7 @@
 #include <stdbool.h>
 
 #include "base/io.h"
+#include "base/quota.h"
 #include "meta/rows.h"
 
 struct meta;
@@ -28,9 +29,12 @@ struct meta_options {
 	struct store_identity identity;
 	bool read_only; /* changes and creates nothing, even after a crash */
 	bool quiet;	/* the caller reports damage, so none is logged */
+	struct quota *quota; /* borrowed; may be NULL */
 	struct io_room room; /* for the database and its WAL, never the copy */
 	/* Asked with `room.arg` before the copy grows. NULL says yes. */
 	bool (*copy_may_grow)(void *arg);
+	/* The same before so much is taken for work that could wait. */
+	bool (*can_spare)(void *arg, uint64_t bytes);
 };
 
 /* Makes the database and its copy, holding `root` alone. */

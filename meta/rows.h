@@ -36,6 +36,7 @@ enum counter {
 	COUNTER_OPTIMIZER_RUN,	 /* no run before this one waits for it */
 	COUNTER_OPTIMIZER_KEY,	 /* of the policies under which that holds */
 	COUNTER_OPTIMIZER_SAVED, /* bytes, in the life of the store */
+	COUNTER_CAP_BYTES,	 /* on the store's size, or 0 */
 	/* From here on, sums that can be derived from the tables. */
 	COUNTER_INODES, /* with at least one link, as are the next three */
 	COUNTER_FILES,	/* regular */

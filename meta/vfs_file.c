@@ -23,6 +23,20 @@ static int damaged(struct vfs_file *file, int64_t offset)
 	return SQLITE_IOERR_DATA;
 }
 
+/* Draws on the reserve while the disk is full. */
+static int write_bytes(struct vfs_file *file, const void *bytes, size_t size,
+		       uint64_t offset)
+{
+	const struct meta_options *options = &file->vfs->options;
+	int err;
+
+	do
+		err = quota_write(options->quota, file->fd, bytes, size,
+				  offset);
+	while (io_room_made(&options->room, err));
+	return err;
+}
+
 static int flush(struct vfs_file *file)
 {
 	size_t size = file->buffered;
@@ -30,11 +44,10 @@ static int flush(struct vfs_file *file)
 	if (!size)
 		return SQLITE_OK;
 	file->buffered = 0;
-	return vfs_sqlite_code(file->vfs,
-			       io_write_with_room(file->fd, file->buffer, size,
-						  file->buffer_offset,
-						  &file->vfs->options.room),
-			       SQLITE_IOERR_WRITE);
+	return vfs_sqlite_code(
+		file->vfs,
+		write_bytes(file, file->buffer, size, file->buffer_offset),
+		SQLITE_IOERR_WRITE);
 }
 
 static size_t frame_at(int64_t offset)
@@ -235,8 +248,7 @@ static int write_page(struct vfs_file *file, const void *bytes, uint64_t offset)
 	memcpy(page, bytes, sizeof(page));
 	db_page_stamp(vfs->options.identity.uuid, number, page);
 
-	int err = io_write_with_room(file->fd, page, sizeof(page), offset,
-				     &vfs->options.room);
+	int err = write_bytes(file, page, sizeof(page), offset);
 	if (!err && vfs->keeper)
 		err = keeper_add_page(vfs->keeper, number, page);
 	return vfs_sqlite_code(vfs, err, SQLITE_IOERR_WRITE);

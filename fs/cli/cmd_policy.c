@@ -15,6 +15,7 @@ struct arguments {
 	bool as_json, allow_network, recursive;
 	unsigned settings; /* those to change */
 	struct policy values;
+	uint64_t cap_bytes; /* 0 unless it is to change */
 };
 
 static int read_setting(const char *command, enum policy_setting setting,
@@ -31,6 +32,16 @@ static int read_setting(const char *command, enum policy_setting setting,
 	return 0;
 }
 
+static int read_cap(const char *command, struct arguments *out)
+{
+	struct why why;
+
+	if (cap_parse(strcasecmp(optarg, "default") ? optarg : "off",
+		      &out->cap_bytes, &why))
+		return cli_usage(command, "%s", why.text);
+	return 0;
+}
+
 static int read_arguments(int argc, char **argv, struct arguments *out)
 {
 	static const struct option options[] = {
@@ -41,6 +52,7 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 		{ "age", required_argument, NULL, OPTION_SETTING + POLICY_AGE },
 		{ "solid", required_argument, NULL,
 		  OPTION_SETTING + POLICY_SOLID },
+		{ "size", required_argument, NULL, 's' },
 		{ "reset", no_argument, NULL, 'x' },
 		{ "recursive", no_argument, NULL, 'r' },
 		{ "allow-network", no_argument, NULL, 'N' },
@@ -51,6 +63,7 @@ static int read_arguments(int argc, char **argv, struct arguments *out)
 
 	while ((option = cli_option(argc, argv, ":rR", options)) != -1) {
 		if (option == '?' ||
+		    (option == 's' && read_cap(argv[0], out)) ||
 		    (option >= OPTION_SETTING &&
 		     read_setting(argv[0], option - OPTION_SETTING, out)))
 			return EXIT_USAGE;
@@ -80,13 +93,13 @@ static int run_job(const struct arguments *arguments, const char *typed,
 	struct job_kind kind = job_policy;
 	struct target target;
 	struct place place;
+	bool changes = arguments->settings || arguments->cap_bytes;
 	int err = place_find(typed, &place);
 
 	if (err)
 		return why_set(why, err, "cannot open %s: %s", typed,
 			       strerror(-err));
-	if (arguments->settings && place.kind == PLACE_MOUNT &&
-	    is_read_only(typed))
+	if (changes && place.kind == PLACE_MOUNT && is_read_only(typed))
 		return why_set(why, -EROFS,
 			       "%s is mounted read-only; change its policy"
 			       " through a read-write mount",
@@ -98,12 +111,15 @@ static int run_job(const struct arguments *arguments, const char *typed,
 		return err;
 	target.codec.accel = ACCEL_CPU;
 	target.allow_network = arguments->allow_network;
-	kind.writes = arguments->settings;
+	kind.writes = changes;
 
-	json_t *request =
-		json_pack("{si ss sb}", "settings", arguments->settings,
-			  "values", policy_format(&arguments->values).text,
-			  "recursive", arguments->recursive);
+	uint64_t cap = arguments->cap_bytes;
+	json_t *request = json_pack(
+		"{si ss sb so*}", "settings", arguments->settings, "values",
+		policy_format(&arguments->values).text, "recursive",
+		arguments->recursive, "size",
+		cap ? json_integer(cap == CAP_OFF ? 0 : (json_int_t)cap)
+		    : NULL);
 	if (is_below_store &&
 	    json_object_set_new(request, "path", job_pack_bytes(place.inner))) {
 		json_decref(request);
@@ -111,7 +127,13 @@ static int run_job(const struct arguments *arguments, const char *typed,
 	}
 	err = target_run(&target, &kind, request, result_out, why);
 	target_close(&target);
-	return err;
+	if (err || !cap || json_object_get(*result_out, "size_bytes"))
+		return err;
+	json_decref(*result_out);
+	return why_set(
+		why, -EOPNOTSUPP,
+		"an older version of pleatfs serves this mount, and cannot"
+		" set a size; unmount it first");
 }
 
 static void print_row(const json_t *result, const char *title, const char *key,
@@ -139,6 +161,9 @@ static void print_policy(const json_t *result)
 	print_row(result, "Level", "level", level);
 	print_row(result, "Age", "age", job_string(result, "age"));
 	print_row(result, "Solid", "solid", job_string(result, "solid"));
+	if (job_number(result, "size_bytes"))
+		print_row(result, "Size", "size",
+			  cli_size(job_number(result, "size_bytes")).text);
 }
 
 static int run(int argc, char **argv)
@@ -179,7 +204,8 @@ const struct command command_policy = {
 "  --level N        optimize at this zstd level, from 1 to 22\n"
 "  --age DURATION   optimize what is unchanged for this long: 10min, 7d, off\n"
 "  --solid WHEN     allow solid runs, or never make them: allow, never\n"
-"  --reset          remove every setting that is not given\n"
+"  --size SIZE      cap what the whole store takes on its disk: 100G, off\n"
+"  --reset          remove every setting that is not given, except the size\n"
 "  -r, --recursive  also change everything below a directory\n"
 "  --allow-network  write to a store on a network filesystem\n"
 "  --json           print JSON\n"

@@ -281,6 +281,7 @@ static int serve(struct daemon *daemon, const char *store_path,
 			   .refuse_network =
 				   !(options->flags & MOUNT_ALLOW_NETWORK) },
 		.codec = options->codec,
+		.bounds = options->bounds,
 	};
 
 	volume.codec.serves_mount = true;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/blocking.h"
+#include "fs/volume/bounds.h"
 
 static struct open_file *find_or_add(struct handles *handles, uint64_t ino)
 {
@@ -55,6 +56,8 @@ struct handle *handle_open(struct handles *handles, uint64_t ino, int flags)
 		handle->losses_before = file->losses;
 		count(handles, handle, 1);
 		file->writable_opens += handle->is_writable;
+		if (handle->is_mappable && bounds_acts_for_user())
+			file->is_mapped_by_user = true;
 		handle->is_first = *known != (uint32_t)ino;
 		/*
 		 * The kernel does not cache a partly written page, so the next

@@ -33,6 +33,8 @@ struct open_file {
 	struct handle_counts counts;
 	uint64_t writable_opens; /* since the file last had no handle */
 	bool is_being_filled;
+	/* A user who is not root has had a mappable handle. */
+	atomic_bool is_mapped_by_user;
 	/*
 	 * Pages that still had space reserved by fallocate(2) when the kernel
 	 * first wrote them back.

@@ -14,6 +14,7 @@
 #include "base/checks.h"
 #include "base/thread.h"
 #include "base/util.h"
+#include "fs/volume/bounds.h"
 
 #define POLL_NS (150 * 1000LL)
 #define TICK_NS (2 * MS_NS)
@@ -216,6 +217,7 @@ static void note_client(struct loop *loop, const struct fuse_in_header *header)
 {
 	pid_t pid = (pid_t)header->pid;
 
+	bounds_act_for_user(header->uid != 0);
 	if (pid && pid != loop->last_pid) {
 		loop->last_pid = pid;
 		loop->crowded_until_ns = monotonic_ns() + CROWDED_NS;

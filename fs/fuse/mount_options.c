@@ -102,15 +102,33 @@ static int parse_cache(const char *value, struct mount_options *options,
 	return 0;
 }
 
+static int parse_size(const char *value, struct mount_options *options,
+		      struct why *why)
+{
+	return cap_parse(value, &options->bounds.cap_bytes, why);
+}
+
+static int parse_keep_free(const char *value, struct mount_options *options,
+			   struct why *why)
+{
+	if (size_parse(value, &options->bounds.keep_free_bytes))
+		return why_set(why, -EINVAL,
+			       "mount option 'keep_free' needs a size such as"
+			       " 10G, not '%s'",
+			       value);
+	return 0;
+}
+
 /* The options that take a value. */
 static const struct setting {
 	const char *name;
 	int (*parse)(const char *value, struct mount_options *options,
 		     struct why *why);
 } settings[] = {
-	{ "accel", parse_accel },	{ "at", parse_at },
-	{ "cache", parse_cache },	{ "codec", parse_codec },
-	{ "optimize", parse_optimize },
+	{ "accel", parse_accel },	  { "at", parse_at },
+	{ "cache", parse_cache },	  { "codec", parse_codec },
+	{ "keep_free", parse_keep_free }, { "optimize", parse_optimize },
+	{ "size", parse_size },
 };
 
 static int parse_one(char *value, struct mount_options *options,

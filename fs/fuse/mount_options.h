@@ -4,6 +4,7 @@
 
 #include "fs/codec/codec.h"
 #include "fs/remote/remote.h"
+#include "fs/volume/bounds.h"
 #include "meta/policy.h"
 
 enum mount_flag {
@@ -30,7 +31,8 @@ struct mount_options {
 	unsigned given; /* the flags that an option has set or cleared */
 	struct codec_options codec;
 	struct policy policy; /* overrides the store's default */
-	char backup[256];     /* the name given with at=, or "" */
+	struct bounds bounds;
+	char backup[256]; /* the name given with at=, or "" */
 	uint64_t cache_bytes;
 	bool sloppy; /* ignore unknown options */
 };

@@ -238,8 +238,8 @@ void mount_state_follow(struct mount_state *state)
 }
 
 /* Refuses a list that would change what only the first mount can set. */
-static int check_options(struct mount_state *state,
-			 const struct remount_call *call, struct why *why)
+static int take_options(struct mount_state *state,
+			const struct remount_call *call, struct why *why)
 {
 	const unsigned fixed = MOUNT_ALLOW_OTHER | MOUNT_DIRSYNC;
 	const struct mount_options *first = state->options;
@@ -247,6 +247,7 @@ static int check_options(struct mount_state *state,
 
 	memcpy(&wanted, first, sizeof(wanted));
 	wanted.sloppy = call->sloppy;
+	wanted.bounds = volume_get_bounds(state->server->volume);
 
 	int err = mount_options_parse(call->text, &wanted, why);
 	if (err)
@@ -256,13 +257,20 @@ static int check_options(struct mount_state *state,
 	wanted.flags = (wanted.flags & fixed) | (first->flags & ~fixed);
 	wanted.given = first->given;
 	wanted.sloppy = first->sloppy;
+
+	struct bounds bounds = wanted.bounds;
+	wanted.bounds = first->bounds;
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
-	if (memcmp(&wanted, first, sizeof(wanted)) == 0)
-		return 0;
-	return why_set(
-		why, -EINVAL,
-		"only ro, sync, suid, dev, exec and the atime options can"
-		" change in place; unmount it and mount it again");
+	if (memcmp(&wanted, first, sizeof(wanted)) != 0)
+		return why_set(
+			why, -EINVAL,
+			"only ro, size, keep_free, sync, suid, dev, exec and "
+			"the atime options can"
+			" change in place; unmount it and mount it again");
+	err = volume_override_bounds(state->server->volume, &bounds);
+	return err ? why_set(why, err, "cannot measure its store: %s",
+			     strerror(-err))
+		   : 0;
 }
 
 static int take_step(struct mount_state *state, const struct remount_call *call,
@@ -279,7 +287,7 @@ static int take_step(struct mount_state *state, const struct remount_call *call,
 				      (uint64_t)server->writeback.lost_files);
 		return err;
 	}
-	err = check_options(state, call, why);
+	err = take_options(state, call, why);
 	if (err || call->step == REMOUNT_BEFORE_RW)
 		return err ? err : make_writable(state, why);
 	return is_read_only(state) ? 0

@@ -132,6 +132,8 @@ void writeback_write(fuse_req_t request, fuse_ino_t ino, const char *bytes,
 	struct open_file *file = handle_of(info)->file;
 	struct range range = { offset, offset + size };
 
+	/* A write-back does not say who dirtied its pages. */
+	bounds_act_for_user(file->is_mapped_by_user);
 	server->writeback.begun++;
 	note_promised(server, file, range);
 

@@ -106,6 +106,9 @@ static void *run_slot(void *arg)
 {
 	struct slot *slot = arg;
 	struct job *job = &slot->job;
+
+	bounds_act_for_user(job->caller.uid != 0);
+
 	int err = job_run(slot->kind, job);
 	char *json = err ? NULL : json_dumps(job->result, JSON_COMPACT);
 

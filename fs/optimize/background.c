@@ -287,6 +287,8 @@ static void *run(void *arg)
 	struct optimizer *optimizer = arg;
 	int err = 0;
 
+	/* Nobody asked for this work, so it leaves root's space alone. */
+	bounds_act_for_user(true);
 	/* A volume that has become read-only stays so. */
 	while (!optimizer->pace.stop && err != -EROFS) {
 		uint64_t committed_run = await_event(optimizer);

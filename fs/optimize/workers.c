@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "fs/volume/bounds.h"
 
 static void *take_batches(void *arg)
 {
@@ -11,6 +12,7 @@ static void *take_batches(void *arg)
 	void *batch = malloc(workers->batch_bytes);
 	int err = batch ? 0 : -ENOMEM;
 
+	bounds_act_for_user(workers->acts_for_user);
 	pthread_mutex_lock(&workers->lock);
 	while (!err && !workers->err &&
 	       (err = workers->gather(workers, batch)) > 0) {
@@ -28,6 +30,7 @@ static void *take_batches(void *arg)
 int workers_run(struct workers *workers)
 {
 	workers->err = 0;
+	workers->acts_for_user = bounds_acts_for_user();
 	thread_run_many(thread_cpu_count(), take_batches, workers);
 	return workers->err;
 }

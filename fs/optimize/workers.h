@@ -6,6 +6,7 @@
 #define FS_OPTIMIZE_WORKERS_H
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Embed this in the struct that holds the state of the callbacks. */
@@ -19,6 +20,7 @@ struct workers {
 	int (*gather)(struct workers *workers, void *batch);
 	int (*work)(struct workers *workers, void *batch);
 	int err;
+	bool acts_for_user; /* as the thread that runs them does */
 };
 
 /* Returns at the end, or with the first failure. May be called again. */

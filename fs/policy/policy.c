@@ -11,6 +11,7 @@ struct work {
 	struct job *job;
 	struct stat target;
 	struct policy_change change;
+	json_int_t cap_bytes; /* -1 to leave it */
 	uint64_t refused_files;
 };
 
@@ -105,6 +106,22 @@ static int change_tree(struct work *work)
 	return err ?: volume_sync(volume);
 }
 
+/* The cap protects the host, so the owner of the top directory has no say. */
+static int change_cap(struct work *work)
+{
+	struct job *job = work->job;
+
+	if (work->target.st_ino != ROOT_INO)
+		return why_set(&job->why, -EINVAL,
+			       "only a whole store has a size; name the store"
+			       " or its mountpoint");
+	if (!job->caller.trusted)
+		return why_set(&job->why, -EPERM,
+			       "permission denied: only the store's owner and"
+			       " root may change its size");
+	return volume_store_cap(job->volume, work->cap_bytes);
+}
+
 static int apply(struct work *work, bool recursive)
 {
 	struct job *job = work->job;
@@ -117,9 +134,14 @@ static int apply(struct work *work, bool recursive)
 			       " it read-write",
 			       store->path);
 
-	int err = ino == ROOT_INO ? change_default(work)
-				  : files_policy_change(job->volume, ino,
-							&work->change);
+	/* This comes first, since it may make the room for the rest. */
+	int err = work->cap_bytes < 0 ? 0 : change_cap(work);
+	if (err || !work->change.settings)
+		return err;
+
+	err = ino == ROOT_INO
+		      ? change_default(work)
+		      : files_policy_change(job->volume, ino, &work->change);
 	if (err == -EPERM)
 		return refuse(job);
 	if (!err)
@@ -146,6 +168,24 @@ static json_t *describe_sources(const struct policy *own,
 				    json_string(source));
 	}
 	return sources;
+}
+
+static int describe_cap(struct job *job)
+{
+	struct cap cap = volume_get_cap(job->volume);
+	const char *source = cap.stored_bytes ? "store" : "default";
+
+	return json_object_set_new(
+		       json_object_get(job->result, "sources"), "size",
+		       json_string(cap.is_from_mount ? "mount" : source)) ||
+			       json_object_set_new(
+				       job->result, "size_bytes",
+				       cap.bytes
+					       ? json_integer(
+							 (json_int_t)cap.bytes)
+					       : json_null())
+		       ? -ENOMEM
+		       : 0;
 }
 
 static int describe(struct work *work)
@@ -182,19 +222,22 @@ static int describe(struct work *work)
 		describe_sources(&own, &policies), "own",
 		policy_format(&kept).text, "refused_files",
 		(json_int_t)work->refused_files);
-	return 0;
+	return describe_cap(job);
 }
 
 static int run(struct job *job)
 {
-	struct work work = { .job = job, .change.uid = job->caller.uid };
+	struct work work = { .job = job,
+			     .change.uid = job->caller.uid,
+			     .cap_bytes = -1 };
 	const char *values = "";
 	json_t *packed_path = NULL;
 	int settings = 0, recursive = false;
 
-	if (json_unpack(job->request, "{s?i s?s s?b s?o}", "settings",
+	if (json_unpack(job->request, "{s?i s?s s?b s?o s?I}", "settings",
 			&settings, "values", &values, "recursive", &recursive,
-			"path", &packed_path) ||
+			"path", &packed_path, "size", &work.cap_bytes) ||
+	    (work.cap_bytes > 0 && (uint64_t)work.cap_bytes < CAP_BYTES_MIN) ||
 	    settings < 0 || settings >= 1 << POLICY_SETTINGS ||
 	    policy_parse(values, strlen(values), &work.change.values))
 		return -EINVAL;
@@ -206,7 +249,7 @@ static int run(struct job *job)
 	char *path = job_unpack_bytes(packed_path);
 	int err = packed_path && !path ? -EINVAL : find_target(&work, path);
 	free(path);
-	if (!err && settings)
+	if (!err && (settings || work.cap_bytes >= 0))
 		err = apply(&work, recursive);
 	return err ?: describe(&work);
 }

@@ -10,6 +10,7 @@
  *
  *   settings   The mask of the settings to change, as in policy_assign().
  *   values     Their new values, as text. Those that it lacks are unset.
+ *   size       A new cap for the store, in bytes. 0 removes it.
  *   recursive  Whether to change everything below a directory too.
  *   path       Packed. A path from the target, for the store's owner alone.
  *

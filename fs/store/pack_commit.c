@@ -68,7 +68,7 @@ static int sync_pack(struct packs *packs, struct pack *pack)
 	while (pack->awaited)
 		pthread_cond_wait(&packs->written, &packs->lock);
 	brief_unlock(&packs->lock);
-	err = cut ? pack_cut_to(pack, fence) : 0;
+	err = cut ? pack_cut_to(packs, pack, fence) : 0;
 	if (!err)
 		err = io_sync(pack->fd);
 	brief_lock(&packs->lock);

@@ -241,13 +241,14 @@ static int open_for_readers(struct pack_files *files, uint64_t id)
 	return pack_error_is_starvation(err) ? err : 0;
 }
 
-int pack_files_delete(struct pack_files *files, uint64_t id)
+int pack_files_delete(struct pack_files *files, uint64_t id,
+		      struct quota *quota)
 {
 	int err = open_for_readers(files, id);
 
 	if (err)
 		return err;
-	err = io_remove(files->dir_fd, pack_name(id).text);
+	err = quota_remove_pack(quota, files->dir_fd, pack_name(id).text);
 
 	brief_lock(&files->lock);
 	struct pack_file **link = find(files, id);

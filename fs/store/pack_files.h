@@ -16,6 +16,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/quota.h"
 #include "fs/store/pack_source.h"
 #include "fs/store/store.h"
 
@@ -87,6 +88,7 @@ void pack_files_prefetch(struct pack_files *files, uint64_t id, uint64_t offset,
 			 uint64_t size);
 
 /* Deletes the pack. The caller syncs the directory. */
-int pack_files_delete(struct pack_files *files, uint64_t id);
+int pack_files_delete(struct pack_files *files, uint64_t id,
+		      struct quota *quota);
 
 #endif

@@ -37,6 +37,7 @@ struct packs {
 	pthread_mutex_t lock;
 	pthread_cond_t written; /* a pack has no more awaited runs */
 	int dir_fd;
+	struct pack_bounds bounds;
 	bool dir_dirty;
 	bool may_zero;	 /* see zero_ahead() */
 	bool is_zeroing; /* no run may be written meanwhile */
@@ -60,6 +61,6 @@ static inline uint32_t next_offset(const struct pack *pack)
 /* Closes an active pack. Needs the lock. */
 void packs_forget(struct packs *packs, struct pack *pack);
 
-int pack_cut_to(const struct pack *pack, uint32_t size);
+int pack_cut_to(struct packs *packs, const struct pack *pack, uint32_t size);
 
 #endif

@@ -50,6 +50,17 @@ int packs_open(int dir_fd, uint64_t next_id, struct packs **out)
 	return 0;
 }
 
+void packs_set_bounds(struct packs *packs, const struct pack_bounds *bounds)
+{
+	packs->bounds = *bounds;
+}
+
+static int remove_pack(struct packs *packs, uint64_t id)
+{
+	return quota_remove_pack(packs->bounds.quota, packs->dir_fd,
+				 pack_name(id).text);
+}
+
 static void free_pack(struct pack *pack)
 {
 	close(pack->fd);
@@ -140,18 +151,21 @@ void packs_unclaim(struct packs *packs, uint64_t bytes)
 }
 
 /* Grows a pack by a generous step, or on a full disk by just `lack` bytes. */
-static int allocate(int fd, uint32_t *size, uint64_t lack,
-		    const struct io_room *room)
+static int allocate(const struct pack_bounds *bounds, int fd, uint32_t *size,
+		    uint64_t lack, const struct io_room *room)
 {
 	uint64_t least = MIN(*size + roundup(lack, PAGE_BYTES) + RUN_BYTES,
 			     (uint64_t)PACK_BYTES);
 	uint64_t to = MIN(least + GROW_BYTES, (uint64_t)PACK_BYTES);
-	int err = io_allocate(fd, *size, to);
 
+	if (bounds->can_spare && !bounds->can_spare(bounds->arg, to - *size))
+		to = least;
+
+	int err = quota_allocate_pack(bounds->quota, fd, *size, to);
 	while (io_is_full(err) &&
 	       (to > least || (room && room->make(room->arg)))) {
 		to = least;
-		err = io_allocate(fd, *size, to);
+		err = quota_allocate_pack(bounds->quota, fd, *size, to);
 	}
 	if (!err)
 		*size = to;
@@ -184,17 +198,18 @@ static int add_pack(struct packs *packs, bool is_optimized, uint64_t lack,
 	if (!pack)
 		return -ENOMEM;
 	/* Never O_TRUNC: a file of this name may be shared with a snapshot. */
-	int err = io_remove(packs->dir_fd, name.text);
+	int err = remove_pack(packs, packs->next_id);
 	do
 		pack->fd = err ? err
 			       : io_open(packs->dir_fd, name.text,
 					 O_RDWR | O_CREAT | O_EXCL);
-	while (io_is_full(pack->fd) && room && room->make(room->arg));
+	while (io_room_made(room, pack->fd));
 	err = pack->fd < 0 ? pack->fd
-			   : allocate(pack->fd, &pack->allocated, lack, room);
+			   : allocate(&packs->bounds, pack->fd,
+				      &pack->allocated, lack, room);
 	if (err) {
 		if (pack->fd >= 0) {
-			io_remove(packs->dir_fd, name.text);
+			remove_pack(packs, packs->next_id);
 			close(pack->fd);
 		}
 		free(pack);
@@ -223,7 +238,7 @@ static int grow(struct packs *packs, bool is_optimized, uint64_t lack,
 	if (size == PACK_BYTES)
 		return add_pack(packs, is_optimized, lack, room);
 
-	int err = allocate(last->fd, &size, lack, room);
+	int err = allocate(&packs->bounds, last->fd, &size, lack, room);
 	brief_lock(&packs->lock);
 	last->allocated = size;
 	brief_unlock(&packs->lock);
@@ -400,10 +415,10 @@ bool packs_has_synced(struct packs *packs, const struct meta_run *run)
 	return has_synced;
 }
 
-int pack_cut_to(const struct pack *pack, uint32_t size)
+int pack_cut_to(struct packs *packs, const struct pack *pack, uint32_t size)
 {
 	assert(size % BLOCK_BYTES == 0 && size >= pack->synced); /* P1 */
-	return io_truncate(pack->fd, size);
+	return quota_truncate_pack(packs->bounds.quota, pack->fd, size);
 }
 
 /*
@@ -462,8 +477,8 @@ static int trim_pack(struct packs *packs, struct pack *pack)
 		packs->dir_dirty = true;
 	}
 	brief_unlock(&packs->lock);
-	int err = kept ? pack_cut_to(pack, kept)
-		       : io_remove(packs->dir_fd, pack_name(pack->id).text);
+	int err = kept ? pack_cut_to(packs, pack, kept)
+		       : remove_pack(packs, pack->id);
 	if (!kept)
 		free_pack(pack);
 	brief_lock(&packs->lock);

@@ -20,6 +20,7 @@
 #define FS_STORE_PACKS_H
 
 #include "base/io.h"
+#include "base/quota.h"
 #include "meta/rows.h"
 
 struct packs;
@@ -32,6 +33,16 @@ struct pack_name pack_name(uint64_t id);
 
 /* New packs get ids from `next_id` on. `dir_fd` is borrowed. */
 int packs_open(int dir_fd, uint64_t next_id, struct packs **out);
+
+struct pack_bounds {
+	struct quota *quota; /* borrowed */
+	/* Whether `bytes` may be preallocated before they are needed. */
+	bool (*can_spare)(void *arg, uint64_t bytes);
+	void *arg;
+};
+
+/* Call this before any pack is made. Without it, only the host sets bounds. */
+void packs_set_bounds(struct packs *packs, const struct pack_bounds *bounds);
 
 /* Does not sync. Accepts NULL. */
 void packs_close(struct packs *packs);

@@ -31,12 +31,14 @@ int reserve_open(struct reserve *reserve, int dir_fd)
 		size = 0;
 		err = io_truncate(fd, 0);
 	}
-	*reserve = (struct reserve){ PTHREAD_MUTEX_INITIALIZER, fd, size,
-				     size && !err && starts_with_noise(fd) };
+	*reserve =
+		(struct reserve){ PTHREAD_MUTEX_INITIALIZER, fd, size,
+				  size && !err && starts_with_noise(fd), NULL };
 	return err;
 }
 
-int reserve_open_unnamed(struct reserve *reserve, int dir_fd)
+int reserve_open_unnamed(struct reserve *reserve, int dir_fd,
+			 struct quota *quota)
 {
 	static const char name[] = RESERVE_FILE ".new";
 	int err = 0;
@@ -45,6 +47,8 @@ int reserve_open_unnamed(struct reserve *reserve, int dir_fd)
 	if (reserve->fd < 0) {
 		reserve->fd = io_open(dir_fd, name, O_RDWR | O_CREAT | O_TRUNC);
 		err = reserve->fd < 0 ? reserve->fd : io_remove(dir_fd, name);
+		reserve->quota = quota;
+		quota_count_unnamed(quota, reserve->fd);
 	}
 	pthread_mutex_unlock(&reserve->lock);
 	return err;
@@ -57,7 +61,8 @@ void reserve_close(struct reserve *reserve)
 }
 
 /* No host can compress or share these bytes, so they take real space. */
-static int write_noise(int fd, uint64_t from, uint64_t to)
+static int write_noise(const struct reserve *reserve, uint64_t from,
+		       uint64_t to)
 {
 	uint8_t *noise = malloc(to - from);
 	int err = noise ? 0 : -ENOMEM;
@@ -72,9 +77,10 @@ static int write_noise(int fd, uint64_t from, uint64_t to)
 			done += got;
 	}
 	if (!err)
-		err = io_write(fd, noise, to - from, from);
+		err = quota_write(reserve->quota, reserve->fd, noise, to - from,
+				  from);
 	if (err)
-		io_truncate(fd, from);
+		io_truncate(reserve->fd, from);
 	free(noise);
 	return err;
 }
@@ -93,13 +99,13 @@ static int extend(struct reserve *reserve, uint64_t to)
 	uint64_t from = reserve->bytes;
 
 	if (!reserve->is_written) {
-		int err = io_allocate(reserve->fd, from, to);
+		int err = quota_allocate(reserve->quota, reserve->fd, from, to);
 
 		if (err || !is_hollow(reserve->fd, from, to))
 			return err;
 		reserve->is_written = true;
 	}
-	return write_noise(reserve->fd, from, to);
+	return write_noise(reserve, from, to);
 }
 
 int reserve_fill(struct reserve *reserve, uint64_t bytes)

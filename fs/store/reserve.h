@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #include "base/format.h"
+#include "base/quota.h"
 #include "base/util.h"
 
 /* At rest. fs/volume/budget.h says what each part is for. */
@@ -23,6 +24,7 @@ struct reserve {
 	int fd;
 	_Atomic uint64_t bytes; /* may be read without the lock */
 	atomic_bool is_written; /* since the host reserves nothing */
+	struct quota *quota;	/* NULL once opened, and may be set then */
 };
 
 int reserve_open(struct reserve *reserve, int dir_fd);
@@ -31,7 +33,8 @@ int reserve_open(struct reserve *reserve, int dir_fd);
  * For one whose `fd` is -1 at first: gives it a file with no name, unless it
  * has one already.
  */
-int reserve_open_unnamed(struct reserve *reserve, int dir_fd);
+int reserve_open_unnamed(struct reserve *reserve, int dir_fd,
+			 struct quota *quota);
 void reserve_close(struct reserve *reserve);
 
 /* Grows it to at least `bytes`, or as far towards that as the disk allows. */

@@ -275,6 +275,7 @@ static void keep_policy(struct rebuild *rebuild, const struct source *source)
 	policy_to_counters(&policy, rebuild->counters);
 	rebuild->counters->of[COUNTER_POLICY_CHANGES] =
 		newest.of[COUNTER_POLICY_CHANGES];
+	rebuild->counters->of[COUNTER_CAP_BYTES] = newest.of[COUNTER_CAP_BYTES];
 }
 
 static int fill(struct rebuild *rebuild, const struct source *source)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "fs/store/reserve.h"
+#include "fs/volume/kept.h"
 #include "fs/volume/reclaimer.h"
 
 enum {
@@ -117,11 +118,12 @@ void backing_revoke(struct volume *volume, uint64_t ino, uint64_t page,
 /* A request that cannot fit must not fill the disk, even for a moment. */
 static bool may_fit(struct volume *volume, uint64_t bytes)
 {
-	struct statvfs host;
+	uint64_t held = volume->backing->file.bytes;
+	uint64_t lack = bytes - MIN(bytes, held);
 
-	return fstatvfs(volume->store->dir_fd, &host) ||
-	       bytes <= volume->backing->file.bytes +
-				host.f_bfree * host.f_frsize;
+	return lack <= kept_usable_space(volume).free_bytes &&
+	       lack <= quota_room(volume->quota) &&
+	       !(bounds_acts_for_user() && kept_shortfall(volume, lack));
 }
 
 int backing_fill(struct volume *volume, bool for_grant)
@@ -139,7 +141,8 @@ int backing_fill(struct volume *volume, bool for_grant)
 	int err = for_grant && !may_fit(volume, wanted)
 			  ? -ENOSPC
 			  : reserve_open_unnamed(&volume->backing->file,
-						 volume->store->dir_fd);
+						 volume->store->dir_fd,
+						 volume->quota);
 	if (!err)
 		err = reserve_fill(&volume->backing->file, wanted);
 	pthread_mutex_unlock(&volume->backing->mutex);
@@ -187,8 +190,15 @@ int backing_claim(struct volume *volume, uint64_t bytes)
 {
 	const struct io_room room = { release_step, &volume->backing->file };
 
+	/* The host would not refuse the space that is kept for root. */
 	volume_leave(volume, 0);
-	int err = packs_claim(volume->packs, bytes, &room);
+	bool is_short = kept_shortfall(volume, bytes + SURPLUS_BYTES_MAX);
+	volume_enter(volume);
+
+	int err = is_short ? backing_trim(volume) : 0;
+	volume_leave(volume, 0);
+	if (!err)
+		err = packs_claim(volume->packs, bytes, &room);
 	volume_enter(volume);
 	return err;
 }

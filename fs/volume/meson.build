@@ -1,4 +1,4 @@
-# Public headers: volume.h pins.h policies.h rewrite.h
+# Public headers: volume.h bounds.h pins.h policies.h rewrite.h
 # Also for fs/files: *.h
 volume_deps = [store_dep]
 volume_dep = declare_dependency(
@@ -9,6 +9,7 @@ volume_dep = declare_dependency(
     'budget.c',
     'cache.c',
     'clock.c',
+    'cap.c',
     'commit.c',
     'credit.c',
     'dirty.c',
@@ -17,6 +18,7 @@ volume_dep = declare_dependency(
     'epoch.c',
     'health.c',
     'inodes.c',
+    'kept.c',
     'lock.c',
     'move.c',
     'patch.c',
@@ -31,6 +33,7 @@ volume_dep = declare_dependency(
     'runs.c',
     'segments.c',
     'space.c',
+    'statfs.c',
     'trim.c',
     'view.c',
     'volume.c',

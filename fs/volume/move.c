@@ -220,7 +220,10 @@ int move_pack(struct volume *volume, const struct meta_pack *pack,
 		return -ENOMEM;
 	move->pack = pack->id;
 
-	int err = claim(volume, move, pack->live_bytes);
+	/* The reserve goes before the space that is kept for root. */
+	int err = frees_space && space_would_take_kept(volume, pack->live_bytes)
+			  ? -ENOSPC
+			  : claim(volume, move, pack->live_bytes);
 	/*
 	 * Solid runs that are compressed again may need more than their live
 	 * shares, and that too may come from the reserve.

@@ -184,7 +184,8 @@ static int delete_files(struct volume *volume, const struct meta_pack *packs,
 	volume_leave(volume, 0);
 	for (int i = 0; !err && i < count; i++) {
 		assert(!packs_is_active(volume->packs, packs[i].id)); /* P4 */
-		err = pack_files_delete(&volume->pack_files, packs[i].id);
+		err = pack_files_delete(&volume->pack_files, packs[i].id,
+					volume->quota);
 	}
 	if (!err)
 		err = io_sync(volume->store->packs_fd);

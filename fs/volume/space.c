@@ -5,7 +5,9 @@
 
 #include "fs/volume/backing.h"
 #include "fs/volume/budget.h"
+#include "fs/volume/cap.h"
 #include "fs/volume/commit.h"
+#include "fs/volume/kept.h"
 #include "fs/volume/reclaim.h"
 
 /* With less reserve than this, not even a small deletion is sure to commit. */
@@ -21,6 +23,11 @@ struct space {
 	struct reserve reserve;
 	struct io_room pack_room;
 	_Atomic uint64_t commit_bytes; /* of the reserve, that epochs rely on */
+	/*
+	 * What it gave up for a move. Until a pack is deleted, only the space
+	 * that is kept for root could make up for that.
+	 */
+	_Atomic uint64_t lent_bytes;
 
 	/* The volume's lock guards these times. */
 	int64_t changed_ns, written_ns;
@@ -50,7 +57,10 @@ struct space *space_new(void)
 
 int space_open_reserve(struct volume *volume)
 {
-	return reserve_open(&volume->space->reserve, volume->store->dir_fd);
+	int err = reserve_open(&volume->space->reserve, volume->store->dir_fd);
+
+	volume->space->reserve.quota = volume->quota;
+	return err;
 }
 
 void space_free(struct space *space)
@@ -100,6 +110,13 @@ static uint64_t wanted_reserve(const struct volume *volume)
 	return budget_needed_bytes(volume, NEED_TO_GROW);
 }
 
+static uint64_t resting_reserve(const struct volume *volume)
+{
+	uint64_t lent = volume->space->lent_bytes;
+
+	return RESERVE_BYTES - MIN(lent, RESERVE_BYTES);
+}
+
 static bool is_covered(const struct volume *volume, enum need need)
 {
 	return volume->space->reserve.bytes >=
@@ -128,7 +145,8 @@ static int tend_reserve(struct volume *volume)
 	int err = reserve_drop_if_shared(&volume->space->reserve,
 					 volume->store->dir_fd);
 	if (!err)
-		err = reserve_fill(&volume->space->reserve, RESERVE_BYTES);
+		err = reserve_fill(&volume->space->reserve,
+				   resting_reserve(volume));
 	volume_enter(volume);
 	return io_is_full(err) ? 0 : err;
 }
@@ -248,6 +266,9 @@ static int try_to_admit(struct volume *volume, enum need need,
 
 	if (err)
 		return err;
+	if ((need == NEED_TO_GROW && cap_is_exceeded(volume)) ||
+	    !kept_admits(volume, need))
+		return make_way(volume, need, -ENOSPC, attempt);
 	if (!is_covered(volume, need)) {
 		err = fill_reserve(volume);
 		if (io_is_full(err) && is_covered(volume, need))
@@ -308,6 +329,45 @@ uint64_t space_room_for_move(const struct volume *volume)
 	return held - MIN(held, budget_needed_bytes(volume, NEED_TO_FREE));
 }
 
+static uint64_t shortfall(struct volume *volume, uint64_t bytes)
+{
+	volume_leave(volume, 0);
+	bytes = kept_shortfall(volume, bytes);
+	volume_enter(volume);
+	return bytes;
+}
+
+bool space_would_take_kept(struct volume *volume, uint64_t bytes)
+{
+	return shortfall(volume, bytes);
+}
+
+bool space_can_spare(void *volume, uint64_t bytes)
+{
+	const struct space *space = ((struct volume *)volume)->space;
+
+	return !kept_shortfall(volume, bytes + space->commit_bytes);
+}
+
+/* The host would not refuse a move the kept space, so the reserve pays first.
+ */
+static int lend_reserve(struct volume *volume, uint64_t bytes)
+{
+	struct space *space = volume->space;
+	uint64_t lent = shortfall(volume, bytes);
+
+	lent = MIN(lent, space_room_for_move(volume));
+	if (!lent)
+		return 0;
+
+	uint64_t held = space->reserve.bytes;
+	space->lent_bytes += lent;
+	volume_leave(volume, 0);
+	int err = reserve_trim(&space->reserve, held - MIN(held, lent));
+	volume_enter(volume);
+	return err;
+}
+
 static uint64_t lacking_bytes(const struct volume *volume)
 {
 	uint64_t held = volume->space->reserve.bytes;
@@ -341,8 +401,10 @@ void space_log_lack(struct volume *volume)
 	log_line(LOG_ERR,
 		 "the disk is full and the reserve is used up; free %" PRIu64
 		 " bytes (%" PRIu64 " MiB) on the disk that holds %s, by"
-		 " deleting other files or snapshots there",
-		 bytes, (uint64_t)(bytes / MIB), volume->store->path);
+		 " deleting other files or snapshots there%s",
+		 bytes, (uint64_t)(bytes / MIB), volume->store->path,
+		 volume_get_cap(volume).bytes ? ", or raise the store's size"
+					      : "");
 }
 
 /* Writers that outrun reclaim would make the store grow without bound. */
@@ -364,13 +426,18 @@ static int grow_packs(struct volume *volume, uint64_t bytes, enum need need)
 	int err = need == NEED_TO_GROW ? tend_reserve(volume) : 0;
 	if (!err && need == NEED_TO_GROW)
 		err = space_admit(volume, need);
+	if (!err && need == NEED_TO_FREE)
+		err = lend_reserve(volume, bytes);
 	if (err)
 		return err;
+	if (!kept_begin_growth(volume, need, bytes))
+		return -ENOSPC;
 	volume_leave(volume, 0);
 	err = packs_claim(volume->packs, bytes,
 			  need == NEED_TO_GROW ? NULL
 					       : space_pack_room(volume));
 	volume_enter(volume);
+	kept_end_growth(volume, bytes);
 	return err;
 }
 
@@ -449,6 +516,7 @@ int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes)
 	int err = backing_trim(volume);
 	uint64_t wanted = wanted_reserve(volume);
 
+	volume->space->lent_bytes = 0;
 	volume_leave(volume, 0);
 	if (!err)
 		err = reserve_drop_if_shared(&volume->space->reserve,
@@ -475,32 +543,6 @@ bool space_lets_copy_grow(void *arg)
 {
 	struct volume *volume = arg;
 
-	return volume->space->reserve.bytes >= RESERVE_BYTES ||
-	       !io_is_full(
-		       reserve_fill(&volume->space->reserve, RESERVE_BYTES));
-}
-
-int volume_statfs(struct volume *volume, struct statvfs *out)
-{
-	if (fstatvfs(volume->store->dir_fd, out))
-		return -errno;
-
-	uint64_t held = volume->store->read_only ? RESERVE_BYTES
-						 : volume->space->reserve.bytes;
-	uint64_t block_bytes = MAX(out->f_frsize, 1);
-
-	volume_enter(volume);
-	uint64_t surplus = backing_surplus(volume) / block_bytes;
-	uint64_t lack = howmany(RESERVE_BYTES - MIN(held, RESERVE_BYTES) +
-					backing_lack(volume),
-				block_bytes);
-	out->f_bfree += surplus - MIN(out->f_bfree + surplus, lack);
-	out->f_bavail += surplus - MIN(out->f_bavail + surplus, lack);
-	out->f_namemax = NAME_BYTES_MAX;
-
-	/* Inodes are limited only by space, at about this much for each. */
-	out->f_ffree = out->f_favail = out->f_bavail * out->f_frsize / 256;
-	out->f_files =
-		out->f_ffree + commit_last(volume)->counters.of[COUNTER_INODES];
-	return volume_leave(volume, 0);
+	return !io_is_full(
+		reserve_fill(&volume->space->reserve, resting_reserve(volume)));
 }

@@ -56,6 +56,9 @@ int space_adjust_reserve(struct volume *volume, uint64_t slack_bytes);
 /* How much of the reserve the move of a pack may take now. */
 uint64_t space_room_for_move(const struct volume *volume);
 
+/* Whether so many bytes would come from the kept space. Drops the lock. */
+bool space_would_take_kept(struct volume *volume, uint64_t bytes);
+
 /* How much must be freed on the host so that everything can be deleted. */
 uint64_t space_lacking_bytes(const struct volume *volume);
 
@@ -82,6 +85,9 @@ const struct reserve *space_reserve(const struct volume *volume);
 
 /* Lets a pack draw on the part of the reserve that nothing else relies on. */
 const struct io_room *space_pack_room(const struct volume *volume);
+
+/* Keeps preallocation and tidying out of the space that is kept for root. */
+bool space_can_spare(void *volume, uint64_t bytes);
 
 /* Lets the database draw on all of the reserve, as a struct io_room. */
 bool space_release_for_meta(void *volume);

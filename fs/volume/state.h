@@ -64,6 +64,7 @@ struct volume {
 	struct tenure tenure;
 	struct meta *meta;
 	struct codec *codec;
+	struct quota *quota;
 	struct packs *packs;
 	struct pack_files pack_files;
 	struct fetcher *fetcher;
@@ -87,6 +88,8 @@ struct volume {
 	struct encoders *encoders;   /* encode.c */
 	struct readers *readers;     /* readers.c */
 	struct space *space;	     /* space.c */
+	struct caps *caps;	     /* cap.c */
+	struct kept *kept;	     /* kept.c */
 	struct backing *backing;     /* backing.c */
 	struct reclaim *reclaim;     /* reclaim.h */
 	struct reclaimer *reclaimer; /* reclaimer.c */

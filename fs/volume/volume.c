@@ -6,10 +6,12 @@
 #include "base/thread.h"
 #include "fs/store/lock.h"
 #include "fs/volume/backing.h"
+#include "fs/volume/cap.h"
 #include "fs/volume/clock.h"
 #include "fs/volume/commit.h"
 #include "fs/volume/encode.h"
 #include "fs/volume/inodes.h"
+#include "fs/volume/kept.h"
 #include "fs/volume/readers.h"
 #include "fs/volume/reclaim.h"
 #include "fs/volume/reclaimer.h"
@@ -68,6 +70,9 @@ static void free_parts(struct volume *volume)
 	free(volume->committer);
 	free(volume->encoders);
 	space_free(volume->space);
+	caps_free(volume->caps);
+	kept_free(volume->kept);
+	quota_free(volume->quota);
 	backing_free(volume->backing);
 	reclaim_free(volume->reclaim);
 	free(volume->reclaimer);
@@ -88,11 +93,15 @@ static struct volume *allocate(struct store *store, struct codec *codec)
 		.committer = committer_new(),
 		.encoders = encoders_new(),
 		.space = space_new(),
+		.caps = caps_new(),
+		.kept = kept_new(),
+		.quota = quota_new(store->dir_fd),
 		.backing = backing_new(),
 		.reclaim = reclaim_new(),
 		.reclaimer = reclaimer_new(volume),
 	};
 	if (!volume->committer || !volume->encoders || !volume->space ||
+	    !volume->caps || !volume->kept || !volume->quota ||
 	    !volume->backing || !volume->reclaim || !volume->reclaimer) {
 		free_parts(volume);
 		free(volume);
@@ -159,6 +168,8 @@ static int open_meta(struct volume *volume, struct why *why)
 		.dir_fd = store->dir_fd,
 		.identity = store->label.identity,
 		.read_only = store->read_only,
+		.quota = volume->quota,
+		.can_spare = space_can_spare,
 		.room = { store->read_only ? NULL : space_release_for_meta,
 			  volume },
 		.copy_may_grow = space_lets_copy_grow,
@@ -205,6 +216,11 @@ static int open_packs(struct volume *volume, struct why *why)
 			&next_id);
 	if (!err)
 		err = packs_open(store->packs_fd, next_id, &volume->packs);
+	if (!err)
+		packs_set_bounds(volume->packs,
+				 &(struct pack_bounds){ volume->quota,
+							space_can_spare,
+							volume });
 	return err ? err
 		   : fetcher_open(&volume->pack_files, volume->codec,
 				  &volume->fetcher);
@@ -292,7 +308,8 @@ static void hand_over(struct volume *from, struct volume *to)
  * Takes over `codec`, and closes it on failure. If the volume is to take the
  * place of `old`, the codec is that one's, and a failure leaves it there.
  */
-static int attach(struct store *store, struct codec *codec, struct volume *old,
+static int attach(struct store *store, struct codec *codec,
+		  const struct bounds *bounds, struct volume *old,
 		  struct volume **out, struct why *why)
 {
 	struct volume *volume = allocate(store, codec);
@@ -305,6 +322,8 @@ static int attach(struct store *store, struct codec *codec, struct volume *old,
 	codec_allow_features(codec, store->label.identity.incompatible);
 	if (!err)
 		err = open_packs(volume, &cause);
+	if (!err)
+		err = cap_begin(volume, bounds);
 	if (!err && !store->read_only)
 		err = start_writing(volume);
 	if (!err) {
@@ -341,7 +360,9 @@ int volume_attach(struct store *store, const struct codec_options *options,
 	struct codec *codec;
 	int err = codec_open(options, &codec, why);
 
-	return err ? err : attach(store, codec, NULL, out, why);
+	return err ? err
+		   : attach(store, codec, &(struct bounds){ 0 }, NULL, out,
+			    why);
 }
 
 int volume_open(const char *path, const struct volume_options *options,
@@ -359,7 +380,7 @@ int volume_open(const char *path, const struct volume_options *options,
 		codec_close(codec);
 		return err;
 	}
-	err = attach(store, codec, NULL, out, why);
+	err = attach(store, codec, &options->bounds, NULL, out, why);
 	if (err)
 		store_close(store);
 	else
@@ -417,7 +438,8 @@ int volume_close(struct volume *volume)
 static int replace(struct volume **volume, struct why *why)
 {
 	struct volume *old = *volume;
-	int err = attach(old->store, old->codec, old, volume, why);
+	struct bounds bounds = volume_get_bounds(old);
+	int err = attach(old->store, old->codec, &bounds, old, volume, why);
 
 	if (!err)
 		destroy(old);

@@ -13,6 +13,7 @@
 
 #include "fs/codec/codec.h"
 #include "fs/store/store.h"
+#include "fs/volume/bounds.h"
 #include "meta/meta.h"
 
 /* A crash keeps all or none of a write of up to this size. */
@@ -29,6 +30,7 @@ int volume_create(const char *path, uint64_t features, struct why *why);
 struct volume_options {
 	struct store_options store;
 	struct codec_options codec;
+	struct bounds bounds;
 };
 
 /* Recovers from a crash if need be. -EUCLEAN if the store needs repair. */
@@ -92,7 +94,10 @@ struct volume_status {
 
 void volume_get_status(struct volume *volume, struct volume_status *out);
 
-/* The host's space, less what the reserve lacks. */
+/*
+ * The host's space within the volume's bounds, less what the reserve lacks.
+ * `f_bavail` is what users can still add.
+ */
 int volume_statfs(struct volume *volume, struct statvfs *out);
 
 /*

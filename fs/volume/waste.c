@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
 #include "base/sharing.h"
 #include "fs/volume/pins.h"
@@ -83,9 +81,27 @@ static uint32_t linked_bytes(struct volume *volume, uint64_t id)
 	return MIN(bytes, (uint64_t)PACK_BYTES);
 }
 
+/*
+ * Moving a linked pack frees nothing on the host, but it does make room under
+ * the cap. That is worth a copy once the cap is near and the host has room.
+ */
+static bool is_cap_nearer(struct volume *volume)
+{
+	if (!volume_get_cap(volume).bytes)
+		return false;
+	volume_leave(volume, 0);
+	bool is_nearer = quota_room(volume->quota) < PACK_BYTES &&
+			 kept_usable_space(volume).available_bytes >
+				 (uint64_t)RESERVE_BYTES + PACK_BYTES;
+	volume_enter(volume);
+	return is_nearer;
+}
+
 void waste_probe(struct volume *volume, struct pack_note *note)
 {
 	note->linked_bytes = linked_bytes(volume, note->node.major);
+	if (note->linked_bytes && is_cap_nearer(volume))
+		note->linked_bytes = 0;
 	note->probed_ns = monotonic_ns();
 }
 
@@ -201,20 +217,17 @@ int waste_survey(struct volume *volume, const struct waste_rules *rules,
 
 struct host_space waste_host_space(struct volume *volume)
 {
-	struct statvfs status;
+	uint64_t cap = volume_get_cap(volume).bytes;
 
 	volume_leave(volume, 0);
-	int failed = fstatvfs(volume->store->dir_fd, &status);
+	uint64_t room = quota_room(volume->quota);
+	struct host_space host = kept_usable_space(volume);
 	volume_enter(volume);
 
-	/* A host that does not tell is taken to have room. */
-	if (failed || !status.f_blocks)
-		return (struct host_space){ 0, INT64_MAX, INT64_MAX };
 	return (struct host_space){
-		.bytes = status.f_blocks * status.f_frsize,
-		.free_bytes = (geteuid() ? status.f_bavail : status.f_bfree) *
-			      status.f_frsize,
-		.available_bytes = status.f_bavail * status.f_frsize,
+		.bytes = cap ? MIN(cap, host.bytes ?: cap) : host.bytes,
+		.free_bytes = MIN(room, host.free_bytes),
+		.available_bytes = MIN(room, host.available_bytes),
 	};
 }
 

@@ -10,9 +10,8 @@
 #define FS_VOLUME_WASTE_H
 
 #include "base/tree.h"
+#include "fs/volume/kept.h"
 #include "meta/rows.h"
-
-struct volume;
 
 /* What is known of a pack that has dead bytes, beyond its row. */
 struct pack_note {
@@ -59,13 +58,10 @@ bool waste_is_worth_moving(const struct volume *volume,
 			   const struct pack_note *note,
 			   const struct waste_rules *rules);
 
-struct host_space {
-	uint64_t bytes;
-	uint64_t free_bytes;	  /* for this process */
-	uint64_t available_bytes; /* for any user */
-};
-
-/* Needs no the reclaim mutex. Drops the lock. */
+/*
+ * The host's space within the cap, where `free_bytes` is what this process can
+ * get. Does not need the reclaim mutex. Drops the lock.
+ */
 struct host_space waste_host_space(struct volume *volume);
 
 /*

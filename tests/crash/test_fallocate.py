@@ -152,3 +152,25 @@ def test_the_credit_ends_with_the_mount(store_on_disk, end):
     getattr(store, end)()
     assert store.disk.free > before - MIB
     assert (store.mount().mnt / "f").read_bytes() == bytes(40 * MIB)
+
+
+def test_an_unaligned_range_holds_every_block_that_it_touches(mounted):
+    block = os.statvfs(mounted.mnt).f_bsize
+    with opened(mounted.mnt / "f") as file:
+        os.posix_fallocate(file, block - 1, 2)
+    assert (mounted.mnt / "f").stat().st_blocks * 512 == 2 * block
+    with opened(mounted.mnt / "f") as file:
+        os.pwrite(file, b"ab", block - 1)
+    assert (mounted.mnt / "f").stat().st_blocks * 512 == 2 * block
+
+
+def test_truncating_and_deleting_make_room_for_the_next_range(store_on_disk):
+    store = store_on_disk(128 * MIB).mount()
+    size = free(store.mnt) * 3 // 4
+    for length in 100, size, 2 * size:
+        with opened(store.mnt / "f") as file:
+            os.posix_fallocate(file, 0, size)
+            os.ftruncate(file, length)
+        (store.mnt / "f").unlink()
+    with opened(store.mnt / "f") as file, fails_with(errno.ENOSPC):
+        os.posix_fallocate(file, 0, 2 * size)

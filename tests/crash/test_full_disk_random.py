@@ -1,7 +1,7 @@
 """Random changes of every kind on a full disk never take the room that deleting needs.
 
-PLEATFS_FULL_RUNS sets how many runs there are. They take the hosts in turn. PLEATFS_VARIANT is in
-harness/variants.py.
+PLEATFS_FULL_RUNS sets how many runs there are. They take the hosts in turn; on the one called
+"capped" the disk has room, and the store has a size. PLEATFS_VARIANT is in harness/variants.py.
 """
 import contextlib
 import errno
@@ -15,6 +15,7 @@ import pytest
 from crash.accounts import remove_all
 from crash.damage import sync
 from crash.filling import BLOCK, fill_through, holds_blocks, hollow_environment
+from crash.watching import at_most
 from harness import variants
 from harness.calls import (EXCHANGE, KEEP_SIZE, PUNCH_HOLE, WHITEOUT, ZERO_RANGE, fallocate,
                            opened, rename)
@@ -23,7 +24,7 @@ from harness.trees import prose
 
 pytestmark = pytest.mark.root
 
-HOSTS = ["ext4", "xfs", "btrfs", "tmpfs", "hollow"]
+HOSTS = ["ext4", "xfs", "btrfs", "tmpfs", "hollow", "capped"]
 RUNS = int(os.environ.get("PLEATFS_FULL_RUNS", len(HOSTS)))
 FILE_BYTES = 512 * KIB
 TEXT = prose(FILE_BYTES)
@@ -229,9 +230,20 @@ def interrupt(changes):
 def test_it_ends_empty_and_writable(store_on_disk, seed, variant):
     host, rng = HOSTS[seed % len(HOSTS)], random.Random(seed)
     size = rng.choice([48, 64]) * MIB
-    store = (store_on_disk(size, "ext4", env=hollow_environment()) if host == "hollow"
-             else store_on_disk(size, host))
-    variants.apply(store, variant).mount()
+    if host == "capped":
+        store = store_on_disk(4 * size, "ext4")
+        store.command("policy", "--size", size, store.path)
+        with at_most(store, size):
+            fill_and_empty(variants.apply(store, variant), rng, size, crowd=False)
+    else:
+        store = (store_on_disk(size, "ext4", env=hollow_environment()) if host == "hollow"
+                 else store_on_disk(size, host))
+        fill_and_empty(variants.apply(store, variant), rng, size, crowd=True)
+
+
+def fill_and_empty(store, rng, size, crowd):
+    """With `crowd`, another program takes what is left of the disk."""
+    store.mount()
     changes, big = Changes(store, rng), store.mnt / "big"
     with changes.orphans:
         make_changes(changes, [Changes.create], 100)
@@ -239,7 +251,7 @@ def test_it_ends_empty_and_writable(store_on_disk, seed, variant):
         make_changes(changes, KINDS, 200)
         for turn in range(3):
             fill_through(big)
-            if turn == 0:
+            if turn == 0 and crowd:
                 store.disk.fill()
             for kinds in rng.sample(KINDS, 1), rng.sample(KINDS, 3), KINDS:
                 print([kind.__name__ for kind in kinds])

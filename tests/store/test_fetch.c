@@ -224,7 +224,7 @@ static void a_pinned_pack_outlives_its_deletion(void **state)
 	(void)state;
 	make_paged(&sample, 1, SAMPLE_TEXT);
 	fetch_locate(fetcher, &sample.run, 3, &place);
-	assert_int_equal(pack_files_delete(&files, 1), 0);
+	assert_int_equal(pack_files_delete(&files, 1, NULL), 0);
 	assert_null(pack_files_pin(&files, 1));
 	assert_int_equal(fetch_pages(fetcher, &place, 1, CODEC_URGENT), 0);
 	assert_memory_equal(plain, sample.plain[3], PAGE_BYTES);
