@@ -10,7 +10,7 @@
 
 #include "base/log.h"
 
-#define LEAVE_REQUEST _IO(0xb9, 0x7c)
+#define LEAVE_REQUEST _IO(0xb9, 0x7e)
 
 struct fuse_req;
 

@@ -190,12 +190,17 @@ static int begin_moving(void *work, struct why *why)
 static int make_store(struct work *work)
 {
 	const struct folder *folder = work->folder;
+	int err = aside_make_stand_in(work);
 
-	return aside_make_stand_in(work)
-		       ?: volume_create(folder->store, encoding_features(),
-					work->why)
-		       ?: mounting_mount(work, folder->aside)
-		       ?: mountpoint_unmount(folder->aside, 0, work->why);
+	/* In a shared directory, someone else may have taken the name since. */
+	if (!err && mkdir(folder->store, S_IRWXU))
+		err = work_fail(work, -errno, "make", folder->store);
+	if (!err)
+		err = volume_create(folder->store, encoding_features(),
+				    work->why);
+	if (!err)
+		err = mounting_mount(work, folder->aside);
+	return err ?: mountpoint_unmount(folder->aside, 0, work->why);
 }
 
 /* Keeps the reason for the failure. */
@@ -205,8 +210,9 @@ static void take_back(struct work *work)
 
 	work->why = &ignored;
 	work_close_volume(work, 0);
-	if (!folder_load(work->folder) && work->folder->state == FOLDER_PLAIN &&
-	    !uncompress_clean_up(work))
+	mounting_settle(work->folder);
+	if (!folder_load(work->folder) && work->folder->owner == geteuid() &&
+	    work->folder->state == FOLDER_PLAIN && !uncompress_clean_up(work))
 		work->has_begun = json_array_size(
 			json_object_get(work->result, "problems"));
 	work->why = why;

@@ -94,8 +94,9 @@ int work_check_unused(struct work *work)
 		aside_has_directory(folder) ? folder->aside : folder->dir;
 	int err = mounting_refuse_others(work, path);
 
-	/* What is open on a dead mount is of no use to anyone. */
-	if (err || mounting_at(folder, path) == MOUNTED_DEAD)
+	/* Nobody reaches a file through a sealed directory or a dead mount. */
+	if (err || folder_is_sealed(path) ||
+	    mounting_at(folder, path) == MOUNTED_DEAD)
 		return err;
 	return users_refuse(work, path);
 }
@@ -130,10 +131,9 @@ int work_move(struct work *work, struct in_place_move move)
 	if (!err && json_array_size(damaged))
 		err = why_set(
 			work->why, -EIO,
-			"damaged files stay in the store; heal them from a"
-			" backup with 'pleatfs verify', or mount the store"
-			" on another directory and delete them, and run"
-			" this again");
+			"damaged files stay in the store; run 'pleatfs "
+			"compress' to"
+			" mount it again, heal or delete them, and try again");
 	else if (!err && json_array_size(problems))
 		err = why_set(work->why, -EAGAIN,
 			      "not every file could be moved; see to those"
@@ -250,9 +250,15 @@ static void note_state(struct work *work)
 {
 	struct folder now = *work->folder;
 	const struct shell_word dir = folder_quote(now.dir);
+	struct why advice;
 
-	if (folder_load(&now) || !aside_has_directory(&now))
+	if (folder_load(&now) || mounting_at(&now, now.dir) != MOUNTED_NOTHING)
 		return;
+	if (!aside_has_directory(&now)) {
+		folder_advise(&now, &advice);
+		work_note(work, "%s", advice.text);
+		return;
+	}
 	work_note(work,
 		  "%s is closed for now, and each file is in %s or in the store"
 		  " %s; to finish in either direction, run: pleatfs compress"

@@ -145,11 +145,16 @@ static int compare_spans(const struct span *from, const struct span *to)
 		return from->err ?: to->err ?: -EIO;
 	if (!memcmp(from->bytes, to->bytes, to->size))
 		return is_damaged(from) ? MATCH_PART : MATCH_SAME;
-	for (size_t i = 0; i < to->size; i++)
-		if (to->bytes[i] && to->bytes[i] != from->bytes[i] &&
-		    !from->damaged[i / PAGE_BYTES])
+
+	enum match match = MATCH_PART;
+	for (size_t i = 0; i < to->size; i++) {
+		if (!to->bytes[i] || to->bytes[i] == from->bytes[i])
+			continue;
+		if (!from->damaged[i / PAGE_BYTES])
 			return MATCH_OTHER;
-	return MATCH_PART;
+		match = MATCH_UNKNOWN;
+	}
+	return match;
 }
 
 static int compare_data(struct transfer *transfer, const struct endpoint *from,

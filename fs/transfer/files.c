@@ -50,7 +50,8 @@ static enum verdict judge_existing(struct transfer *transfer,
 	int match = compare_with(transfer, item, path, found->st_mode);
 	if (match == MATCH_SAME)
 		return VERDICT_KEEP;
-	if (is_outdated || (!is_newer && match == MATCH_PART))
+	if (is_outdated ||
+	    (!is_newer && (match == MATCH_PART || match == MATCH_UNKNOWN)))
 		return VERDICT_REPLACE;
 	/*
 	 * A copy that cannot be read, as when it has a damaged page, is
@@ -104,11 +105,7 @@ static void open_item(struct transfer *transfer, struct item *item)
 		node_close(source);
 }
 
-/*
- * A damaged copy must be older than its source. It gets the time 0, or a second
- * less than the source if that dates from 1970 or before.
- */
-static struct timespec time_of_damaged_copy(const struct stat *source)
+struct timespec transfer_time_of_damaged_copy(const struct stat *source)
 {
 	time_t mtime = source->st_mtime;
 
@@ -136,7 +133,8 @@ static bool fill_draft(struct transfer *transfer, struct item *item,
 	 * whole one (T1).
 	 */
 	if (item->damaged)
-		source.stat.st_mtim = time_of_damaged_copy(&source.stat);
+		source.stat.st_mtim =
+			transfer_time_of_damaged_copy(&source.stat);
 	attributes_copy(transfer, item->names->path, &source, draft);
 	return true;
 }

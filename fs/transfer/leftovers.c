@@ -11,26 +11,30 @@ struct sweep {
 	struct file_tree *host, *stored;
 };
 
+static bool has_time_of_copy(const struct stat *copy, const struct stat *source)
+{
+	return !compare_times(copy->st_mtim, source->st_mtim) ||
+	       !compare_times(copy->st_mtim,
+			      transfer_time_of_damaged_copy(source));
+}
+
 /*
- * After a power cut, a copy may have its name and time, but lack some of its
- * bytes (T4). It can go if the store has all that it holds.
+ * A copy may lack some of its bytes after a power cut (T4), or because the
+ * store is damaged (T1). It can go if the store has all that it holds.
  */
-static bool is_torn_copy(const struct sweep *sweep, const char *path,
-			 const struct stat *status)
+static bool is_partial_copy(const struct sweep *sweep, const char *path,
+			    const struct stat *status)
 {
 	struct endpoint whole = { 0 }, copy = { 0 };
-	struct transfer *transfer = sweep->transfer;
-	bool is_torn =
+	bool is_partial =
 		!file_tree_open(sweep->stored, path, S_IFREG, &whole.node) &&
-		!compare_times(whole.node.stat.st_mtim, status->st_mtim) &&
+		has_time_of_copy(status, &whole.node.stat) &&
 		!file_tree_open(sweep->host, path, S_IFREG, &copy.node) &&
-		contents_compare(transfer, &whole, &copy) == MATCH_PART &&
-		/* This fails if the store's file is damaged. */
-		contents_compare(transfer, &whole, &whole) == MATCH_SAME;
+		contents_compare(sweep->transfer, &whole, &copy) == MATCH_PART;
 
 	node_close(&whole.node);
 	node_close(&copy.node);
-	return is_torn;
+	return is_partial;
 }
 
 static int visit(void *arg, const char *path, const struct stat *status)
@@ -49,7 +53,7 @@ static int visit(void *arg, const char *path, const struct stat *status)
 	}
 	if (!strcmp(strrchr(path, '/') + 1,
 		    file_tree_host_draft_name(sweep->host)) ||
-	    (S_ISREG(status->st_mode) && is_torn_copy(sweep, path, status)))
+	    (S_ISREG(status->st_mode) && is_partial_copy(sweep, path, status)))
 		return file_tree_remove(sweep->host, path, status->st_mode);
 	return 0;
 }

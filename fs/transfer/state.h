@@ -193,7 +193,8 @@ bool contents_copy(struct transfer *transfer, struct item *item,
 
 enum match {
 	MATCH_SAME,
-	MATCH_PART, /* cut short, or with zeros in places */
+	MATCH_PART,    /* cut short, or with zeros in places */
+	MATCH_UNKNOWN, /* as that, but with bytes where the source is damaged */
 	MATCH_OTHER,
 };
 
@@ -208,6 +209,12 @@ int contents_compare(struct transfer *transfer, const struct endpoint *from,
 
 /* Copies the items, and leaves open the sources of those that are complete. */
 void transfer_copy_items(struct transfer *transfer);
+
+/*
+ * A damaged copy must be older than its source. It gets the time 0, or a second
+ * less than the source if that dates from 1970 or before.
+ */
+struct timespec transfer_time_of_damaged_copy(const struct stat *source);
 
 /* remove_source.c */
 

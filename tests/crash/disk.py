@@ -98,6 +98,11 @@ class Disk:
                     assert error.errno == errno.ENOSPC
         return path
 
+    def leave_free(self, size):
+        filler = self.fill()
+        os.truncate(filler, filler.stat().st_size - size)
+        self.sync()
+
     def snapshot(self):
         """Pins every block that a btrfs disk has in use, as snapper does."""
         run("btrfs", "subvolume", "snapshot", "-r", self.top, self.top / "pinned")

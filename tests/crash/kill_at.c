@@ -8,6 +8,7 @@
  * Calls that change nothing outside the process are not counted: a kill at one
  * of them leaves what a kill at the next call that counts would leave.
  */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -31,6 +32,7 @@ static bool counts(pid_t thread)
 		SYS_mmap,	  SYS_mprotect,	       SYS_munmap,
 		SYS_newfstatat,	  SYS_pread64,	       SYS_read,
 		SYS_rt_sigaction, SYS_rt_sigprocmask,  SYS_statx,
+		SYS_readlinkat,	  SYS_flistxattr,      SYS_fcntl,
 	};
 	struct __ptrace_syscall_info call;
 
@@ -40,7 +42,8 @@ static bool counts(pid_t thread)
 	for (size_t i = 0; i < ARRAY_COUNT(harmless); i++)
 		if (call.entry.nr == harmless[i])
 			return false;
-	return true;
+	return call.entry.nr != SYS_openat ||
+	       call.entry.args[2] & (O_CREAT | O_TRUNC);
 }
 
 static pid_t start(char **argv)

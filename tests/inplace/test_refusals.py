@@ -1,0 +1,196 @@
+"""What `compress` and `uncompress` refuse, they refuse in one line and before any change."""
+import contextlib
+import os
+import socket
+import subprocess
+
+import pytest
+
+from harness.commands import MIB, OWNER, STRANGER, refusal, run, shell
+from harness.mounts import mount_table
+from harness.moving import MOVE
+from harness.trees import long_prose, noise, snapshot
+from inplace.rig import picture
+
+pytestmark = pytest.mark.root
+
+
+def refused(folder, command="compress", *flags, path=None):
+    def state():
+        return picture(folder.path), sorted(os.listdir(folder.path.parent)), mount_table()
+
+    before = state()
+    line = refusal(command, "--json", *flags, path or folder.path, binary=folder.binary,
+                   **folder.popen)
+    assert state() == before
+    return line
+
+
+@contextlib.contextmanager
+def program(folder, script):
+    """A process of the folder's user, which has run `script` in it."""
+    with subprocess.Popen(["bash", "-c", f"{script}; echo; read", "bash", folder.path],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, **folder.popen) as child:
+        child.stdout.readline()
+        yield child
+
+
+def test_a_folder_in_use(small_folder):
+    for command in "compress", "uncompress":
+        for script in "cd $1/sub", "exec 3<$1/top":
+            with program(small_folder, script) as child:
+                assert f"in use by bash (process {child.pid})" in refused(small_folder, command)
+        # A user cannot see the processes of root.
+        with open(small_folder.path / "top", "a"):
+            assert "in use" in refused(small_folder, command)
+        small_folder.command(command, small_folder.path)
+
+
+def test_a_shell_inside_does_not_cut_off_another_user(small_folder):
+    folder = small_folder
+    folder.compress()
+    with open(folder.path / "top", "a") as file:
+        failed = folder.shell('"$1" uncompress .; exit', folder.binary, cwd=folder.path, status=1)
+        assert "in use" in failed.stderr
+        file.write("more")
+    assert (folder.path / "top").read_text() == "topmore"
+
+
+def test_a_socket_that_a_server_listens_on(new_folder):
+    folder = new_folder({})
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder.path / "socket"))
+        assert "listens" in refused(folder)
+
+
+def test_other_mounts(small_folder, mount_other, work):
+    folder = small_folder
+    (work / "view").mkdir()
+    for command in "compress", "uncompress":
+        mount_other("-t", "tmpfs", "tmpfs", folder.path / "sub")
+        assert f"another mount, at {folder.path}/sub" in refused(folder, command)
+        run("umount", "-i", folder.path / "sub")
+        mount_other("--bind", folder.path / "sub", work / "view")
+        assert str(work / "view") in refused(folder, command)
+        run("umount", "-i", work / "view")
+        folder.command(command, folder.path)
+    mount_other("-t", "tmpfs", "tmpfs", folder.path)
+    assert "is a mountpoint" in refused(folder)
+
+
+@pytest.mark.parametrize("change, named, commands", [
+    ("chown 1 top", "top belongs to another user", 2),
+    ("chgrp 1 sub", "sub belongs to a group", 2),
+    ("chmod 200 top", "top is not readable", 2),
+    ("/sbin/setcap cap_net_raw+p top", "security.capability", 2),
+    ("mknod null c 1 3; chown --reference top null", "null is a device", 1),
+    ("chmod 300 sub", "cannot read", 1)])
+def test_what_a_user_could_not_give_back(new_folder, change, named, commands):
+    for command in ["compress", "uncompress"][:commands]:
+        folder = new_folder(name=command)
+        folder.shell("mkdir sub; touch top sub/file", cwd=folder.path)
+        if command == "uncompress":
+            folder.compress()
+        shell(change, cwd=folder.path)
+        assert named in refused(folder, command)
+
+
+def test_an_xattr_that_the_host_cannot_hold(small_folder):
+    small_folder.compress()
+    os.setxattr(small_folder.path / "top", "user.large", bytes(60_000))
+    assert "top has a size, a time or xattrs" in refused(small_folder, "uncompress")
+
+
+def test_flags_and_links_to_outside(small_folder):
+    folder = small_folder
+    run("chattr", "+a", folder.path / "top")
+    try:
+        assert "append-only" in refused(folder, "compress", "--force")
+    finally:
+        run("chattr", "-a", "+d", folder.path / "top")
+    assert "top would lose the flags" in refused(folder)
+    run("chattr", "-d", folder.path / "top")
+    os.link(folder.path / "top", folder.home / "outside")
+    assert "top has a hard link outside" in refused(folder)
+    folder.compress("--force")
+    assert (folder.path / "top").read_text() == (folder.home / "outside").read_text() == "top"
+
+
+def test_other_users_must_keep_their_access(small_folder, etc):
+    folder = small_folder
+    (etc / "fuse.conf").write_text("#user_allow_other\n")
+    assert "user_allow_other" in refused(folder)
+    folder.path.chmod(0o700)
+    run("setfacl", "-m", "u:1:rx", folder.path)
+    assert "other users can reach" in refused(folder)
+    folder.compress("--private")
+    run("ls", folder.path, status=2, **STRANGER)
+    folder.uncompress()
+    run("ls", folder.path, **STRANGER)
+    folder.home.chmod(0o700)
+    assert "run as root" in folder.compress()["notes"][0]
+
+
+def test_no_place_for_the_store(small_folder, new_folder):
+    folder = small_folder
+    folder.command("init", folder.store)
+    store = snapshot(folder.store)
+    assert "exists already" in refused(folder)
+    assert "not a compressed folder" in refused(folder, "uncompress")
+    assert snapshot(folder.store) == store
+    assert "is a store, or a part" in refused(folder, path=folder.store / "packs")
+    assert "Not a directory" in refused(folder, path=folder.path / "top")
+    assert "No such file" in refused(folder, path=folder.path / "missing")
+    assert "at most 240 bytes" in refused(new_folder(name="n" * 241))
+    os.chown(folder.path, 0, 0)
+    assert "cannot make a store beside" in refused(folder, path=folder.path / "sub")
+
+
+def test_a_machine_where_the_user_cannot_mount(small_folder, fuse_node):
+    fuse_node.chmod(0o600)
+    assert "/dev/fuse" in refused(small_folder)
+    assert os.listdir(small_folder.home) == ["data"]
+
+
+def test_the_folder_of_another_user(small_folder):
+    small_folder.compress()
+    assert "as that user" in refusal("uncompress", small_folder.path)
+
+
+@pytest.mark.parametrize("options", ["ro", "bogus", "comment=é", "noatime," * 30])
+def test_options_that_do_not_suit(work, options):
+    assert "--help" in refusal("compress", "-o", options, work, status=2)
+
+
+def test_too_little_room_counting_what_snapshots_hold(disk, new_folder):
+    folder = new_folder(OWNER, parent=disk.top / "user")
+    for number in range(10):
+        (folder.path / str(number)).write_bytes(noise(MIB, number))
+    before = picture(folder.own().path)
+    disk.leave_free(20 * MIB)
+    assert "needs about 27" in refused(folder)
+    disk.leave_free(45 * MIB)
+    folder.compress()
+    folder.command("snapshot", folder.path, disk.top / "user" / "moment")
+    disk.leave_free(5 * MIB)
+    assert "snapshots hold 10" in refused(folder, "uncompress")
+    run("rm", "-r", disk.top / "user" / "moment")
+    disk.leave_free(5 * MIB)
+    folder.uncompress()
+    assert picture(folder.path) == before
+
+
+def test_an_export_that_would_not_fit(disk, new_store, work):
+    store, out = new_store(path=disk.top / "store").init().mount(), disk.top / "out"
+    for number in range(40):
+        (store.mnt / f"{number:02}").write_bytes(long_prose(1000, number).ljust(MIB // 4, b"-"))
+    store.remount()
+    disk.leave_free(5 * MIB)
+    assert "will not fit" in refusal("export", MOVE, store.mnt, out)
+    store.unmount()
+    disk.leave_free(5 * MIB)
+    assert "will not fit" in refusal("export", MOVE, store.path, out)
+    assert not out.exists() and store.stats()["files"] == 40
+    assert "no room for" in store.command("export", MOVE, "--force", store.path, out,
+                                          status=1).stderr
+    assert 0 < store.stats()["files"] == 40 - len(os.listdir(out))
