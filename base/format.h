@@ -32,6 +32,7 @@ enum {
 #define SUPERBLOCK_FIRST_FILE "superblock.first"
 #define LOCK_FILE "lock"
 #define RESERVE_FILE "reserve"
+#define HEALTH_FILE "health"
 #define DATABASE_FILE "meta.db"
 #define WAL_FILE "meta.db-wal"
 #define COPY_FILE "meta.copy"

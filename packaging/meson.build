@@ -36,5 +36,16 @@ configure_file(
   configuration: {'PLEATFS': installed_binary},
   install_dir: prefix / 'lib/systemd/system')
 
+# The same timers serve a user and the system.
+foreach job : ['verify', 'backup']
+  service = configure_file(
+    input: 'pleatfs-' + job + '@.service.in',
+    output: '@BASENAME@',
+    configuration: {'PLEATFS': installed_binary})
+  foreach units : [datadir / 'systemd/user', 'lib/systemd/system']
+    install_data(service, 'pleatfs-' + job + '@.timer', install_dir: units)
+  endforeach
+endforeach
+
 install_data('../README.md', '../LICENSE', install_dir: datadir / 'doc/pleatfs')
 install_subdir('../docs', install_dir: datadir / 'doc/pleatfs')

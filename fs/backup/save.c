@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "fs/backup/lock.h"
 #include "fs/backup/save_packs.h"
+#include "fs/verify/checks.h"
 
 /* How many backups that start in one second can be named after it. */
 enum { NAME_TRIES = 100 };
@@ -269,6 +270,28 @@ static bool is_on_same_filesystem(const struct saving *saving)
 	       store.st_dev == dest.st_dev;
 }
 
+static bool is_mounted_read_only(const struct backup_mount *mount)
+{
+	struct statvfs status;
+
+	return mount &&
+	       (fstatvfs(mount->fd, &status) || status.f_flag & ST_RDONLY);
+}
+
+/* The backup is made, whether or not the store can remember that. */
+static void record(const struct saving *saving)
+{
+	struct health_record changes = { .backup_s = saving->capture.time_ns /
+						     SECOND_NS };
+
+	if (is_mounted_read_only(saving->request->mount))
+		return;
+	snprintf(changes.dest, sizeof(changes.dest), "%s",
+		 dest_name(&saving->dest));
+	verify_note_damage(saving->damaged, &changes);
+	health_file_update(saving->capture.dir_fd, &changes, NULL);
+}
+
 static int report(struct saving *saving, json_t **out)
 {
 	const struct sender *sender = &saving->sender;
@@ -307,6 +330,8 @@ int backup_save(const struct backup_request *request,
 		err = send_all(&saving);
 	if (!err)
 		err = publish(&saving);
+	if (!err)
+		record(&saving);
 	if (!err)
 		err = report(&saving, result_out);
 	json_decref(saving.damaged);

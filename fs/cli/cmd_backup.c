@@ -100,6 +100,10 @@ static int run(int argc, char **argv)
 	if (request.name && backup_check_name(request.name, &why))
 		return cli_usage(argv[0], "%s", why.text);
 	request.dest = argv[optind + 1];
+	if (!*request.dest)
+		return cli_fail("DEST is empty; name a directory or"
+				" s3://BUCKET/PREFIX, which a timer takes from"
+				" Environment=DEST= in its service");
 
 	struct target target;
 	json_t *result = NULL;

@@ -31,6 +31,7 @@ static int run(int argc, char **argv)
 	struct verify_request request = {
 		.options = { .codec.accel = ACCEL_AUTO,
 			     .repair = preen ? REPAIR_LOSSLESS : REPAIR_NOTHING,
+			     .leaves_record = !preen && !yes,
 			     .skip_pages = preen && !force,
 			     .allow_network = allow_network },
 	};

@@ -1,3 +1,4 @@
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -154,27 +155,48 @@ static void print_mount(json_t *stats)
 					     "and run 'pleatfs verify"
 					     " --repair'");
 	printf("Errors    %lld%s\n", errors,
-	       errors ? "; 'pleatfs verify' names damaged files" : "");
+	       errors ? "; 'pleatfs status' lists them" : "");
 	print_devices("Encoded", json_object_get(stats, "encoded_by"));
 	print_devices("Decoded", json_object_get(stats, "decoded_by"));
 }
 
-/* The bar shows the directory's share of the target's stored bytes. */
-static void print_directory(const json_t *row, json_int_t whole_bytes)
+static void print_name(const json_t *row)
 {
-	json_int_t plain = job_number(row, "logical_bytes");
-	json_int_t stored = job_number(row, "stored_bytes");
-	double part = (double)stored / (double)MAX(whole_bytes, 1);
+	const char *name = job_string(row, "path") ?: job_string(row, "user");
 
-	printf("%10s  %10s  %7s  ", cli_size(stored).text, cli_size(plain).text,
-	       ratio(plain, stored).text);
-	cli_print_bar(stdout, part);
-	printf("  %s\n", job_string(row, "path"));
+	if (name)
+		printf("  %s", name);
+	else
+		printf("  %lld", job_number(row, "uid"));
+	if (!has(row, "path"))
+		printf(", %lld file%s", job_number(row, "files"),
+		       job_number(row, "files") == 1 ? "" : "s");
+	putchar('\n');
+}
+
+/* A bar shows the row's share of the target's stored bytes. */
+static void print_list(const json_t *stats, const char *key, const char *title)
+{
+	json_int_t whole_bytes = MAX(job_number(stats, "stored_bytes"), 1);
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach (json_object_get(stats, key), i, row) {
+		json_int_t plain = job_number(row, "logical_bytes");
+		json_int_t stored = job_number(row, "stored_bytes");
+
+		if (!i)
+			printf("\n%10s  %10s  %7s  %*s  %s\n", "Stored", "Size",
+			       "Ratio", BAR_COLUMNS, "", title);
+		printf("%10s  %10s  %7s  ", cli_size(stored).text,
+		       cli_size(plain).text, ratio(plain, stored).text);
+		cli_print_bar(stdout, (double)stored / (double)whole_bytes);
+		print_name(row);
+	}
 }
 
 static void print_table(json_t *stats)
 {
-	const json_t *rows = json_object_get(stats, "directories");
 	json_int_t unreadable = job_number(stats, "unreadable");
 
 	print_sums(stats);
@@ -182,57 +204,108 @@ static void print_table(json_t *stats)
 		print_store(stats);
 	print_codecs(stats);
 	print_mount(stats);
-	if (json_array_size(rows))
-		printf("\n%10s  %10s  %7s  %*s  Directory\n", "Stored", "Size",
-		       "Ratio", BAR_COLUMNS, "");
-	for (size_t i = 0; i < json_array_size(rows); i++)
-		print_directory(json_array_get(rows, i),
-				job_number(stats, "stored_bytes"));
+	print_list(stats, "directories", "Directory");
+	print_list(stats, "owners", "Owner");
+	print_list(stats, "largest", "File");
 	if (unreadable)
 		printf("\nNot counted: %lld %s that you may not read.\n",
 		       unreadable, unreadable == 1 ? "entry" : "entries");
 }
 
-static int run(int argc, char **argv)
+/* The daemon knows only numbers. */
+static int name_users(json_t *rows)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach (rows, i, row) {
+		const struct passwd *user = getpwuid(job_number(row, "uid"));
+
+		if (json_object_set_new(row, "user",
+					user ? job_text(user->pw_name)
+					     : json_null()))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+struct arguments {
+	bool as_json, by_owner;
+	int depth, largest;
+};
+
+static int read_arguments(int argc, char **argv, struct arguments *out)
 {
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, 'j' },
 		{ "depth", required_argument, NULL, 'd' },
+		{ "owners", no_argument, NULL, 'o' },
+		{ "largest", required_argument, NULL, 'l' },
 		{ 0 },
 	};
-	bool as_json = false;
-	int depth = -1;
 
+	*out = (struct arguments){ .depth = -1 };
 	for (int option;
 	     (option = cli_option(argc, argv, ":d:", options)) != -1;) {
 		if (option == '?' ||
-		    (option == 'd' && cli_number(argv[0], "--depth", 0,
-						 USAGE_DEPTH_MAX, &depth)))
+		    (option == 'd' &&
+		     cli_number(argv[0], "--depth", 0, USAGE_DEPTH_MAX,
+				&out->depth)) ||
+		    (option == 'l' &&
+		     cli_number(argv[0], "--largest", 1, LARGEST_FILES_MAX,
+				&out->largest)))
 			return EXIT_USAGE;
-		as_json |= option == 'j';
+		out->as_json |= option == 'j';
+		out->by_owner |= option == 'o';
 	}
-	if (cli_operands(argc, argv, 1))
-		return EXIT_USAGE;
+	return cli_operands(argc, argv, 1);
+}
 
+static json_t *make_request(const struct arguments *arguments)
+{
+	return json_pack("{so* sb sb si}", "depth",
+			 arguments->depth < 0 ? NULL
+					      : json_integer(arguments->depth),
+			 "lines", true, "owners", arguments->by_owner,
+			 "largest", arguments->largest);
+}
+
+static int complete(json_t *stats, const struct arguments *arguments,
+		    struct why *why)
+{
+	if ((arguments->by_owner && !has(stats, "owners")) ||
+	    (arguments->largest && !has(stats, "largest")))
+		return why_set(why, -EOPNOTSUPP,
+			       "the daemon is too old for --owners and"
+			       " --largest; unmount and mount again");
+	if (name_users(json_object_get(stats, "owners")) ||
+	    name_users(json_object_get(stats, "largest")))
+		return why_set(why, -ENOMEM, "out of memory");
+	return listing_expand(stats, ROWS_BYTES_MAX, why);
+}
+
+static int run(int argc, char **argv)
+{
+	struct arguments arguments;
 	struct target target;
 	struct why why;
 	json_t *stats = NULL;
+
+	if (read_arguments(argc, argv, &arguments))
+		return EXIT_USAGE;
 	if (target_open(argv[optind], &target, &why))
 		return cli_fail("%s", why.text);
 
-	int err = target_run(
-		&target, &job_stats,
-		depth < 0 ? json_object()
-			  : json_pack("{si sb}", "depth", depth, "lines", true),
-		&stats, &why);
+	int err = target_run(&target, &job_stats, make_request(&arguments),
+			     &stats, &why);
 	target_close(&target);
 	if (!err)
-		err = listing_expand(stats, ROWS_BYTES_MAX, &why);
+		err = complete(stats, &arguments, &why);
 	if (err) {
 		json_decref(stats);
 		return cli_fail("%s", why.text);
 	}
-	if (as_json)
+	if (arguments.as_json)
 		cli_print_json(stats);
 	else
 		print_table(stats);
@@ -240,18 +313,22 @@ static int run(int argc, char **argv)
 	return 0;
 }
 
+/* clang-format off */
 const struct command command_stats = {
 	.name = "stats",
-	.arguments = "[--json] [--depth N] TARGET",
+	.arguments = "[OPTIONS] TARGET",
 	.summary = "Show the space saved, for a store, a directory or a file.",
-	.help = "TARGET is a store, or a path inside a mount. Nothing is "
-		"decompressed.\n"
-		"A page that files share counts once.\n\n"
-		"Options:\n"
-		"  --json         print JSON\n"
-		"  -d, --depth N  also list subdirectories N levels down, "
-		"largest first\n\n"
-		"Example:\n"
-		"  pleatfs stats --depth 2 ~/data\n",
+	.help =
+	"TARGET is a store, or a path inside a mount. Nothing is decompressed.\n"
+	"A page that files share counts once.\n\n"
+	"Options:\n"
+	"  --json         print JSON\n"
+	"  -d, --depth N  also list subdirectories N levels down, largest first\n"
+	"  --owners       also list what each user's files take\n"
+	"  --largest N    also list the N files that take the most\n\n"
+	"Example:\n"
+	"  pleatfs stats --depth 2 ~/data\n"
+	"  pleatfs stats --owners --largest 10 /srv/data\n",
 	.run = run,
 };
+/* clang-format on */

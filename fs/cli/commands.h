@@ -11,6 +11,7 @@
 	X(init) \
 	X(mount) \
 	X(unmount) \
+	X(status) \
 	X(stats) \
 	X(verify) \
 	X(optimize) \

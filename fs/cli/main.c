@@ -88,6 +88,7 @@ static const char *suggest(const char *typed)
 		{ "prune", "backups --prune" },
 		{ "info", "stats" },
 		{ "du", "stats" },
+		{ "health", "status" },
 	};
 	size_t length = strlen(typed), fewest = TYPOS_MAX + 1;
 	const char *nearest = NULL;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/cli/absent.h"
 #include "fs/cli/progress.h"
 #include "fs/cli/remote.h"
 #include "fs/fuse/mount_table.h"
@@ -91,6 +92,8 @@ static int cannot_open(const char *path, int err, struct why *why)
 			       "the daemon that served %s is gone; run 'pleatfs"
 			       " unmount' on its mountpoint",
 			       path);
+	if (absent_explain(path, why))
+		return err;
 	return why_set(why, err, "cannot open %s: %s", path, strerror(-err));
 }
 
@@ -120,7 +123,7 @@ int target_open(const char *path, struct target *out, struct why *why)
 	if (greeting.fd < 0 && err && err != -ENOTTY)
 		return cannot_open(path, err, why);
 	if (greeting.fd < 0)
-		return 0;
+		return absent_explain(path, why) ? -EMEDIUMTYPE : 0;
 	if (greeting.hello.version != CHANNEL_VERSION) {
 		close(greeting.fd);
 		return why_set(why, -EPROTONOSUPPORT,

@@ -17,8 +17,8 @@ struct target {
 };
 
 /*
- * A store that is mounted is reached through its mount. Any path outside a
- * mount is assumed to be a store, which target_run() then checks.
+ * A store that is mounted is reached through its mount. A path outside a
+ * mount is accepted if it may be a store, which target_run() then checks.
  */
 int target_open(const char *path, struct target *out, struct why *why);
 void target_close(struct target *target);

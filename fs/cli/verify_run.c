@@ -102,7 +102,10 @@ static int run_on(const struct target *target,
 			       target->path);
 	if (target->fd >= 0)
 		return target_run(target, &job_verify,
-				  json_pack("{sb sb ss*}", "repair", repair,
+				  json_pack("{sb sb sb ss*}", "repair", repair,
+					    "leaves_record",
+					    request->options.leaves_record ||
+						    request->options.dry_run,
 					    "skip_pages",
 					    request->options.skip_pages,
 					    "accel", request->accel),

@@ -26,6 +26,7 @@ struct codec {
 	pthread_mutex_t routing_mutex;
 	struct routing routing;
 	atomic_bool is_level_too_high; /* for a device, in the last encoding */
+	_Atomic enum accel_kind encoder; /* of the latest batch */
 	_Atomic uint64_t pages[GPU_DIRECTION_COUNT][ACCEL_COUNT];
 };
 
@@ -74,6 +75,8 @@ int codec_open_tuned(const struct codec_options *options,
 	if (!codec)
 		return why_set(why, -ENOMEM, "out of memory");
 	codec->accel = options->accel;
+	codec->encoder =
+		options->accel == ACCEL_AUTO ? ACCEL_CPU : options->accel;
 	codec->serves_mount = options->serves_mount;
 	codec->tuning = *tuning;
 	codec->routing.tuning = &codec->tuning;
@@ -180,6 +183,8 @@ static void run_on_cpu(struct codec *codec, struct batch *batch)
 {
 	batch_run_on_cpu(batch);
 	codec->pages[batch->direction][ACCEL_CPU] += count_pages(batch);
+	if (batch->direction != GPU_DECODE)
+		codec->encoder = ACCEL_CPU;
 }
 
 static int run_on_device(struct codec *codec, struct batch *batch,
@@ -193,6 +198,8 @@ static int run_on_device(struct codec *codec, struct batch *batch,
 		pages[kind] += count_pages(batch) - batch->damaged;
 		pages[ACCEL_CPU] += batch->damaged;
 	}
+	if (!err && batch->direction != GPU_DECODE)
+		codec->encoder = kind;
 	return err;
 }
 
@@ -409,6 +416,7 @@ void codec_encode_runs(struct codec *codec, const struct solid_options *options,
 
 void codec_get_counts(struct codec *codec, struct codec_counts *out)
 {
+	out->encoder = codec->encoder;
 	for (int kind = 0; kind < ACCEL_COUNT; kind++) {
 		out->encoded[kind] = codec->pages[GPU_ENCODE][kind] +
 				     codec->pages[GPU_ENCODE_RUNS][kind];

@@ -175,7 +175,8 @@ ssize_t files_read(struct volume *volume, const struct page_read *read)
 		err = read_some(volume, &reading);
 	while (!err && has_more(&reading));
 	free(reading.places);
-	volume_count_errors(volume, reading.err == -EIO);
+	if (reading.err == -EIO)
+		volume_note_error(volume, HEALTH_READ, read->ino, -EIO);
 	if (!err && !read->errs)
 		err = reading.err;
 	return err ? err : (ssize_t)reading.size;
@@ -209,7 +210,7 @@ int volume_read_refs(struct volume *volume, const struct page_ref *refs,
 			results[i].err = places[i].err;
 		if (error_is_passing(results[i].err))
 			err = results[i].err;
-		volume_count_errors(volume, results[i].err == -EIO);
+		volume_count_findings(volume, results[i].err == -EIO);
 	}
 	free(places);
 	return err;

@@ -24,12 +24,13 @@
 #include "fs/policy/policy.h"
 #include "fs/snapshot/snapshot.h"
 #include "fs/stats/stats.h"
+#include "fs/status/status.h"
 #include "fs/verify/verify.h"
 
 /* The jobs that a command can ask the daemon to run. */
 static const struct job_kind *const jobs[] = {
 	&job_backup, &job_optimize, &job_policy, &job_snapshot,
-	&job_stats,  &job_verify,   NULL,
+	&job_stats,  &job_status,   &job_verify, NULL,
 };
 
 enum { POLL_MS = 50 };
@@ -304,9 +305,9 @@ static int serve(struct daemon *daemon, const char *store_path,
 		go_to_background(daemon->ready_fd);
 	if (!err) {
 		volume_prefetch_metadata(daemon->server.volume);
-		mount_state_start_optimizer(&daemon->state);
+		mount_state_start_threads(&daemon->state);
 		await_end(daemon);
-		optimizer_stop(daemon->state.optimizer);
+		mount_state_stop_threads(&daemon->state);
 	}
 	/* Reads that the kernel began ahead of a program may still be waiting.
 	 */

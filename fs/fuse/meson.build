@@ -1,6 +1,6 @@
 # Public headers: daemon.h leave.h mountpoint.h mount_table.h
 fuse_deps = [backup_dep, folder_dep, optimize_dep, policy_dep, snapshot_dep, stats_dep,
-  verify_dep, dependency('fuse3', version: '>=3.14')]
+  status_dep, verify_dep, dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(
   link_with: static_library('fuse',
     'atime.c',

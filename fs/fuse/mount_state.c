@@ -8,6 +8,7 @@
 
 #include "fs/fuse/mount_table.h"
 #include "fs/optimize/optimize.h"
+#include "fs/status/status.h"
 
 struct pending_call {
 	fuse_req_t request;
@@ -120,7 +121,7 @@ static uint64_t count_requests(void *loop)
 	return loop_request_count(loop);
 }
 
-void mount_state_start_optimizer(struct mount_state *state)
+void mount_state_start_threads(struct mount_state *state)
 {
 	int err = optimizer_start(state->server->volume, count_requests,
 				  state->server->loop, &state->optimizer);
@@ -128,6 +129,13 @@ void mount_state_start_optimizer(struct mount_state *state)
 	if (err)
 		log_line(LOG_WARNING, "this mount will not optimize: %s",
 			 strerror(-err));
+	state->recorder = recorder_start(state->server->volume);
+}
+
+void mount_state_stop_threads(struct mount_state *state)
+{
+	optimizer_stop(state->optimizer);
+	recorder_stop(state->recorder);
 }
 
 static bool is_read_only(const struct mount_state *state)
@@ -163,7 +171,7 @@ static int reopen(struct mount_state *state, bool read_only, struct why *why)
 {
 	struct server *server = state->server;
 
-	optimizer_stop(state->optimizer);
+	mount_state_stop_threads(state);
 	loop_pause(server->loop);
 
 	int err = check_unused(server, why);
@@ -177,7 +185,7 @@ static int reopen(struct mount_state *state, bool read_only, struct why *why)
 	else if (!err)
 		outcome_begin(volume_store(server->volume), &state->outcome);
 	loop_resume(server->loop);
-	mount_state_start_optimizer(state);
+	mount_state_start_threads(state);
 	return err;
 }
 

@@ -41,6 +41,7 @@ struct mount_state {
 	struct volume_options volume;
 	struct outcome_writer outcome;
 	struct optimizer *optimizer; /* NULL while it does not run */
+	struct recorder *recorder;   /* the same */
 	dev_t device;
 	bool kernel_is_read_only;
 	/* The store is yet to go read-only, so keep calling follow(). */
@@ -61,7 +62,9 @@ int mount_state_watch(struct mount_state *state, const char *path,
 /* Call this when no more requests are served. */
 void mount_state_unwatch(struct mount_state *state);
 
-void mount_state_start_optimizer(struct mount_state *state);
+/* The threads that work on the volume in the background. */
+void mount_state_start_threads(struct mount_state *state);
+void mount_state_stop_threads(struct mount_state *state);
 
 void mount_state_follow(struct mount_state *state);
 

@@ -80,3 +80,37 @@ int mounts_watch(void)
 
 	return fd < 0 ? -errno : fd;
 }
+
+struct holder_search {
+	const char *path;
+	struct found_mount *found;
+};
+
+/* The table is not always in the order of mounting, so the deepest one wins. */
+static int take_if_holder(void *arg, const struct mntent *mount)
+{
+	const struct holder_search *search = arg;
+	struct found_mount *found = search->found;
+	size_t length =
+		strcmp(mount->mnt_dir, "/") ? strlen(mount->mnt_dir) : 0;
+
+	if (strncmp(search->path, mount->mnt_dir, length) != 0 ||
+	    (search->path[length] && search->path[length] != '/') ||
+	    strlen(mount->mnt_dir) < strlen(found->dir))
+		return 0;
+	snprintf(found->fsname, sizeof(found->fsname), "%s", mount->mnt_fsname);
+	snprintf(found->dir, sizeof(found->dir), "%s", mount->mnt_dir);
+	snprintf(found->type, sizeof(found->type), "%s", mount->mnt_type);
+	snprintf(found->options, sizeof(found->options), "%s", mount->mnt_opts);
+	return 0;
+}
+
+bool mounts_find_holder(const char *path, struct found_mount *out)
+{
+	*out = (struct found_mount){ .entry = { .mnt_fsname = out->fsname,
+						.mnt_dir = out->dir,
+						.mnt_type = out->type,
+						.mnt_opts = out->options } };
+	each(true, take_if_holder, &(struct holder_search){ path, out });
+	return out->dir[0];
+}

@@ -2,6 +2,7 @@
 #ifndef FS_FUSE_MOUNT_TABLE_H
 #define FS_FUSE_MOUNT_TABLE_H
 
+#include <limits.h>
 #include <mntent.h>
 #include <stdbool.h>
 #include <sys/types.h>
@@ -31,5 +32,14 @@ void mounts_each_of_device(dev_t device, mounts_visit_options *visit,
 
 /* Returns a descriptor on which poll(2) gives POLLPRI after each change. */
 int mounts_watch(void);
+
+struct found_mount {
+	struct mntent entry; /* points into the rest */
+	char fsname[PATH_MAX], dir[PATH_MAX], type[64], options[1024];
+};
+
+/* Finds the mount, of any type, that an absolute path with no symlinks is on.
+ */
+bool mounts_find_holder(const char *path, struct found_mount *out);
 
 #endif

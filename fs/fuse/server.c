@@ -10,6 +10,13 @@
 
 #define LOG_INTERVAL_NS SECOND_NS
 
+/* An error that a program has seen outlasts even a kill of the daemon. */
+static void record_error(struct volume *volume, uint64_t ino)
+{
+	health_log_note_request(volume_health_log(volume), ino);
+	health_log_save_news(volume_health_log(volume));
+}
+
 void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
 {
 	struct server *server = server_of(request);
@@ -20,6 +27,8 @@ void server_reply(fuse_req_t request, fuse_ino_t ino, int64_t err)
 	 */
 	if (err == -ENOSYS)
 		err = -EIO;
+	if (err == -EIO)
+		record_error(server->volume, ino);
 	if (err == -EIO && monotonic_ns() >= server->quiet_until_ns) {
 		server->quiet_until_ns = monotonic_ns() + LOG_INTERVAL_NS;
 		log_line(LOG_ERR,

@@ -48,7 +48,7 @@ static void log_loss(struct volume *volume, uint64_t ino, int err)
 static void note_loss(struct server *server, struct open_file *file, int err)
 {
 	file->loss_err = err;
-	volume_count_errors(server->volume, 1);
+	volume_note_error(server->volume, HEALTH_LOST, file->node.major, err);
 	if (file->losses++)
 		return;
 	server->writeback.lost_files +=

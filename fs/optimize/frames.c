@@ -16,7 +16,9 @@ unsigned frame_drop_unread(struct frame *frame)
 	unsigned sound = 0, damaged = 0;
 
 	for (unsigned i = 0; i < frame->count; i++) {
-		damaged += frame->results[i].err == -EIO;
+		if (frame->results[i].err == -EIO)
+			frame->damaged_inos[damaged++] =
+				frame->pages[i].slot.ino;
 		if (frame->results[i].err)
 			continue;
 		memmove(frame->plain + sound * PAGE_BYTES,
@@ -25,7 +27,15 @@ unsigned frame_drop_unread(struct frame *frame)
 		frame->pages[sound++].info = frame->results[i].info;
 	}
 	frame->count = sound;
+	frame->damaged_count = damaged;
 	return damaged;
+}
+
+void frame_note_damage(struct volume *volume, const struct frame *frame)
+{
+	for (unsigned i = 0; i < frame->damaged_count; i++)
+		health_log_note(volume_health_log(volume), HEALTH_READ,
+				frame->damaged_inos[i], EIO);
 }
 
 static void begin_run(struct frame *frame)

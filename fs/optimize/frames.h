@@ -18,6 +18,10 @@ struct frame {
 	struct page_result results[RUN_PAGES]; /* of reading them */
 	uint8_t plain[RUN_BYTES];	       /* as read, PAGE_BYTES apart */
 
+	/* The files of the pages that were dropped as damaged. */
+	unsigned damaged_count;
+	uint64_t damaged_inos[RUN_PAGES];
+
 	/* Encoding sets these. -ENOSPC means that it would not save enough. */
 	int err;
 	struct meta_run run;
@@ -27,6 +31,9 @@ struct frame {
 /* Drops the pages that are damaged or gone, and returns how many are damaged.
  */
 unsigned frame_drop_unread(struct frame *frame);
+
+/* Puts those in the health record. This takes a lock, so it is a step apart. */
+void frame_note_damage(struct volume *volume, const struct frame *frame);
 
 /* Returns how many frames to encode at once: more than one only for a device.
  */

@@ -134,6 +134,7 @@ static int read_pages(struct recompress *work, struct frame *frame)
 		return err;
 
 	unsigned damaged = frame_drop_unread(frame);
+	frame_note_damage(work->job->volume, frame);
 	pthread_mutex_lock(&work->workers.lock);
 	work->totals.damaged_pages += damaged;
 	pthread_mutex_unlock(&work->workers.lock);

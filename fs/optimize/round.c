@@ -196,7 +196,10 @@ static int encode(struct round *round, size_t count, int level, bool on_device)
 
 	if (damaged < 0)
 		return damaged;
-	volume_count_errors(volume, damaged);
+	volume_count_findings(volume, damaged);
+	for (size_t i = 0; i < count; i++)
+		frame_note_damage(volume,
+				  &idle_worker_frames(round->worker)[i]);
 	if (on_device)
 		frames_encode(volume_codec(volume), &options,
 			      idle_worker_frames(round->worker), count);

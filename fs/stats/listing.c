@@ -142,11 +142,12 @@ static int largest_first(const void *left, const void *right)
 
 	if (a_bytes != b_bytes)
 		return a_bytes > b_bytes ? -1 : 1;
-	return strcmp(job_string(a, "path"), job_string(b, "path"));
+	if (job_string(a, "path"))
+		return strcmp(job_string(a, "path"), job_string(b, "path"));
+	return job_number(a, "uid") < job_number(b, "uid") ? -1 : 1;
 }
 
-/* Takes ownership of the rows. */
-static json_t *sort_rows(struct array *rows)
+json_t *listing_sort(struct array *rows)
 {
 	json_t *sorted = json_array(), **items = rows->items;
 	int failed = 0;
@@ -177,7 +178,7 @@ int listing_expand(json_t *result, uint64_t limit_bytes, struct why *why)
 	int err = add_rows(&expansion, text);
 	json_object_del(result, "lines");
 	if (json_object_set_new(result, "directories",
-				sort_rows(&expansion.rows)))
+				listing_sort(&expansion.rows)))
 		err = -ENOMEM;
 	if (err == -E2BIG)
 		return why_set(why, err,

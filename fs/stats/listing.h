@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 
+#include "base/array.h"
 #include "fs/stats/stats.h"
 
 /* Starts zeroed but for `job`. */
@@ -29,5 +30,11 @@ int listing_add(void *listing, size_t depth, const char *name,
  * Frees the listing, and returns its lines as a string, or NULL without memory.
  */
 json_t *listing_finish(struct listing *listing);
+
+/*
+ * Takes an array of json_t * that have `stored_bytes`, and a `path` or a `uid`.
+ * Returns them largest first, or NULL without memory.
+ */
+json_t *listing_sort(struct array *rows);
 
 #endif

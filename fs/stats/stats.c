@@ -169,13 +169,25 @@ static json_t *describe(struct job *job, const struct usage_scan *scan,
 	return result;
 }
 
+/* Takes `list`. */
+static void add_list(struct job *job, const char *key, json_t *list,
+		     bool is_wanted)
+{
+	if (is_wanted)
+		job->result = merge(job->result, json_pack("{sO}", key, list));
+	json_decref(list);
+}
+
 static int run(struct job *job)
 {
 	bool whole = job->ino == ROOT_INO && job->caller.trusted;
-	json_int_t depth = 0;
+	json_int_t depth = 0, wanted = 0;
+	int by_owner = false;
 
-	if (json_unpack(job->request, "{s?I}", "depth", &depth) || depth < 0 ||
-	    depth > USAGE_DEPTH_MAX)
+	if (json_unpack(job->request, "{s?I s?I s?b}", "depth", &depth,
+			"largest", &wanted, "owners", &by_owner) ||
+	    depth < 0 || depth > USAGE_DEPTH_MAX || wanted < 0 ||
+	    wanted > LARGEST_FILES_MAX)
 		return -EINVAL;
 
 	/*
@@ -186,22 +198,25 @@ static int run(struct job *job)
 		volume_sync(job->volume);
 
 	struct listing listing = { .job = job };
+	struct owners owners = { 0 };
+	struct largest largest = { .wanted = wanted };
 	struct usage_scan scan = {
 		.depth = depth,
 		.remembered_bytes_max =
 			job->mounted ? REMEMBERED_BYTES_MAX : SIZE_MAX,
 		.visit = listing_add,
 		.arg = &listing,
+		.owners = by_owner ? &owners : NULL,
+		.largest = wanted ? &largest : NULL,
 	};
-	int err = whole && !depth ? 0 : usage_scan(job, &scan);
-	json_t *lines = listing_finish(&listing);
+	bool needs_scan = !whole || depth || by_owner || wanted;
+	int err = needs_scan ? usage_scan(job, &scan) : 0;
 
-	if (!err)
-		job->result = describe(job, &scan, whole);
-	if (!err && json_object_get(job->request, "depth"))
-		job->result =
-			merge(job->result, json_pack("{sO}", "lines", lines));
-	json_decref(lines);
+	job->result = err ? NULL : describe(job, &scan, whole);
+	add_list(job, "lines", listing_finish(&listing),
+		 json_object_get(job->request, "depth"));
+	add_list(job, "owners", owners_finish(&owners), by_owner);
+	add_list(job, "largest", largest_finish(&largest), wanted);
 	/* The command of an earlier release cannot make the rows itself. */
 	if (!err && !json_is_true(json_object_get(job->request, "lines")))
 		err = listing_expand(job->result, ROWS_BYTES_MAX, &job->why);

@@ -1,6 +1,6 @@
 /*
- * The stats job. Request: `depth`, and `lines` to get the directories in the
- * form of fs/stats/listing.h. Result: docs/stats.md.
+ * The stats job. Request: `owners`, `largest`, `depth`, and `lines` to get the
+ * directories in the form of fs/stats/listing.h. Result: docs/stats.md.
  *
  * Other users get sums of what they may read and nothing else: not the store's
  * figures, nor whether a page is shared, which tells of somebody else's file.
@@ -10,7 +10,7 @@
 
 #include "fs/job/job.h"
 
-enum { USAGE_DEPTH_MAX = 100 };
+enum { USAGE_DEPTH_MAX = 100, LARGEST_FILES_MAX = 1000 };
 
 extern const struct job_kind job_stats;
 

@@ -28,6 +28,22 @@ struct scanner {
 	size_t open;
 };
 
+static int check_memory(const struct scanner *scanner)
+{
+	const struct usage_scan *scan = scanner->scan;
+	size_t bytes = (scan->owners ? scan->owners->remembered_bytes : 0) +
+		       (scan->largest ? scan->largest->shared_pages.bytes : 0);
+
+	for (size_t i = 0; i < scanner->open; i++)
+		bytes += scanner->tallies[i].seen[LINKED_INODES].bytes +
+			 scanner->tallies[i].seen[SHARED_PAGES].bytes;
+	if (bytes <= scan->remembered_bytes_max)
+		return 0;
+	return why_set(&scanner->job->why, -E2BIG,
+		       "too many pages or files there are shared for a mount to"
+		       " count; choose a subdirectory, or unmount first");
+}
+
 /*
  * Records `number`, and returns how many tallies, from the top down, had seen
  * it.
@@ -36,19 +52,15 @@ static int note_seen(struct scanner *scanner, enum recurring kind,
 		     uint64_t number)
 {
 	struct tally *tallies = scanner->tallies;
-	size_t seen = scanner->open - 1, bytes = 0;
+	size_t seen = scanner->open - 1;
 	int is_new = bitset_add(&tallies[seen].seen[kind], number);
 
 	if (is_new <= 0)
 		return is_new ? is_new : (int)scanner->open;
-	for (size_t i = 0; i < scanner->open; i++)
-		bytes += tallies[i].seen[LINKED_INODES].bytes +
-			 tallies[i].seen[SHARED_PAGES].bytes;
-	if (bytes > scanner->scan->remembered_bytes_max)
-		return why_set(&scanner->job->why, -E2BIG,
-			       "too many pages or files there are shared for a"
-			       " mount to count; choose a subdirectory, or"
-			       " unmount first");
+
+	int err = check_memory(scanner);
+	if (err)
+		return err;
 	while (seen && !bitset_has(&tallies[seen - 1].seen[kind], number))
 		seen--;
 	return (int)seen;
@@ -88,14 +100,26 @@ static int count_page(struct scanner *scanner, int first,
 	return 0;
 }
 
-static int count_file(struct scanner *scanner, const struct meta_inode *inode)
+/* For a page of a file that is seen for the first time. */
+static int attribute_page(struct scanner *scanner,
+			  const struct mapped_page *page)
+{
+	const struct usage_scan *scan = scanner->scan;
+	int err = scan->owners ? owners_add_page(scan->owners, page) : 0;
+
+	if (!err && scan->largest)
+		err = largest_add_page(scan->largest, page);
+	if (!err && page->shared && (scan->owners || scan->largest))
+		err = check_memory(scanner);
+	return err;
+}
+
+static int count_pages(struct scanner *scanner, const struct meta_inode *inode,
+		       int first)
 {
 	struct job_progress *progress = &scanner->job->progress;
 	struct mapped_page page = { .slot = { inode->ino, 0 } };
-	int first = count_inode(scanner, inode);
 
-	if (first < 0 || (size_t)first == scanner->open)
-		return MIN(first, 0);
 	for (; !progress->stop; page.slot.page++) {
 		int err =
 			page_map_find(&scanner->map, page.slot,
@@ -104,11 +128,30 @@ static int count_file(struct scanner *scanner, const struct meta_inode *inode)
 		if (err <= 0)
 			return err;
 		err = count_page(scanner, first, &page);
+		if (!err && !first)
+			err = attribute_page(scanner, &page);
 		if (err)
 			return err;
 		progress->done_bytes += page.info.plain_bytes;
 	}
 	return -EINTR;
+}
+
+static int count_file(struct scanner *scanner, const struct tree_cursor *at)
+{
+	const struct usage_scan *scan = scanner->scan;
+	struct why *why = &scanner->job->why;
+	int first = count_inode(scanner, &at->inode), err = 0;
+
+	if (first < 0 || (size_t)first == scanner->open)
+		return MIN(first, 0);
+	if (!first && scan->owners)
+		err = owners_add_file(scan->owners, &at->inode, why);
+	if (!err)
+		err = count_pages(scanner, &at->inode, first);
+	if (!err && !first && scan->largest)
+		err = largest_add_file(scan->largest, at, why);
+	return err;
 }
 
 /* Closes tallies until `open` are left. Reports them unless `err` is set. */
@@ -160,7 +203,11 @@ static int count_entry(struct scanner *scanner, struct tree_cursor *at)
 		*tally = (struct tally){ 0 };
 		memcpy(tally->name, at->name, sizeof(tally->name));
 	}
-	return is_directory ? 0 : count_file(scanner, &at->inode);
+	if (!is_directory)
+		return count_file(scanner, at);
+	return scanner->scan->largest
+		       ? largest_enter(scanner->scan->largest, at)
+		       : 0;
 }
 
 int usage_scan(struct job *job, struct usage_scan *scan)

@@ -2,6 +2,8 @@
 #ifndef FS_STATS_USAGE_H
 #define FS_STATS_USAGE_H
 
+#include "fs/stats/largest.h"
+#include "fs/stats/owners.h"
 #include "fs/stats/stats.h"
 
 /*
@@ -16,6 +18,9 @@ struct usage_scan {
 	size_t remembered_bytes_max; /* for hard links and shared pages */
 	usage_visit *visit;
 	void *arg;
+	/* Unless they are NULL, these get each file once. */
+	struct owners *owners;
+	struct largest *largest;
 	/* Out. A file or a page counts once in each sum that it is under. */
 	struct meta_counters sums;
 	uint64_t unreadable; /* entries left out, as the caller may not read

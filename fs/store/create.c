@@ -23,7 +23,7 @@
  */
 static const char *const files[] = {
 	SUPERBLOCK_FILE, SUPERBLOCK_DRAFT_FILE, COPY_DRAFT_FILE, COPY_FILE,
-	WAL_FILE,	 DATABASE_FILE,		RESERVE_FILE,
+	WAL_FILE,	 DATABASE_FILE,		RESERVE_FILE,	 HEALTH_FILE,
 };
 
 /* Whether `test` holds for every name in a directory that can be read. */

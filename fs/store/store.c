@@ -115,7 +115,19 @@ static int make_up_label(struct store *store)
 	return getentropy(store->label.identity.uuid, UUID_BYTES) ? -errno : 0;
 }
 
-static int refuse_unlabelled(const struct store *store, struct why *why)
+/* Any other command may have been given a mountpoint, where `init` would harm.
+ */
+static const char *advice_without_store(const struct store_options *options)
+{
+	return !strcmp(options->purpose, "mount")
+		       ? "make one with 'pleatfs init'"
+		       : "give the store's own directory, or mount the store "
+			 "first";
+}
+
+static int refuse_unlabelled(const struct store *store,
+			     const struct store_options *options,
+			     struct why *why)
 {
 	if (store_has(store, PACKS_DIR) && store_has(store, WAL_FILE))
 		return why_set(
@@ -124,10 +136,8 @@ static int refuse_unlabelled(const struct store *store, struct why *why)
 			" and the packs of a snapshot or a restored"
 			" backup into it, and run 'pleatfs verify --repair'",
 			store->path);
-	return why_set(why, -EMEDIUMTYPE,
-		       "%s is not a pleatfs store; make one with"
-		       " 'pleatfs init'",
-		       store->path);
+	return why_set(why, -EMEDIUMTYPE, "%s is not a pleatfs store; %s",
+		       store->path, advice_without_store(options));
 }
 
 bool store_identity_is_newer(const struct store_identity *identity)
@@ -180,7 +190,8 @@ unsigned store_find_bad_slots(const struct store *store)
 	return reading.bad_slots;
 }
 
-static int load_label(struct store *store, bool salvage, struct why *why)
+static int load_label(struct store *store, const struct store_options *options,
+		      struct why *why)
 {
 	const struct store_identity *identity = &store->label.identity;
 	int err = read_slots(store);
@@ -203,7 +214,7 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 		return why_set(why, spare_err, "cannot open %s: %s",
 			       store->path, strerror(-spare_err));
 	if (spare_err && make_up_label(store))
-		return refuse_unlabelled(store, why);
+		return refuse_unlabelled(store, options, why);
 	if (store_identity_is_newer(identity))
 		return why_set(
 			why, -EPROTONOSUPPORT,
@@ -211,7 +222,7 @@ static int load_label(struct store *store, bool salvage, struct why *why)
 			" %#llx) than this program reads; upgrade pleatfs",
 			store->path, identity->version,
 			(unsigned long long)identity->incompatible);
-	if (err && !salvage)
+	if (err && !options->salvage)
 		return store_needs_repair(store->path,
 					  "the superblock is damaged", why);
 	return 0;
@@ -287,14 +298,14 @@ static int enter(struct store *store, const struct store_options *options,
 		 struct why *why)
 {
 	/* Check before locking too, so that only a store gets a lock file. */
-	int err = load_label(store, options->salvage, why);
+	int err = load_label(store, options, why);
 
 	if (!err && options->refuse_network && !options->read_only)
 		err = store_refuse_network(store->dir_fd, store->path, why);
 	if (!err)
 		err = lock_take(store, options->purpose, why);
 	if (!err)
-		err = load_label(store, options->salvage, why);
+		err = load_label(store, options, why);
 	if (err)
 		return err;
 	/* A writer that was killed may have left names that are not durable. */
@@ -314,10 +325,9 @@ int store_open(const char *path, const struct store_options *options,
 	int err = store_open_directory(path, &store);
 
 	if (err == -ENOENT || err == -ENOTDIR)
-		return why_set(why, err,
-			       "%s is not a pleatfs store (%s); make one with"
-			       " 'pleatfs init'",
-			       path, strerror(-err));
+		return why_set(why, err, "%s is not a pleatfs store (%s); %s",
+			       path, strerror(-err),
+			       advice_without_store(options));
 	if (!store)
 		return why_set(why, err, "cannot open %s: %s", path,
 			       strerror(-err));

@@ -68,8 +68,8 @@ static void deliver(struct batch_reader *reader, size_t at, int err)
 		       MIN(PAGE_BYTES, span->size - offset));
 }
 
-void batch_read(struct volume *volume, struct batch_reader *reader,
-		struct span *spans, size_t count)
+static void read_spans(struct volume *volume, struct batch_reader *reader,
+		       struct span *spans, size_t count)
 {
 	reader->count = 0;
 	for (size_t i = 0; i < count; i++)
@@ -81,4 +81,14 @@ void batch_read(struct volume *volume, struct batch_reader *reader,
 				   CODEC_BULK, reader->plain, reader->results);
 	for (size_t i = 0; i < reader->count; i++)
 		deliver(reader, i, err);
+}
+
+void batch_read(struct volume *volume, struct batch_reader *reader,
+		struct span *spans, size_t count)
+{
+	read_spans(volume, reader, spans, count);
+	for (const struct span *at = spans; at < spans + count; at++)
+		if (memchr(at->damaged, true, howmany(at->size, PAGE_BYTES)))
+			health_log_note(volume_health_log(volume), HEALTH_READ,
+					at->node->id, EIO);
 }

@@ -69,4 +69,20 @@ int verify_name_damage(const struct check *check, const struct array *bad,
  */
 int verify_contents(const struct check *check, struct codec *codec);
 
+/* record.c */
+
+/* Notes each file of a list such as `findings->damaged`. */
+void verify_note_damage(const json_t *damaged, struct health_record *changes);
+
+/* How many errors the record has counted, or UINT64_MAX if that is not known.
+ */
+uint64_t verify_count_recorded(struct health_log *log);
+
+/*
+ * Records what was found. If a full check has found nothing, it clears the
+ * errors, unless there are more than the `recorded_before` at its start.
+ */
+void verify_record(struct health_log *log, const struct findings *findings,
+		   bool is_full, uint64_t recorded_before);
+
 #endif

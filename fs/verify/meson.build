@@ -10,6 +10,7 @@ verify_dep = declare_dependency(
     'damaged_files.c',
     'findings.c',
     'mounted.c',
+    'record.c',
     'repair.c',
     'repair_files.c',
     'repair_rebuild.c',

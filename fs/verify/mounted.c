@@ -126,9 +126,14 @@ static int check_contents(struct volume *volume, struct check check,
 	if (!err)
 		err = verify_name_damage(&check, &bad, LISTED_RANGES_MAX);
 	volume_view_close(volume, &view);
-	volume_count_errors(volume, bad.count);
+	volume_count_findings(volume, bad.count);
 	free(bad.items);
 	return err;
+}
+
+static bool is_asked(const struct job *job, const char *key)
+{
+	return json_is_true(json_object_get(job->request, key));
 }
 
 static int check_volume(struct job *job, struct check *check,
@@ -138,13 +143,12 @@ static int check_volume(struct job *job, struct check *check,
 	volume_sync(job->volume);
 
 	int err = check_structures(job, *check);
-	if (!err && json_is_true(json_object_get(job->request, "repair")) &&
-	    can_fix_while_mounted(check))
+	if (!err && is_asked(job, "repair") && can_fix_while_mounted(check))
 		err = repair(job, check);
-	volume_count_errors(job->volume,
-			    json_array_size(check->findings->problems));
+	volume_count_findings(job->volume,
+			      json_array_size(check->findings->problems));
 	if (err || check->findings->counts[PART_DATABASE] ||
-	    json_is_true(json_object_get(job->request, "skip_pages")))
+	    is_asked(job, "skip_pages"))
 		return err;
 	return check_contents(job->volume, *check, codec);
 }
@@ -161,8 +165,21 @@ static int open_named_codec(struct job *job, struct codec **out)
 	return codec_open(&options, out, &job->why);
 }
 
+/* A volume that has failed keeps its errors, however clean its last commit. */
+static void record(struct job *job, const struct findings *findings,
+		   uint64_t recorded_before)
+{
+	struct volume_status status;
+
+	volume_get_status(job->volume, &status);
+	verify_record(volume_health_log(job->volume), findings,
+		      !is_asked(job, "skip_pages"),
+		      status.latched ? UINT64_MAX : recorded_before);
+}
+
 static int run(struct job *job)
 {
+	uint64_t before = verify_count_recorded(volume_health_log(job->volume));
 	struct codec *named = NULL;
 	struct findings findings;
 	struct check check = { .store = volume_store(job->volume),
@@ -175,6 +192,8 @@ static int run(struct job *job)
 	if (!err)
 		err = check_volume(job, &check,
 				   named ? named : volume_codec(job->volume));
+	if (!err && !is_asked(job, "leaves_record"))
+		record(job, &findings, before);
 	if (!err)
 		job->result = findings_to_json(&findings);
 	codec_close(named);

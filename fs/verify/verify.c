@@ -86,6 +86,27 @@ static int run(const char *path, const struct verify_options *options,
 	return err ? err : inspect(path, *check, codec, false, why);
 }
 
+static int run_and_record(const char *path,
+			  const struct verify_options *options,
+			  struct codec *codec, const struct check *check,
+			  struct why *why)
+{
+	int fd = options->leaves_record || options->dry_run
+			 ? -1
+			 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct health_log *log = fd < 0 ? NULL : health_log_new(fd, true, NULL);
+	uint64_t before = log ? verify_count_recorded(log) : 0;
+	int err = run(path, options, codec, check, why);
+
+	if (!err && log)
+		verify_record(log, check->findings, !options->skip_pages,
+			      before);
+	health_log_free(log);
+	if (fd >= 0)
+		close(fd);
+	return err;
+}
+
 int verify_store(const char *path, const struct verify_options *options,
 		 struct job_progress *progress, json_t **result_out,
 		 struct why *why)
@@ -101,7 +122,7 @@ int verify_store(const char *path, const struct verify_options *options,
 	if (!err && !options->skip_pages)
 		err = codec_open(&options->codec, &codec, why);
 	if (!err)
-		err = run(path, options, codec, &check, why);
+		err = run_and_record(path, options, codec, &check, why);
 	if (!err) {
 		*result_out = findings_to_json(&findings);
 		err = *result_out ? 0 : -ENOMEM;

@@ -1,7 +1,8 @@
 /*
  * verify for a store that is not mounted. It opens no volume, since a damaged
  * store may not give one. On a mount the same work is `job_verify`, whose
- * request may have "repair" and "skip_pages" (booleans) and "accel".
+ * request may have "repair", "skip_pages" and "leaves_record" (booleans) and
+ * "accel". Either puts its result in the store's health record.
  */
 #ifndef FS_VERIFY_VERIFY_H
 #define FS_VERIFY_VERIFY_H
@@ -21,6 +22,7 @@ struct verify_options {
 	enum repair_mode repair;
 	bool dry_run; /* of a repair, which then checks the pages too */
 	bool skip_pages, allow_network;
+	bool leaves_record; /* alone, as a dry run also does */
 };
 
 /*

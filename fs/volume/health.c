@@ -14,10 +14,60 @@ bool volume_is_stopping(const struct volume *volume)
 	return volume->health.stage != VOLUME_SERVING;
 }
 
-void volume_count_errors(struct volume *volume, uint64_t count)
+struct health_log *volume_health_log(struct volume *volume)
+{
+	return volume->health.log;
+}
+
+void volume_count_findings(struct volume *volume, uint64_t count)
 {
 	if (count)
 		volume->health.errors += count;
+}
+
+void volume_note_error(struct volume *volume, enum health_kind kind,
+		       uint64_t ino, int err)
+{
+	volume_count_findings(volume, 1);
+	health_log_note(volume->health.log, kind, ino, -err);
+}
+
+void volume_count_errors(struct volume *volume, uint64_t count)
+{
+	volume_count_findings(volume, count);
+	/* What fails after a latch is a consequence of that. */
+	if (count && !volume_is_latched(volume))
+		health_log_note(volume->health.log, HEALTH_STORE, 0, 0);
+}
+
+static void note_unsaved(struct volume *volume, const struct epoch *epoch,
+			 bool directories)
+{
+	const struct cached *object;
+
+	if (!epoch)
+		return;
+	TAILQ_FOREACH (object, &epoch->changed, link) {
+		if (object->kind != CACHED_INODE)
+			continue;
+
+		const struct meta_inode *row =
+			&((const struct inode *)object)->row;
+		if (row->nlink && S_ISDIR(row->mode) == directories)
+			health_log_note(volume->health.log, HEALTH_UNSAVED,
+					row->ino, 0);
+	}
+}
+
+void volume_note_failure(struct volume *volume, int err)
+{
+	assert(volume_is_locked(volume));
+	volume_note_error(volume, HEALTH_FAILED, 0, err);
+	/* Files come first, in case the record has no room for all. */
+	for (int directories = 0; directories <= 1; directories++) {
+		note_unsaved(volume, volume->epochs.closing, directories);
+		note_unsaved(volume, volume->epochs.open, directories);
+	}
 }
 
 bool error_is_passing(int err)
@@ -36,7 +86,7 @@ int volume_latch(struct volume *volume, int err, const char *doing)
 		 " unmount it and run 'pleatfs verify --repair'",
 		 volume->store->path, doing, strerror(-err));
 	volume->health.is_latched = true;
-	volume_count_errors(volume, 1);
+	volume_note_failure(volume, err);
 	volume_note_progress(volume);
 	return err;
 }

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct health_log;
 struct volume;
 
 enum volume_stage {
@@ -21,6 +22,7 @@ struct health {
 	_Atomic enum volume_stage stage;
 	atomic_bool is_latched; /* which can happen at any stage */
 	_Atomic uint64_t errors;
+	struct health_log *log;
 };
 
 /* A volume is latched, or read-only for good, once a write or sync fails. */
@@ -35,5 +37,11 @@ bool error_is_passing(int err);
  * names the work in the log. Needs the lock.
  */
 int volume_latch(struct volume *volume, int err, const char *doing);
+
+/*
+ * Notes that `err` has ended all commits, and which files that leaves unsaved.
+ * Needs the lock.
+ */
+void volume_note_failure(struct volume *volume, int err);
 
 #endif

@@ -1,6 +1,6 @@
 # Public headers: volume.h bounds.h pins.h policies.h rewrite.h
 # Also for fs/files: *.h
-volume_deps = [store_dep]
+volume_deps = [health_dep, store_dep]
 volume_dep = declare_dependency(
   link_with: static_library('volume',
     'audit.c',

@@ -70,7 +70,7 @@ struct volume {
 	struct fetcher *fetcher;
 	pthread_t threads[ENCODERS_MAX + 2];
 	unsigned thread_count;
-	struct health health; /* atomics only */
+	struct health health; /* needs no lock */
 
 	/* The lock guards these, which the operations on files work with. */
 	struct volume_lock lock;

@@ -71,8 +71,9 @@ struct codec *volume_codec(struct volume *volume)
 void volume_get_status(struct volume *volume, struct volume_status *out)
 {
 	static const char *const metadata[] = {
-		SUPERBLOCK_FILE, LOCK_FILE,	  DATABASE_FILE, WAL_FILE,
-		COPY_FILE,	 COPY_DRAFT_FILE, PACKS_DIR,	 "."
+		SUPERBLOCK_FILE, LOCK_FILE, DATABASE_FILE,
+		WAL_FILE,	 COPY_FILE, COPY_DRAFT_FILE,
+		HEALTH_FILE,	 PACKS_DIR, "."
 	};
 	int dir_fd = volume->store->dir_fd;
 

@@ -43,7 +43,15 @@ static int create_files(struct store *store)
 	root.atime = root.mtime = root.ctime;
 	if (!err)
 		err = meta_create(&options, &root);
-	return err ? err : store_write_superblock(store);
+	if (!err)
+		err = store_write_superblock(store);
+	/*
+	 * Earlier releases could not clear this file from an unfinished store,
+	 * so it comes last. A mount makes it if it is missing.
+	 */
+	if (!err)
+		health_file_prepare(store->dir_fd, NULL);
+	return err;
 }
 
 int volume_create(const char *path, uint64_t features, struct why *why)
@@ -67,6 +75,7 @@ int volume_create(const char *path, uint64_t features, struct why *why)
 
 static void free_parts(struct volume *volume)
 {
+	health_log_free(volume->health.log);
 	free(volume->committer);
 	free(volume->encoders);
 	space_free(volume->space);
@@ -76,6 +85,13 @@ static void free_parts(struct volume *volume)
 	backing_free(volume->backing);
 	reclaim_free(volume->reclaim);
 	free(volume->reclaimer);
+}
+
+/* A command that only reads still records the errors that it meets. */
+static bool may_record(const struct store *store, const struct codec *codec)
+{
+	return !store->read_only ||
+	       !(codec_serves_mount(codec) || store->pack_source);
 }
 
 static struct volume *allocate(struct store *store, struct codec *codec)
@@ -100,7 +116,11 @@ static struct volume *allocate(struct store *store, struct codec *codec)
 		.reclaim = reclaim_new(),
 		.reclaimer = reclaimer_new(volume),
 	};
-	if (!volume->committer || !volume->encoders || !volume->space ||
+	if (volume->space)
+		volume->health.log =
+			health_log_new(store->dir_fd, may_record(store, codec),
+				       space_pack_room(volume));
+	if (!volume->committer || !volume->encoders || !volume->health.log ||
 	    !volume->caps || !volume->kept || !volume->quota ||
 	    !volume->backing || !volume->reclaim || !volume->reclaimer) {
 		free_parts(volume);
@@ -139,6 +159,7 @@ static void stop_threads(struct volume *volume)
 static void destroy(struct volume *volume)
 {
 	stop_threads(volume);
+	health_log_save(volume->health.log);
 	volume_enter(volume);
 	discard_epoch(volume, volume->epochs.closing);
 	discard_epoch(volume, volume->epochs.open);
@@ -428,8 +449,13 @@ int volume_close(struct volume *volume)
 		}
 		if (!err)
 			tidy(volume);
-		if (volume_is_latched(volume))
+		if (volume_is_latched(volume)) {
 			err = -EIO;
+		} else if (err) {
+			volume_enter(volume);
+			volume_note_failure(volume, err);
+			volume_leave(volume, 0);
+		}
 	}
 	destroy(volume);
 	return err;
@@ -441,9 +467,11 @@ static int replace(struct volume **volume, struct why *why)
 	struct bounds bounds = volume_get_bounds(old);
 	int err = attach(old->store, old->codec, &bounds, old, volume, why);
 
-	if (!err)
-		destroy(old);
-	return err;
+	if (err)
+		return err;
+	health_log_hand_over(old->health.log, (*volume)->health.log);
+	destroy(old);
+	return 0;
 }
 
 static int reopen_to_read(struct volume **volume, struct why *why)

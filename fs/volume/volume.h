@@ -12,6 +12,7 @@
 #include <sys/statvfs.h>
 
 #include "fs/codec/codec.h"
+#include "fs/health/health_log.h"
 #include "fs/store/store.h"
 #include "fs/volume/bounds.h"
 #include "meta/meta.h"
@@ -77,8 +78,21 @@ void volume_keep_directory_times(struct volume *volume);
 const struct store *volume_store(struct volume *volume);
 struct codec *volume_codec(struct volume *volume);
 
-/* Counts damage that the caller has found in the store's files by itself. */
+/*
+ * Keeps the volume's errors beyond its closing. It is not writable on a
+ * read-only mount.
+ */
+struct health_log *volume_health_log(struct volume *volume);
+
+/* Counts an error of one file, and notes it there. `err` is negative. */
+void volume_note_error(struct volume *volume, enum health_kind kind,
+		       uint64_t ino, int err);
+
+/* The same for damage that the caller has met in no particular file. */
 void volume_count_errors(struct volume *volume, uint64_t count);
+
+/* Only counts what the caller will note by itself. */
+void volume_count_findings(struct volume *volume, uint64_t count);
 
 struct volume_status {
 	struct meta_counters counters; /* as of the last commit */
@@ -128,6 +142,7 @@ struct page_result {
 /*
  * Reads stored pages into `plain`, PAGE_BYTES apart. Each page has its own
  * result, and the call fails only for a passing reason such as lack of memory.
+ * The caller, who knows the files, notes damage in volume_health_log().
  */
 int volume_read_refs(struct volume *volume, const struct page_ref *refs,
 		     size_t count, enum codec_urgency urgency, uint8_t *plain,

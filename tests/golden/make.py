@@ -145,7 +145,7 @@ def main(name):
         store.mnt.mkdir()
         files = make(store, name)
         shutil.copytree(store.path, GOLDEN / name / "store",
-                        ignore=shutil.ignore_patterns("lock", "reserve", "damaged.*"))
+                        ignore=shutil.ignore_patterns("health", "lock", "reserve", "damaged.*"))
     lines = (f"{json.dumps(path)}: {json.dumps(entry)}" for path, entry in files.items())
     (GOLDEN / name / "files.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

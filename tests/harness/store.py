@@ -135,6 +135,11 @@ class Store:
         report = self.command("verify", "--json", *flags, self.target, status=status)
         return json.loads(report.stdout)
 
+    def status(self, *flags, target=None, **options):
+        report = self.command("status", "--json", *flags, target or self.target, **options)
+        (only,) = json.loads(report.stdout)["stores"]
+        return only
+
     def optimize(self, *flags, target=None, **options):
         report = self.command("optimize", "--json", *flags, target or self.target, **options)
         return json.loads(report.stdout)
@@ -151,9 +156,11 @@ class Store:
     def du(self):
         return du(self.path)
 
-    def contents(self):
+    def contents(self, without=None):
         """Every byte and time of the backing directory, to show that nothing changed."""
-        return snapshot(self.path), self.path.stat().st_mtime_ns
+        entries = snapshot(self.path)
+        entries.pop(without, None)
+        return entries, self.path.stat().st_mtime_ns
 
     def flip(self, content):
         """Damages the one place where the packs hold `content`, which must not compress."""

@@ -50,9 +50,9 @@ def test_harm_to_any_one_file_serves_nothing_wrong_and_is_repaired(store, name):
     for harm in harms(file_of(store, name)):
         with restored_afterwards(store):
             harm()
-            before = store.contents()
+            before = store.contents(without="health")
             status = store.command("verify", store.path, status=None).returncode
-            assert store.contents() == before
+            assert store.contents(without="health") == before
             assert status == (0 if name in ("meta.db-wal", "lock", "reserve") else 4)
 
             mounted = try_mount(store)

@@ -60,9 +60,9 @@ def repair_tables(store, sql, status=1):
 
 
 def test_a_clean_store_is_left_untouched(small):
-    before = small.contents()
+    before = small.contents(without="health")
     assert small.verify("--repair")["kept"] is None
-    assert small.contents() == before
+    assert small.contents(without="health") == before
 
 
 @pytest.mark.parametrize("sql", [
@@ -269,8 +269,8 @@ def test_with_nothing_to_build_from_nothing_is_changed(small):
     destroy(small, "meta.db", "meta.copy")
     before = snapshot(small.path, times=False)
     assert "backup" in small.verify("--repair", status=4)["problems"][-1]["message"]
-    assert snapshot(small.path, times=False) == before | {
-        "lock": snapshot(small.path, times=False)["lock"]}
+    after = snapshot(small.path, times=False)
+    assert after == before | {name: after[name] for name in ("lock", "health")}
 
 
 def test_a_store_with_only_its_packs_left_is_pointed_to_a_backup(small):
@@ -297,9 +297,11 @@ def test_repair_may_stop_part_way(faulty_store, faults, error):
         with restored_afterwards(store):
             # Most writes are pages of a scratch file, and one is like another.
             faults.fail([kind for kind in CHANGES if kind != "write"], calls, error)
-            status = store.command("verify", "--repair", store.path, status=None).returncode
+            done = store.command("verify", "--repair", store.path, status=None)
+            status = done.returncode
             faults.stop()
-            if not faults.fired:
+            # Last of all comes the health record, without which the repair is still done.
+            if not faults.fired or "cannot record" in done.stderr:
                 break
             assert status == (8 if error else -signal.SIGKILL)
             if calls % 3 == 0 and try_mount(store):
