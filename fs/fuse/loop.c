@@ -52,6 +52,8 @@ struct loop {
 	unsigned worker_count, workers_max;
 };
 
+static _Thread_local bool expects_lull;
+
 static void *work(void *arg);
 
 static int start_worker(struct loop *loop)
@@ -113,6 +115,11 @@ void loop_step_aside_if_crowded(struct loop *loop)
 {
 	if (is_crowded(loop))
 		loop_step_aside(loop);
+}
+
+void loop_expect_lull(void)
+{
+	expects_lull = true;
 }
 
 /*
@@ -190,8 +197,9 @@ static enum heard listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 {
 	struct pollfd fds[] = { { fuse_session_fd(loop->session), POLLIN, 0 },
 				{ loop->end_fd, POLLIN, 0 } };
-	int64_t deadline = 0;
+	int64_t deadline = 0, poll_ns = expects_lull ? 0 : POLL_NS;
 
+	expects_lull = false;
 	for (;;) {
 		int size = fuse_session_receive_buf(loop->session, buffer);
 
@@ -200,7 +208,7 @@ static enum heard listen_for_request(struct loop *loop, struct fuse_buf *buffer)
 		if (size > 0)
 			return deadline ? HEARD_FRESH : HEARD_QUEUED;
 		if (!deadline)
-			deadline = monotonic_ns() + POLL_NS;
+			deadline = monotonic_ns() + poll_ns;
 		if (size != -EAGAIN && size != -EINTR)
 			poll(NULL, 0, 100);
 		else if (monotonic_ns() < deadline)

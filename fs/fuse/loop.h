@@ -33,6 +33,12 @@ void loop_step_aside(struct loop *loop);
 void loop_step_aside_if_crowded(struct loop *loop);
 
 /*
+ * A handler calls this if its client will be busy with the reply for longer
+ * than a poll lasts. The thread then sleeps as soon as no request is waiting.
+ */
+void loop_expect_lull(void);
+
+/*
  * The first returns when no handler is running, and holds up all requests until
  * the second. A handler must not call them.
  */

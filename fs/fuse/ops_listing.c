@@ -15,7 +15,7 @@ enum {
 struct reply {
 	fuse_req_t request;
 	bool is_plus;
-	bool is_repeat; /* see note_listing() */
+	bool is_repeat; /* see is_repeat() */
 	char *bytes;
 	size_t size, capacity;
 	uint64_t *held; /* the inodes that the reply gives the kernel */
@@ -48,9 +48,8 @@ static bool add(struct reply *reply, const struct meta_dirent *row)
 	if (encode(reply, row, &entry, 0) > room)
 		return false;
 
-	bool wants_attributes =
-		reply->is_plus && row->cookie >= FIRST_COOKIE &&
-		!(reply->is_repeat && files_is_held(volume, row->ino));
+	bool wants_attributes = reply->is_plus && !reply->is_repeat &&
+				row->cookie >= FIRST_COOKIE;
 	/* If the inode is unreadable, the name is listed without attributes. */
 	if (wants_attributes && !files_stat(volume, row->ino, &status) &&
 	    !files_hold(volume, row->ino)) {
@@ -100,27 +99,46 @@ static int fill(struct reply *reply, fuse_ino_t ino, uint64_t cookie)
 	return MIN(count, 0);
 }
 
+static bool was_just_listed(const struct server *server, fuse_ino_t ino)
+{
+	const struct recent_listing *recent =
+		&server->listings[ino % RECENT_LISTINGS];
+
+	return recent->ino == ino && monotonic_ns() - recent->at_ns < REPEAT_NS;
+}
+
 /*
  * Samba and Wine list a whole directory before each create, and each create
  * makes the kernel drop its cached listing. Most of the cost of listing again
  * is in the attributes, which the kernel has already. So a listing that starts
- * just after another of the same directory leaves out the attributes of the
- * inodes that the kernel holds. Any other listing sends them all, because that
- * refreshes those which writes have made stale.
+ * just after another of the same directory has ended leaves them out. Any other
+ * listing sends them, because that refreshes those which writes have made
+ * stale.
  */
-static bool note_listing(struct server *server, struct handle *handle,
-			 fuse_ino_t ino, off_t cookie)
+static bool is_repeat(struct server *server, struct handle *handle,
+		      fuse_ino_t ino, off_t cookie)
+{
+	if (cookie == 0)
+		handle->repeats_listing = was_just_listed(server, ino);
+	return handle->repeats_listing;
+}
+
+bool server_is_listing_worth_caching(struct server *server, fuse_ino_t ino)
+{
+	struct stat status;
+
+	return !was_just_listed(server, ino) ||
+	       files_stat(server->volume, ino, &status) ||
+	       time(NULL) - status.st_ctime > REPEAT_NS / SECOND_NS;
+}
+
+static void note_end(struct server *server, fuse_ino_t ino)
 {
 	struct recent_listing *recent =
 		&server->listings[ino % RECENT_LISTINGS];
-	uint64_t last_ino = atomic_exchange(&recent->ino, ino);
-	int64_t now = monotonic_ns();
-	int64_t last_ns = atomic_exchange(&recent->at_ns, now);
 
-	if (cookie == 0)
-		handle->repeats_listing =
-			last_ino == ino && now - last_ns < REPEAT_NS;
-	return handle->repeats_listing;
+	recent->ino = ino;
+	recent->at_ns = monotonic_ns();
 }
 
 static void list(fuse_req_t request, fuse_ino_t ino, size_t capacity,
@@ -139,6 +157,10 @@ static void list(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 	int err =
 		reply.bytes && reply.held ? fill(&reply, ino, cookie) : -ENOMEM;
 
+	if (is_plus && !err && !reply.size)
+		note_end(server_of(request), ino);
+	if (is_repeat && reply.size > capacity / 2)
+		loop_expect_lull();
 	/*
 	 * After a failure, the entries gathered so far are still sent, and the
 	 * next request reports the error. If the kernel discards the reply, it
@@ -166,7 +188,7 @@ static void do_readdirplus(fuse_req_t request, fuse_ino_t ino, size_t capacity,
 {
 	atime_list(server_of(request), ino, info);
 	list(request, ino, capacity, cookie, true,
-	     note_listing(server_of(request), handle_of(info), ino, cookie));
+	     is_repeat(server_of(request), handle_of(info), ino, cookie));
 }
 
 void server_add_listing(struct fuse_lowlevel_ops *ops)

@@ -103,7 +103,7 @@ static void do_opendir(fuse_req_t request, fuse_ino_t ino,
 	struct server *server = server_of(request);
 	int err = open_handle(server, ino, info);
 
-	info->cache_readdir = true;
+	info->cache_readdir = server_is_listing_worth_caching(server, ino);
 	info->keep_cache =
 		!err && !kernel_cache_take_move(&server->kernel_cache, ino);
 	if (!err)

@@ -23,7 +23,7 @@
 /* Every change comes through the kernel, so its caches need never expire. */
 #define CACHE_SECONDS (365 * 24 * 3600.0)
 
-/* When a directory was last listed. A wrong entry only costs time. */
+/* When a listing of a directory last ended. A wrong entry only costs time. */
 struct recent_listing {
 	_Atomic uint64_t ino;
 	_Atomic int64_t at_ns;
@@ -65,6 +65,9 @@ void server_add_attributes(struct fuse_lowlevel_ops *ops);
 void server_add_listing(struct fuse_lowlevel_ops *ops);
 void server_add_opening(struct fuse_lowlevel_ops *ops);
 void server_add_data(struct fuse_lowlevel_ops *ops);
+
+/* It is not if the directory has just been both listed and changed. */
+bool server_is_listing_worth_caching(struct server *server, fuse_ino_t ino);
 
 static inline struct server *server_of(fuse_req_t request)
 {
