@@ -101,7 +101,8 @@ static const char *suggest(const char *typed)
 		bool begins = length > 1 && !strncasecmp(typed, name, length);
 		size_t typos = begins ? 0 : count_typos(typed, name);
 
-		if (typos < fewest) {
+		if (typos < fewest ||
+		    (begins && strlen(name) < strlen(nearest))) {
 			fewest = typos;
 			nearest = name;
 		}

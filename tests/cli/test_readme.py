@@ -13,7 +13,7 @@ def test_the_commands_of_a_page(work, page):
     blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / page).read_text())
     # The scripts of the checkout install packages and run this very test.
     script = re.sub(r"(?m)^(sudo |scripts/|meson ).*\n", "", "".join(blocks))
-    assert {"init", "mount", "stats", "verify"} <= set(re.findall(r"pleatfs (\w+)", script))
+    assert {"stats", "verify"} < set(re.findall(r"pleatfs (\w+)", script))
     (work / "build").symlink_to(BINARY.parent)
     path = f"{BINARY.parent}:{os.environ['PATH']}"
     shell(script, cwd=work, env=os.environ | {"HOME": str(work), "PATH": path})

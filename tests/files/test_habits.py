@@ -8,7 +8,7 @@ from harness.commands import ROOT, pleatfs, refusal
 
 COMMANDS = ["init", "mount", "unmount", "stats", "verify", "optimize", "snapshot", "estimate",
             "import", "export", "devices", "bench", "policy", "upgrade", "backup", "backups",
-            "restore"]
+            "restore", "compress", "uncompress", "status"]
 
 
 def test_the_overview_lists_every_command():
