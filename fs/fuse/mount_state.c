@@ -245,7 +245,10 @@ void mount_state_follow(struct mount_state *state)
 			 volume_store(state->server->volume)->path, why.text);
 }
 
-/* Refuses a list that would change what only the first mount can set. */
+/*
+ * Refuses a list that would change what only the first mount can set. New
+ * bounds apply only in the last step, so that a refusal leaves the old ones.
+ */
 static int take_options(struct mount_state *state,
 			const struct remount_call *call, struct why *why)
 {
@@ -275,7 +278,8 @@ static int take_options(struct mount_state *state,
 			"only ro, size, keep_free, sync, suid, dev, exec and "
 			"the atime options can"
 			" change in place; unmount it and mount it again");
-	err = volume_override_bounds(state->server->volume, &bounds);
+	if (call->step == REMOUNT_AFTER)
+		err = volume_override_bounds(state->server->volume, &bounds);
 	return err ? why_set(why, err, "cannot measure its store: %s",
 			     strerror(-err))
 		   : 0;
@@ -285,8 +289,10 @@ static int take_step(struct mount_state *state, const struct remount_call *call,
 		     struct why *why)
 {
 	struct server *server = state->server;
-	int err;
+	int err = take_options(state, call, why);
 
+	if (err)
+		return err;
 	if (call->step == REMOUNT_AFTER) {
 		read_flags(state);
 		err = match_kernel(state, why);
@@ -295,9 +301,8 @@ static int take_step(struct mount_state *state, const struct remount_call *call,
 				      (uint64_t)server->writeback.lost_files);
 		return err;
 	}
-	err = take_options(state, call, why);
-	if (err || call->step == REMOUNT_BEFORE_RW)
-		return err ? err : make_writable(state, why);
+	if (call->step == REMOUNT_BEFORE_RW)
+		return make_writable(state, why);
 	return is_read_only(state) ? 0
 				   : channel_check_idle(server->channel, why);
 }

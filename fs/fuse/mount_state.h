@@ -29,7 +29,7 @@ enum remount_step { REMOUNT_BEFORE_RO, REMOUNT_BEFORE_RW, REMOUNT_AFTER };
 struct remount_call {
 	uint32_t step;
 	uint32_t sloppy;
-	int32_t err;	     /* out: -EAGAIN asks for the same call again */
+	int32_t err;	     /* out: -EAGAIN and -EBUSY may soon pass */
 	char text[PATH_MAX]; /* in: the options; out: why not */
 };
 

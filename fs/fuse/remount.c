@@ -12,6 +12,8 @@
 
 #define RETRY_NS (10 * MS_NS)
 #define PATIENCE_NS (60 * SECOND_NS)
+/* A brief command, such as a monitor's `status`, has ended by then. */
+#define BUSY_PATIENCE_NS (3 * SECOND_NS)
 
 struct target {
 	const struct remount *remount;
@@ -83,6 +85,13 @@ static unsigned choose_flags(const struct target *target)
 	return (target->flags & kept) | (options->flags & ~kept);
 }
 
+static int64_t patience_ns(int err)
+{
+	if (err == -EAGAIN)
+		return PATIENCE_NS;
+	return err == -EBUSY ? BUSY_PATIENCE_NS : 0;
+}
+
 /*
  * Even root cannot enter a mount that lacks allow_other, so this takes the ids
  * of the user who mounted it, for good. Returns 0 or an errno.
@@ -90,7 +99,7 @@ static unsigned choose_flags(const struct target *target)
 static int call_as_owner(const struct target *target, struct remount_call *call)
 {
 	const struct remount_call asked = *call;
-	int64_t deadline = monotonic_ns() + PATIENCE_NS;
+	int64_t started_ns = monotonic_ns();
 	int top = open(target->point.path, O_PATH | O_CLOEXEC);
 
 	if (top < 0 || setresgid(target->gid, target->gid, target->gid) ||
@@ -99,7 +108,7 @@ static int call_as_owner(const struct target *target, struct remount_call *call)
 
 	int fd = openat(top, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	while (fd >= 0 && !ioctl(fd, REMOUNT_CALL, call)) {
-		if (call->err != -EAGAIN || monotonic_ns() > deadline)
+		if (monotonic_ns() - started_ns >= patience_ns(call->err))
 			return 0;
 		nanosleep(&(struct timespec){ .tv_nsec = RETRY_NS }, NULL);
 		*call = asked;
@@ -125,7 +134,7 @@ static int explain(int err, struct why *why)
 }
 
 static int call_daemon(const struct target *target, enum remount_step step,
-		       struct why *why)
+		       const char *list, struct why *why)
 {
 	struct remount_call *call =
 		mmap(NULL, sizeof(*call), PROT_READ | PROT_WRITE,
@@ -135,7 +144,7 @@ static int call_daemon(const struct target *target, enum remount_step step,
 		return explain(-errno, why);
 	call->step = step;
 	call->sloppy = target->remount->options->sloppy;
-	snprintf(call->text, sizeof(call->text), "%s", target->remount->list);
+	snprintf(call->text, sizeof(call->text), "%s", list);
 
 	pid_t child = fork();
 	int status = 0, err = 0;
@@ -159,14 +168,14 @@ static int change_kernel(const struct target *target, unsigned flags,
 	int err = call_daemon(target,
 			      flags & MOUNT_READ_ONLY ? REMOUNT_BEFORE_RO
 						      : REMOUNT_BEFORE_RW,
-			      why);
+			      target->remount->list, why);
 
 	if (err || !mount(NULL, target->point.path, NULL,
 			  MS_REMOUNT | mount_flags_for_kernel(flags), NULL))
 		return err;
 	err = explain(-errno, why);
 	/* The daemon may have become writable for nothing. */
-	call_daemon(target, REMOUNT_AFTER, NULL);
+	call_daemon(target, REMOUNT_AFTER, "", NULL);
 	return err;
 }
 
@@ -181,7 +190,7 @@ int mountpoint_remount(const struct remount *remount, struct why *why)
 	if (err)
 		return why_set(why, err, "cannot remount %s: %s", remount->path,
 			       cause.text);
-	err = call_daemon(&target, REMOUNT_AFTER, &cause);
+	err = call_daemon(&target, REMOUNT_AFTER, remount->list, &cause);
 	return err ? why_set(why, err, "%s is remounted, but %s", remount->path,
 			     cause.text)
 		   : 0;

@@ -181,13 +181,32 @@ def test_root_remounts_a_users_private_mount(users_store, helpers):
 def test_refusals_change_nothing(store, work):
     assert "not a pleatfs mountpoint" in refused(store, "ro")
     with opened(store.mount().mnt / "f") as file:
-        assert "open for writing" in refused(store, "ro")
+        assert "open for writing" in refused(store, "ro,size=40M")
+        assert os.statvfs(store.mnt).f_blocks * 4096 != 40 * MIB
         os.write(file, b"x")
     for option in "codec=zstd", "allow_other", "optimize=off":
         assert "mount it again" in refused(store, f"ro,{option}")
     assert "its store is" in refusal("mount", "-o", "remount,ro", work, store.mnt)
     assert "rw" in mount_at(store.mnt).options
     (store.mnt / "g").touch()
+
+
+def test_a_monitor_that_polls_status_fails_no_remount(store):
+    def poll():
+        while not done.is_set():
+            codes.add(store.command("status", store.mnt, status=None).returncode)
+
+    done, codes = threading.Event(), set()
+    store.mount()
+    monitor = threading.Thread(target=poll)
+    monitor.start()
+    try:
+        for options in ["ro", "rw"] * 30:
+            remount(store, options)
+    finally:
+        done.set()
+        monitor.join()
+    assert codes == {0}
 
 
 def test_a_backup_stays_read_only(store, new_store, work):
@@ -198,7 +217,8 @@ def test_a_backup_stays_read_only(store, new_store, work):
     assert {"ro", "noexec"} <= mount_at(backup.mnt).options
 
 
-@pytest.mark.parametrize("options, flags, status", [("rw", [], 1), ("rw", ["-l"], 0), ("ro", [], 0)])
+@pytest.mark.parametrize("options, flags, status",
+                         [("rw", [], 1), ("rw", ["-l"], 0), ("ro", [], 0)])
 def test_unmount_names_the_bind_mounts_that_are_left(store, work, mount_other, options, flags,
                                                      status):
     (store.mount().mnt / "part").mkdir()
