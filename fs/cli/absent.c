@@ -34,7 +34,7 @@ static bool may_be_store(const char *path)
 	return found;
 }
 
-static bool is_in_fstab(const char *point)
+bool absent_is_in_fstab(const char *point)
 {
 	FILE *table = setmntent(_PATH_MNTTAB, "re");
 	const struct mntent *entry;
@@ -59,7 +59,7 @@ static bool advise_mounting(const char *point, struct why *why)
 	snprintf(store, sizeof(store), "%s" FOLDER_STORE_SUFFIX, point);
 	if (!folder_find(point, &folder))
 		folder_advise(&folder, why);
-	else if (is_in_fstab(point))
+	else if (absent_is_in_fstab(point))
 		why_set(why, 0, "nothing is mounted on %s; run: mount %s",
 			point, folder_quote(point).text);
 	else if (may_be_store(store))
@@ -67,6 +67,12 @@ static bool advise_mounting(const char *point, struct why *why)
 			"nothing is mounted on %s; run: pleatfs mount %s %s",
 			point, folder_quote(store).text,
 			folder_quote(point).text);
+	else if (folder_is_sealed(point))
+		why_set(why, 0,
+			"%s is a compressed folder that is not mounted, and its"
+			" store %s is missing; put that back, or if you have"
+			" moved it, run: pleatfs mount STORE %s",
+			point, store, folder_quote(point).text);
 	else
 		return false;
 	return true;

@@ -13,4 +13,7 @@
  */
 bool absent_explain(const char *typed, struct why *why);
 
+/* Whether /etc/fstab mounts a store on this path, which has no symlinks. */
+bool absent_is_in_fstab(const char *point);
+
 #endif

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
+#include "fs/cli/absent.h"
 #include "fs/cli/remote.h"
 #include "fs/cli/target.h"
 #include "fs/folder/folder.h"
@@ -73,9 +75,14 @@ static void add_folder(struct gathering *gathering)
 
 	if (folder_find(gathering->subject->store, &folder))
 		return;
-	add(gathering, json_pack("{so}", "folder", job_text(folder.dir)));
 
 	bool is_whole = folder.state == FOLDER_COMPRESSED;
+	/* A store that was moved away from its folder still has the record. */
+	if (is_whole && gathering->subject->mountpoint &&
+	    strcmp(gathering->subject->mountpoint, folder.dir) != 0 &&
+	    access(folder.dir, F_OK) && errno == ENOENT)
+		return;
+	add(gathering, json_pack("{so}", "folder", job_text(folder.dir)));
 	if (is_whole && is_mounted_at(folder.store, folder.dir))
 		return;
 	folder_advise(&folder, &why);
@@ -176,13 +183,64 @@ static void gather_without_daemon(struct gathering *gathering,
 					     : STATE_IN_USE);
 }
 
+/* The command that brings back as much of a mount as the mount table shows. */
+static char *mount_command(const struct status_subject *subject)
+{
+	static const char *const kept[] = {
+		"ro", "allow_other", "noexec", "noatime", "sync", "dirsync"
+	};
+	const struct shell_word point = folder_quote(subject->mountpoint);
+	struct found_mount found;
+	char options[64] = "", *end = options;
+
+	if (absent_is_in_fstab(subject->mountpoint))
+		return text_format("mount %s", point.text);
+	if (mounts_find_holder(subject->mountpoint, &found) &&
+	    mounts_is_ours(&found.entry))
+		for (size_t i = 0; i < ARRAY_COUNT(kept); i++)
+			if (hasmntopt(&found.entry, kept[i]))
+				end = stpcpy(stpcpy(end, ","), kept[i]);
+	return text_format("pleatfs mount%s%s %s %s",
+			   end > options ? " -o " : "", options + 1,
+			   folder_quote(subject->store).text, point.text);
+}
+
+static void gather_dead(struct gathering *gathering)
+{
+	const struct status_subject *subject = gathering->subject;
+	const struct shell_word point = folder_quote(subject->mountpoint);
+	bool is_backup =
+		subject->is_read_only &&
+		(subject->store[0] != '/' ||
+		 (gathering->dir_fd >= 0 && !store_is_at(gathering->dir_fd)));
+	char *command = mount_command(subject), *advice;
+
+	check(!command);
+	if (is_backup) {
+		set_state(gathering, STATE_DEAD);
+		advice = text_format("unmount it, and then mount the backup"
+				     " again; run: pleatfs unmount %s",
+				     point.text);
+	} else {
+		gather_without_daemon(gathering, STATE_DEAD);
+		advice = text_format(
+			"as the user who mounted it, and adding any other"
+			" options that it had, run: pleatfs unmount %s && %s",
+			point.text, command);
+	}
+	check(!advice || status_add_problem(gathering->report, "dead",
+					    "the daemon has died", advice));
+	free(command);
+	free(advice);
+}
+
 /* The mount is covered by another, or does not let this user in. */
 static void gather_from_outside(struct gathering *gathering)
 {
 	struct why why;
 
 	if (gathering->dir_fd >= 0 && !lock_is_held(gathering->dir_fd)) {
-		gather_without_daemon(gathering, STATE_DEAD);
+		gather_dead(gathering);
 		return;
 	}
 	set_state(gathering, STATE_MOUNTED);
@@ -238,7 +296,7 @@ static void gather_mounted(struct gathering *gathering)
 
 	int err = fd < 0 ? fd : remote_hello(fd, &hello);
 	if (err == -ENOTCONN || err == -ECONNABORTED)
-		gather_without_daemon(gathering, STATE_DEAD);
+		gather_dead(gathering);
 	else if (err)
 		gather_from_outside(gathering);
 	else

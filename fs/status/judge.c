@@ -11,8 +11,8 @@
 #define LOW_BYTES (10 * GIB)
 enum { LOW_PERCENT = 10 };
 
-/* The monthly timer has missed its turn by then. */
-enum { VERIFY_DAYS = 35, DAY_S = 24 * 3600 };
+/* The monthly timer has missed its turn by then, and the daily one several. */
+enum { VERIFY_DAYS = 35, BACKUP_DAYS = 7, DAY_S = 24 * 3600 };
 
 struct judging {
 	json_t *report;
@@ -77,10 +77,6 @@ static void judge_state(struct judging *judging)
 {
 	const char *store = judging->store, *point = judging->target;
 
-	if (is_in(judging, STATE_DEAD))
-		find(judging, "dead", "the daemon has died",
-		     "run: pleatfs unmount %s && pleatfs mount %s %s", point,
-		     store, point);
 	if (is_in(judging, STATE_SILENT))
 		find(judging, "not-answering",
 		     judging->is_mounted ? "the daemon does not answer"
@@ -136,19 +132,36 @@ static bool has_error(const struct judging *judging, const char *kind)
 	return false;
 }
 
-static void advise_healing(struct judging *judging, const char *message)
+static struct shell_word last_dest(const struct judging *judging)
 {
 	const char *dest = job_string(
 		json_object_get(judging->report, "last_backup"), "dest");
 	char *bytes = text_unescape(dest ?: "DEST");
+	struct shell_word word = folder_quote(bytes ?: "DEST");
 
-	find(judging, "errors", message,
-	     "replace or delete the damaged files and run 'pleatfs verify'"
-	     " again; or, to heal them from a backup, %srun: pleatfs verify"
-	     " --repair --from %s %s",
-	     judging->is_mounted ? "unmount and " : "",
-	     folder_quote(bytes ?: "DEST").text, judging->store);
 	free(bytes);
+	return word;
+}
+
+/* `otherwise` is what can be done without a backup. */
+static void advise_healing(struct judging *judging, const char *kind,
+			   const char *message, const char *otherwise)
+{
+	find(judging, kind, message,
+	     "%s; or, to heal them from a backup, %srun: pleatfs verify"
+	     " --repair --from %s %s",
+	     otherwise, judging->is_mounted ? "unmount and " : "",
+	     last_dest(judging).text, judging->store);
+}
+
+static void judge_packs(struct judging *judging)
+{
+	if (job_number(judging->report, "missing_packs"))
+		advise_healing(judging, "missing-packs",
+			       "some of the store's packs are missing or cut"
+			       " short, so files cannot be read",
+			       "put them back if you have a copy of the store"
+			       " ('pleatfs verify' names them)");
 }
 
 static void judge_errors(struct judging *judging)
@@ -168,13 +181,17 @@ static void judge_errors(struct judging *judging)
 		     judging->is_mounted ? "unmount, and " : "",
 		     judging->store);
 	else if (has_error(judging, "damaged"))
-		advise_healing(judging, message);
+		advise_healing(judging, "errors", message,
+			       "replace or delete the damaged files and run"
+			       " 'pleatfs verify' again");
 	else
 		find(judging, "errors", message,
 		     "look at the files above; then, to check the store and"
 		     " clear the errors if it is clean, %srun: pleatfs verify "
 		     "%s",
-		     is_in(judging, STATE_READ_ONLY) ? "unmount and " : "",
+		     judging->is_mounted && !is_in(judging, STATE_READ_WRITE)
+			     ? "unmount and "
+			     : "",
 		     is_in(judging, STATE_READ_WRITE) ? judging->target
 						      : judging->store);
 }
@@ -187,15 +204,18 @@ static void make_suggestions(struct judging *judging)
 	if (is_in(judging, STATE_BACKUP))
 		return;
 	if (json_is_null(verify) ||
+	    json_is_false(json_object_get(verify, "clean")) ||
 	    job_number(verify, "age_seconds") > VERIFY_DAYS * DAY_S)
 		suggest(judging,
 			text_format(
 				"to check every page, run: pleatfs verify %s",
 				judging->target));
-	if (json_is_null(backup))
-		suggest(judging, text_format("to make a backup, run: pleatfs"
-					     " backup %s DEST",
-					     judging->target));
+	if (json_is_null(backup) ||
+	    job_number(backup, "age_seconds") > BACKUP_DAYS * DAY_S)
+		suggest(judging,
+			text_format("to make a backup, run: pleatfs"
+				    " backup %s %s",
+				    judging->target, last_dest(judging).text));
 }
 
 int status_judge(json_t *report, const char *store, const char *mountpoint)
@@ -214,6 +234,7 @@ int status_judge(json_t *report, const char *store, const char *mountpoint)
 		judging.err = -ENOMEM;
 	} else {
 		judge_state(&judging);
+		judge_packs(&judging);
 		judge_space(&judging);
 		judge_errors(&judging);
 	}

@@ -6,10 +6,14 @@
 #include "fs/files/files.h"
 #include "fs/optimize/optimize.h"
 #include "fs/status/naming.h"
+#include "fs/store/packs.h"
 
 /* A mount's recorder goes on looking for the paths that are not found by then.
  */
 #define SEARCH_NS SECOND_NS
+
+/* On a slow host, the packs that are not reached by then are left to verify. */
+#define PACKS_NS (2 * SECOND_NS)
 
 /* Takes `more`, which is NULL without memory. */
 static int add(struct job *job, json_t *more)
@@ -88,9 +92,9 @@ static int add_savings(struct job *job, const struct volume_status *status)
 	const uint64_t *counters = status->counters.of;
 	json_int_t plain = (json_int_t)MIN(counters[COUNTER_LOGICAL_BYTES],
 					   (uint64_t)INT64_MAX);
-	json_int_t used =
-		(json_int_t)(status->stored_bytes + status->dead_bytes +
-			     status->metadata_bytes);
+	uint64_t used_bytes = status->stored_bytes + status->dead_bytes +
+			      status->metadata_bytes;
+	json_int_t used = (json_int_t)used_bytes;
 
 	/* clang-format off */
 	return add(job, json_pack("{sI sI sI sI sI}",
@@ -129,6 +133,41 @@ static int add_optimizer(struct job *job, const struct volume_status *status)
 				  (json_int_t)optimizer.waiting_bytes));
 }
 
+static bool lacks_bytes(const struct store *store, const struct meta_pack *pack)
+{
+	struct stat status;
+
+	if (!pack->live_bytes)
+		return false;
+	if (store->packs_fd < 0)
+		return true;
+	if (fstatat(store->packs_fd, pack_name(pack->id).text, &status, 0))
+		return errno == ENOENT;
+	return (uint64_t)status.st_size < pack->bytes;
+}
+
+/* Damaged tables end the count early, so that the rest is still shown. */
+static int add_missing_packs(struct job *job)
+{
+	const struct store *store = volume_store(job->volume);
+	int64_t deadline_ns = monotonic_ns() + PACKS_NS;
+	struct meta_pack pack = { 0 }, now;
+	struct volume_view view;
+	json_int_t count = 0;
+
+	if (volume_view_open(job->volume, false, &view))
+		return 0;
+	while (monotonic_ns() < deadline_ns &&
+	       meta_pack_list(view.db, pack.id, &pack, 1) > 0)
+		/* Reclaim may have emptied and deleted it since it was listed.
+		 */
+		count += lacks_bytes(store, &pack) &&
+			 !meta_pack_get(view.db, pack.id, &now) &&
+			 now.live_bytes;
+	volume_view_close(job->volume, &view);
+	return add(job, json_pack("{sI}", "missing_packs", count));
+}
+
 static const char *state_of(const struct job *job,
 			    const struct volume_status *status)
 {
@@ -164,7 +203,7 @@ static int run(struct job *job)
 	if (!err && job->caller.trusted && is_store)
 		err = add_encoder(job, &status) ?: add_optimizer(job, &status);
 	if (!err && is_store)
-		err = add_space(job);
+		err = add_space(job) ?: add_missing_packs(job);
 	return err ?: add_record(job);
 }
 

@@ -1,14 +1,17 @@
 """`status` of stores that are well, and of each way in which one is not."""
 import json
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
 
+from crash.damage import crc32c
 from crash.filling import fill_through
 from harness.commands import BINARY, MIB, OWNER, STRANGER, refusal, run
-from harness.trees import long_prose
+from harness.mounts import mount_at
+from harness.trees import long_prose, noise
 
 
 def problems(report):
@@ -63,6 +66,75 @@ def test_a_dead_daemon(new_store):
         assert (report["state"], problems(report), report["files"]) == ("dead", ["dead"], 0)
     obey(report["problems"][0]["advice"])
     assert store.status()["state"] == "read-write"
+
+
+@pytest.mark.root
+def test_the_advice_for_a_dead_daemon_brings_back_the_same_mount(store, work, cover):
+    def advice():
+        store.daemon.kill()
+        store.wait(-signal.SIGKILL)
+        (problem,) = store.status(target=store.mnt, status=1)["problems"]
+        return problem["advice"]
+
+    options = mount_at(store.mount("ro", "allow_other", "noexec", "noatime").mnt).options
+    obey(advice())
+    assert mount_at(store.mnt).options == options
+    store.command("unmount", store.mnt)
+
+    (cover("/etc") / "fstab").write_text(f"{store.path} {store.mnt} fuse.pleatfs size=1G 0 0\n")
+    store.mount()
+    assert advice().endswith(f"&& mount {store.mnt}")
+    store.command("unmount", store.mnt)
+
+    store.command("backup", store.path, work / "backups")
+    store.path = work / "backups"
+    store.mount("at=latest")
+    assert "mount the backup again" in (text := advice())
+    obey(text)
+    assert not store.is_mounted
+
+
+def cut(pack):
+    """The backup has a link to the pack, and must keep all of it."""
+    start = pack.read_bytes()[:4096]
+    pack.unlink()
+    pack.write_bytes(start)
+
+
+@pytest.mark.parametrize("is_mounted", [True, False])
+@pytest.mark.parametrize("harm", [os.unlink, cut, lambda pack: shutil.rmtree(pack.parent)],
+                         ids=["deleted", "cut", "all deleted"])
+def test_a_missing_pack(store, work, harm, is_mounted):
+    (store.mount().mnt / "f").write_bytes(noise(MIB))
+    store.command("backup", store.mnt, work / "backups")
+    assert store.status()["missing_packs"] == 0
+    store.unmount()
+    harm(max(store.packs(), key=os.path.getsize))
+    if is_mounted:
+        store.mount("ro")
+    report = store.status(status=1)
+    assert (problems(report), report["missing_packs"]) == (["missing-packs"], 1)
+    if is_mounted:
+        store.unmount()
+    obey(report["problems"][0]["advice"] + "; test $? = 1")
+    assert store.status()["missing_packs"] == 0
+
+
+def test_checks_and_backups_that_are_due_are_suggested(store, work):
+    (store.mount().mnt / "f").write_bytes(content := noise(MIB))
+    store.unmount()
+    store.command("backup", store.path, work / "backups")
+    store.flip(content)
+    store.verify(status=4)
+    (suggestion,) = store.status("--clear")["suggestions"]
+    assert "pleatfs verify" in suggestion
+
+    # The time of the backup is the second field of the record, of which there are two copies.
+    record = bytearray((store.path / "health").read_bytes()[8:16 * 1024])
+    record[8:16] = (int.from_bytes(record[8:16], "little") - 8 * 24 * 3600).to_bytes(8, "little")
+    copy = b"PLH1" + crc32c(record).to_bytes(4, "little") + record
+    (store.path / "health").write_bytes(2 * copy)
+    assert store.status()["suggestions"][1].endswith(f"backup {store.path} {work}/backups")
 
 
 @pytest.mark.long
@@ -138,6 +210,19 @@ def test_a_compressed_folder_that_is_not_mounted(new_store, work):
         assert "compressed folder" in refusal("stats", target)
     obey(report["problems"][0]["message"])
     assert store.status()["folder"] == str(store.mnt)
+
+
+def test_a_compressed_folder_whose_store_was_moved(new_store, work):
+    store = new_store(path=work / "store.mnt.pleatfs",
+                      env=os.environ | {"XDG_STATE_HOME": str(work / "state")})
+    (store.mnt / "f").write_text("x")
+    store.command("compress", store.mnt)
+    store.unmount()
+    (work / "disk").mkdir()
+    store.path = store.path.rename(work / "disk" / store.path.name)
+    for command in "status", "stats":
+        assert "store.mnt.pleatfs is missing" in refusal(command, store.mnt)
+    assert store.mount().status()["folder"] is None
 
 
 @pytest.mark.parametrize("command", ["stats", "status", "verify", "optimize", "policy", "upgrade",

@@ -44,4 +44,4 @@ def test_the_timers_verify_and_back_up(new_store, work, manager, units):
     start("backup")
     report = store.status()
     assert report["last_verify"]["clean"] and report["last_backup"]["dest"] == f"{work}/my backups"
-    assert len(json.loads(store.command("backups", "--json", work / "my backups").stdout)["backups"])
+    assert json.loads(store.command("backups", "--json", work / "my backups").stdout)["backups"]
