@@ -6,12 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/array.h"
-#include "fs/fuse/mount_table.h"
 #include "fs/inplace/work.h"
 #include "fs/trees/link_tally.h"
 
@@ -27,19 +24,12 @@ enum { COMMON_XATTR_BYTES = 1024, XATTR_OVERHEAD_BYTES = 24 };
 	(FS_NODUMP_FL | FS_NOATIME_FL | FS_SYNC_FL | FS_DIRSYNC_FL |           \
 	 FS_NOCOW_FL | FS_COMPR_FL | FS_JOURNAL_DATA_FL | FS_DAX_FL)
 
-/* A mount of a part of the directory's filesystem. */
-struct bind {
-	ino_t ino;
-	char *point;
-};
-
 struct inspection {
 	struct work *work;
 	struct file_tree *tree;
 	enum inspect_kind kind;
 	struct inspect_sums *sums;
 	struct link_tally links;
-	struct array binds;
 	int inherited_flags; /* which new files get again */
 	struct why loss;     /* the first that --force accepts */
 	char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
@@ -223,20 +213,12 @@ static int check_flags(struct inspection *inspection, const char *path,
 static int check_on_host(struct inspection *inspection, const char *path,
 			 const struct node *node)
 {
-	const struct bind *binds = inspection->binds.items;
 	mode_t mode = node->stat.st_mode;
 
 	if (node->stat.st_dev != inspection->tree->top.stat.st_dev)
 		return refuse(inspection, path,
 			      "is a subvolume or another filesystem; move it"
 			      " out of the folder");
-	for (size_t i = 0; i < inspection->binds.count; i++)
-		if (binds[i].ino == node->stat.st_ino)
-			return why_set(inspection->work->why, -EBUSY,
-				       "%s%s is in use, as a mount on %s;"
-				       " unmount that first",
-				       inspection->work->folder->dir, path,
-				       binds[i].point);
 	if (!S_ISREG(mode) && !S_ISDIR(mode))
 		return 0;
 
@@ -291,26 +273,6 @@ static int visit(void *arg, const char *path, const struct stat *status)
 	return check_opened(inspection, path, status->st_mode);
 }
 
-static int add_bind(void *arg, const struct mntent *mount)
-{
-	struct inspection *inspection = arg;
-	struct statx status;
-
-	if (statx(AT_FDCWD, mount->mnt_dir,
-		  AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, &status) ||
-	    makedev(status.stx_dev_major, status.stx_dev_minor) !=
-		    inspection->tree->top.stat.st_dev)
-		return 0;
-
-	struct bind bind = { status.stx_ino, strdup(mount->mnt_dir) };
-	int err = bind.point
-			  ? array_add(&inspection->binds, &bind, sizeof(bind))
-			  : -ENOMEM;
-	if (err)
-		free(bind.point);
-	return err ? fail(inspection, "", err) : 0;
-}
-
 static int run(struct inspection *inspection)
 {
 	const struct walker walker = { visit, fail, inspection, NULL };
@@ -321,8 +283,7 @@ static int run(struct inspection *inspection)
 	/* The store inherits the parent's encryption. */
 	inspection->inherited_flags = flags_of(work->parent_fd) & FS_ENCRYPT_FL;
 
-	int err = mounts_each_of_any_type(add_bind, inspection)
-			  ?: walk(inspection->tree, &walker);
+	int err = walk(inspection->tree, &walker);
 	if (err)
 		return err;
 	inspection->sums->freed_bytes -= inspection->links.disk_bytes;
@@ -350,11 +311,7 @@ int inspect_tree(struct work *work, struct file_tree *tree,
 	job_begin_step(work->request->progress, "checking", 0);
 
 	int err = run(inspection);
-	struct bind *binds = inspection->binds.items;
 
-	for (size_t i = 0; i < inspection->binds.count; i++)
-		free(binds[i].point);
-	free(binds);
 	link_tally_clear(&inspection->links);
 	free(inspection);
 	return err;

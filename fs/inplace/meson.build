@@ -9,6 +9,7 @@ inplace_dep = declare_dependency(
     'access.c',
     'aside.c',
     'automount.c',
+    'binds.c',
     'compress.c',
     'fstab.c',
     'inspect.c',

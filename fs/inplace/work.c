@@ -98,7 +98,7 @@ int work_check_unused(struct work *work)
 	if (err || folder_is_sealed(path) ||
 	    mounting_at(folder, path) == MOUNTED_DEAD)
 		return err;
-	return users_refuse(work, path);
+	return users_refuse(work, path) ?: binds_refuse(work, path);
 }
 
 int work_resume(struct work *work, enum folder_state state)

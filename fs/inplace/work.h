@@ -95,6 +95,11 @@ void mounting_settle(const struct folder *folder);
 /* Refuses mounts below `path`, and mounts of the store elsewhere. */
 int mounting_refuse_others(struct work *work, const char *path);
 
+/* binds.c */
+
+/* Refuses a directory whose files a mount shows elsewhere. */
+int binds_refuse(struct work *work, const char *path);
+
 /* users.c */
 
 /* Refuses a directory that a program uses, as far as /proc shows. */

@@ -3,6 +3,7 @@ import contextlib
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -76,6 +77,47 @@ def test_other_mounts(small_folder, mount_other, work):
         folder.command(command, folder.path)
     mount_other("-t", "tmpfs", "tmpfs", folder.path)
     assert "is a mountpoint" in refused(folder)
+
+
+@contextlib.contextmanager
+def container(script, *args, propagation="private"):
+    """A process of root's with mounts of its own."""
+    argv = ["unshare", "-m", "--propagation", propagation, "bash", "-ec", f"{script}; echo; read",
+            "bash", *args]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline()
+        yield child
+
+
+@pytest.mark.parametrize("script", [
+    'mount --bind "$1" "$2"', 'mount --bind "$1/sub" "$2"',
+    'mount -t overlay -o "lowerdir=$2:$1/sub" overlay "$2"'])
+def test_a_volume_of_a_container(new_folder, work, script):
+    folder, neighbour = new_folder(name="my data"), new_folder(name="my")
+    folder.shell("mkdir sub; echo text >sub/file", cwd=folder.path)
+    (work / "view").mkdir()
+    for command in "compress", "uncompress":
+        with container(script, folder.path, work / "view") as child:
+            assert f"sandbox of process {child.pid}" in refused(folder, command)
+            if command == "compress":
+                neighbour.compress()
+                neighbour.uncompress()
+        folder.command(command, folder.path)
+
+
+def test_a_service_with_a_read_only_view(new_folder, mount_other, work):
+    (work / "shared").mkdir()
+    run("mount", "--make-shared", mount_other("-t", "tmpfs", "tmpfs", work / "shared"))
+    folder = new_folder({}, parent=work / "shared")
+    (folder.path / "file").write_text("text")
+    service = 'mount --bind -o ro "$1" "$1"'
+    with container(service, folder.path, propagation="slave") as early:
+        folder.compress()
+        assert Path(f"/proc/{early.pid}/root{folder.path}/file").read_text() == "text"
+        with container(service, folder.path, propagation="slave") as late:
+            assert f"process {late.pid}" in refused(folder, "uncompress")
+        folder.uncompress()
+        assert Path(f"/proc/{early.pid}/root{folder.path}/file").read_text() == "text"
 
 
 @pytest.mark.parametrize("change, named, commands", [
