@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -26,11 +27,10 @@ int inplace_check_options(const char *options, struct why *why)
 
 	if (err)
 		return err;
-	if (parsed.flags & MOUNT_READ_ONLY)
-		return why_set(
-			why, -EINVAL,
-			"a compressed folder takes neither 'ro' nor 'at';"
-			" give those to 'pleatfs mount'");
+	if (parsed.flags & (MOUNT_READ_ONLY | MOUNT_REMOUNT))
+		return why_set(why, -EINVAL,
+			       "a compressed folder does not take 'ro', 'at' or"
+			       " 'remount'; give those to 'pleatfs mount'");
 	if (strlen(options) > TYPED_OPTIONS_BYTES_MAX)
 		return why_set(why, -EINVAL,
 			       "the mount options may take at most %d bytes",
@@ -130,13 +130,40 @@ static void add(struct folder *folder, bool wanted, const char *option)
 }
 
 /* fstab cannot have a space between options, as `-o` can. */
-static void add_typed(struct folder *folder, const char *typed)
+static void add_typed(struct folder *folder, char *typed)
 {
-	char copy[TYPED_OPTIONS_BYTES_MAX + 1], *rest = copy;
+	for (const char *word; (word = strsep(&typed, ", "));)
+		add(folder, word[0] && strcasecmp(word, "allow_other") != 0,
+		    word);
+}
 
-	strlcpy(copy, typed, sizeof(copy));
-	for (const char *word; (word = strsep(&rest, ", "));)
-		add(folder, word[0], word);
+static unsigned flags_of(const char *options)
+{
+	struct mount_options mount = MOUNT_OPTIONS_DEFAULT;
+
+	mount_options_parse(options, &mount, NULL);
+	return mount.flags;
+}
+
+/* The options that are chosen here end with `dev` or `nodev`. */
+static const char *typed_before(const struct folder *folder)
+{
+	const char *last = strstr(folder->options, "dev");
+
+	return last ? last + strlen("dev") : "";
+}
+
+/* A folder stays as private as it was, until an option says otherwise. */
+static bool should_allow_others(const struct work *work)
+{
+	const char *kept = work->folder->options;
+
+	if (work->request->is_private)
+		return false;
+	if (flags_of(work->request->options ?: "") & MOUNT_ALLOW_OTHER)
+		return true;
+	return kept[0] ? flags_of(kept) & MOUNT_ALLOW_OTHER
+		       : may_allow_others();
 }
 
 static unsigned long host_flags(const struct work *work)
@@ -151,7 +178,8 @@ int access_choose_options(struct work *work)
 {
 	const struct inplace_request *request = work->request;
 	struct folder *folder = work->folder;
-	bool allows_others = !request->is_private && may_allow_others();
+	bool allows_others = should_allow_others(work);
+	char typed[sizeof(folder->options)];
 	unsigned long flags = host_flags(work);
 	/* Whoever could swap the store could bring setuid programs of root. */
 	bool is_trusted =
@@ -166,29 +194,29 @@ int access_choose_options(struct work *work)
 			       " or have root add the line user_allow_other to"
 			       " " FUSE_CONF,
 			       folder->dir);
+	strlcpy(typed, request->options ?: typed_before(folder), sizeof(typed));
 	folder->options[0] = '\0';
 	add(folder, allows_others, "allow_other");
+	add(folder, flags & ST_NOEXEC, "noexec");
+	add(folder, flags & ST_NOATIME, "noatime");
 	add(folder, true,
 	    is_trusted && !(flags & ST_NOSUID) ? "suid" : "nosuid");
 	add(folder, true, is_trusted && !(flags & ST_NODEV) ? "dev" : "nodev");
-	add(folder, flags & ST_NOEXEC, "noexec");
-	add(folder, flags & ST_NOATIME, "noatime");
-	add_typed(folder, request->options ?: "");
+	add_typed(folder, typed);
 	return 0;
 }
 
 void access_note_losses(struct work *work, uint64_t privileged_files)
 {
-	struct mount_options mount = MOUNT_OPTIONS_DEFAULT;
+	unsigned flags = flags_of(work->folder->options);
 
-	mount_options_parse(work->folder->options, &mount, NULL);
-	if (!(mount.flags & MOUNT_ALLOW_OTHER) && !work->request->is_private)
+	if (!(flags & MOUNT_ALLOW_OTHER) && !work->request->is_private)
 		work_note(work,
 			  "programs that run as root, such as a system's"
 			  " backup, cannot enter %s, since " FUSE_CONF
 			  " lacks the line user_allow_other",
 			  work->folder->dir);
-	if (privileged_files && !(mount.flags & MOUNT_SUID) &&
+	if (privileged_files && !(flags & MOUNT_SUID) &&
 	    !(host_flags(work) & ST_NOSUID))
 		work_note(
 			work,

@@ -104,6 +104,22 @@ static int check_room(struct work *work, const struct inspect_sums *sums,
 		       size_format(host.f_bavail * host.f_frsize).text);
 }
 
+/* The move ignores the size, so that it cannot stop halfway for that. */
+static int check_size(struct work *work, uint64_t cap_bytes,
+		      const json_t *estimate)
+{
+	uint64_t needed = START_BYTES + job_number(estimate, "written_bytes");
+
+	if (work->request->force || !cap_bytes || needed <= cap_bytes)
+		return 0;
+	return why_set(work->why, -ENOSPC,
+		       "the store of %s would take about %s, which is more than"
+		       " its size of %s; give a larger one, or add --force to"
+		       " accept a folder that is full",
+		       work->folder->dir, size_format(needed).text,
+		       size_format(cap_bytes).text);
+}
+
 static int estimate(struct work *work, const struct inspect_sums *sums)
 {
 	const struct inplace_request *request = work->request;
@@ -114,7 +130,8 @@ static int estimate(struct work *work, const struct inspect_sums *sums)
 					  request->progress, &found, work->why);
 
 	if (!err)
-		err = check_room(work, sums, found);
+		err = check_size(work, mount.bounds.cap_bytes, found)
+			      ?: check_room(work, sums, found);
 	if (!err && request->show_estimate)
 		request->show_estimate(request->arg, found);
 	json_object_set_new(work->result, "estimate", found);
@@ -229,7 +246,7 @@ static int start(struct work *work)
 	if (!err) {
 		remember(work);
 		/* A program may have come while the files were looked at. */
-		err = work_open_volume(work)
+		err = work_open_volume(work, FOLDER_COMPRESSING)
 			      ?: aside_take(work, FOLDER_PLAIN)
 			      ?: users_refuse(work, work->folder->aside)
 			      ?: move_in(work, begin_moving);
@@ -294,7 +311,6 @@ static int finish(struct work *work)
 
 static int compress(struct work *work)
 {
-	const struct inplace_request *request = work->request;
 	struct folder *folder = work->folder;
 	int err = 0;
 
@@ -305,18 +321,18 @@ static int compress(struct work *work)
 	if (!work->is_known)
 		return start(work) ?: finish(work);
 
-	bool has_new_options =
-		request->options || request->is_private || !folder->options[0];
-	if (has_new_options)
-		access_choose_options(work);
+	/* The folder may have moved to where root's setuid is not safe. */
+	const struct folder before = *folder;
+	access_choose_options(work);
 	if (folder->state != FOLDER_COMPRESSED || !folder->ino ||
 	    mounting_at(folder, folder->dir) != MOUNTED_STORE)
 		return resume(work) ?: finish(work);
 	remember(work);
 	aside_drop_stand_in(folder);
-	if (!has_new_options)
+	if (!strcmp(before.options, folder->options))
 		return 0;
-	work_note(work, "the options apply from the next mount on");
+	work_note(work, "from the next mount on, the options are %s",
+		  folder->options);
 	return work_enter(work, FOLDER_COMPRESSED);
 }
 

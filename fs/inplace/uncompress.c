@@ -121,6 +121,7 @@ int uncompress_clean_up(struct work *work)
 	folder_forget(folder);
 	work->is_known = false;
 	folder->ino = 0;
+	folder->options[0] = '\0';
 	return work_fail(work,
 			 folder_remove_sealed(folder->aside)
 				 ?: folder_sync_beside(folder->dir),
@@ -159,7 +160,7 @@ static int check_volume(struct work *work)
 {
 	struct file_tree *tree = NULL;
 
-	return work_open_volume(work)
+	return work_open_volume(work, FOLDER_UNCOMPRESSING)
 		       ?: work_fail(work,
 				    file_tree_open_volume(work->volume, &tree),
 				    "read", work->folder->store)

@@ -59,16 +59,19 @@ int work_enter(struct work *work, enum folder_state state)
 	return work_fail(work, err, "write to", folder->store);
 }
 
-int work_open_volume(struct work *work)
+int work_open_volume(struct work *work, enum folder_state state)
 {
 	struct mount_options mount = MOUNT_OPTIONS_DEFAULT;
 	int err = mount_options_parse(work->folder->options, &mount, work->why);
-	const struct volume_options options = {
+	struct volume_options options = {
 		.store = { .purpose = "compress or uncompress",
 			   .refuse_network = true },
 		.codec = mount.codec,
 	};
 
+	/* The way out must not depend on a GPU that may have gone. */
+	if (state == FOLDER_UNCOMPRESSING)
+		options.codec = (struct codec_options){ .accel = ACCEL_CPU };
 	if (!err)
 		err = volume_open(work->folder->store, &options, &work->volume,
 				  work->why);
@@ -108,7 +111,7 @@ int work_resume(struct work *work, enum folder_state state)
 	if (!err)
 		err = mounting_unmount(work, work->folder->dir);
 	if (!err)
-		err = work_open_volume(work);
+		err = work_open_volume(work, state);
 	return err ?: aside_take(work, state);
 }
 

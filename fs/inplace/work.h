@@ -36,7 +36,8 @@ void work_set_number(struct work *work, const char *key, int64_t number);
 /* Syncs the host, and then saves the record with this state (I2). */
 int work_enter(struct work *work, enum folder_state state);
 
-int work_open_volume(struct work *work);
+/* `state` says which way the files will move. */
+int work_open_volume(struct work *work, enum folder_state state);
 
 /* Returns `err`, or else that of closing. Accepts a closed volume. */
 int work_close_volume(struct work *work, int err);

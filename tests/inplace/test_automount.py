@@ -91,7 +91,8 @@ def test_where_it_cannot_it_says_what_to_run(new_folder, mount_other):
 
 
 @pytest.mark.parametrize("answer, flags, asked, enabled", [
-    (b"\n", [], True, True), (b"no\n", [], True, False), (b"y\n", ["--no-automount"], False, False)])
+    (b"\n", [], True, True), (b"no\n", [], True, False),
+    (b"y\n", ["--no-automount"], False, False)])
 def test_the_offer_on_a_terminal(terminal, small_folder, systemd, answer, flags, asked, enabled):
     ours, theirs = terminal
     os.write(ours, answer)

@@ -199,9 +199,15 @@ def test_the_folder_of_another_user(small_folder):
     assert "as that user" in refusal("uncompress", small_folder.path)
 
 
-@pytest.mark.parametrize("options", ["ro", "bogus", "comment=é", "noatime," * 30])
+@pytest.mark.parametrize("options", ["ro", "remount", "bogus", "comment=é", "noatime," * 30])
 def test_options_that_do_not_suit(work, options):
     assert "--help" in refusal("compress", "-o", options, work, status=2)
+
+
+def test_a_size_that_the_files_exceed(small_folder):
+    (small_folder.path / "noise").write_bytes(noise(10 * MIB))
+    assert "its size of 32" in refused(small_folder.own(), "compress", "-o", "size=32M")
+    assert small_folder.compress("-o", "size=40M")["store_bytes"] <= 40 * MIB
 
 
 def test_too_little_room_counting_what_snapshots_hold(disk, new_folder):

@@ -170,7 +170,8 @@ def test_what_is_forced_into_an_unmounted_folder_is_kept(small_folder, command):
     folder = small_folder
     folder.compress()
     folder.unmount()
-    folder.shell("chmod 755 $1; mkdir $1/sub; echo new >$1/sub/new; echo other >$1/top", folder.path)
+    folder.shell("chmod 755 $1; mkdir $1/sub; echo new >$1/sub/new; echo other >$1/top",
+                 folder.path)
     failed = folder.command(command, folder.path, status=1).stderr
     assert "/top: not copied" in failed and str(folder.aside) in failed and folder.is_sealed
     assert "not finished" in folder.command("mount", folder.store, folder.path, status=1).stderr
@@ -238,3 +239,37 @@ def test_ctrl_c_says_how_to_finish_and_a_second_run_must_wait(faults, new_folder
     assert child.returncode == 1 and folder.is_sealed
     folder.command("uncompress", ".", cwd=folder.aside)
     assert picture(folder.path) == before and folder.beside == []
+
+
+def test_an_option_changes_only_what_it_names(small_folder):
+    folder = small_folder
+
+    def options_after(*flags):
+        folder.compress(*flags)
+        folder.unmount()
+        folder.command("mount", folder.store, folder.path)
+        return mount_at(folder.path).options & {"allow_other", "noexec", "sync"}
+
+    assert options_after("--private", "-o", "noexec") == {"noexec"}
+    assert options_after("-o", "sync") == {"sync"}
+    assert options_after("-o", "sync,allow_other") == {"sync", "allow_other"}
+    assert options_after() == {"sync", "allow_other"}
+    assert options_after("--private") == {"sync"}
+
+
+def test_a_folder_that_moves_to_a_users_directory_loses_setuid(new_folder, work):
+    folder = new_folder({})
+    folder.compress()
+    assert "nosuid" not in mount_at(folder.path).options
+    folder.unmount()
+    os.chown(folder.path.parent, OWNER["user"], -1)
+    folder.compress()
+    assert {"nosuid", "nodev"} <= mount_at(folder.path).options
+
+
+def test_uncompress_needs_no_gpu(small_folder):
+    before = picture(small_folder.path)
+    small_folder.compress()
+    small_folder.compress("-o", "accel=cuda:63")
+    small_folder.uncompress()
+    assert picture(small_folder.path) == before
