@@ -54,7 +54,7 @@ int folder_locate(const char *typed, struct folder *out);
  */
 int folder_load(struct folder *folder);
 
-/* The two above in one. */
+/* The two above in one, except that a damaged record counts as compressed. */
 int folder_find(const char *typed, struct folder *out);
 
 /* Replaces the record, atomically and durably. */
@@ -66,8 +66,8 @@ void folder_advise(const struct folder *folder, struct why *out);
 /* list.c */
 
 /*
- * Visits the folders that this user has compressed, mounted or not. Anything
- * but 0 ends the search and is returned.
+ * Visits the folders that this user has compressed, mounted or not, and also
+ * those whose store has gone. Anything but 0 ends the search and is returned.
  */
 typedef int folder_visit(void *arg, const struct folder *folder);
 int folder_each(folder_visit *visit, void *arg);

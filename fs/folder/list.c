@@ -43,7 +43,8 @@ static int visit_link(const char *list, const char *name, folder_visit *visit,
 		return -ENOMEM;
 
 	bool found = readlink(path, dir, sizeof(dir) - 1) > 0 &&
-		     !folder_find(dir, &folder);
+		     !folder_locate(dir, &folder) &&
+		     (!folder_load(&folder) || folder_is_sealed(folder.dir));
 	free(path);
 	return found ? visit(arg, &folder) : 0;
 }

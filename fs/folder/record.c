@@ -175,7 +175,12 @@ int folder_load(struct folder *folder)
 
 int folder_find(const char *typed, struct folder *out)
 {
-	return folder_locate(typed, out) ? -ENOENT : folder_load(out);
+	int err = folder_locate(typed, out) ? -ENOENT : folder_load(out);
+
+	if (err != -EUCLEAN)
+		return err;
+	out->state = FOLDER_COMPRESSED;
+	return 0;
 }
 
 static int replace_record(int dir_fd, const char *text)

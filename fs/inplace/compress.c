@@ -53,7 +53,7 @@ static int check_host(struct work *work)
 static int check_place(struct work *work)
 {
 	const struct folder *folder = work->folder;
-	struct stat status;
+	struct stat status, parent;
 
 	if (lstat(folder->dir, &status))
 		return work_fail(work, -errno, "open", work->request->dir);
@@ -63,6 +63,12 @@ static int check_place(struct work *work)
 	int err = check_host(work);
 	if (err)
 		return err;
+	if (!fstat(work->parent_fd, &parent) && parent.st_dev != status.st_dev)
+		return why_set(work->why, -EINVAL,
+			       "%s is a subvolume, whose snapshots would lack a"
+			       " store beside it; compress the folders in it"
+			       " instead",
+			       folder->dir);
 	if (strlen(strrchr(folder->aside, '/') + 1) > NAME_MAX)
 		return why_set(
 			work->why, -ENAMETOOLONG,

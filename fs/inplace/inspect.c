@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/limits.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -15,6 +17,8 @@
 /* Every Linux filesystem can hold this much. Beyond it, the host is asked. */
 #define COMMON_FILE_BYTES (1024 * GIB)
 enum { COMMON_XATTR_BYTES = 1024, XATTR_OVERHEAD_BYTES = 24 };
+
+enum { XFS_TARGET_BYTES_MAX = 1023 };
 
 /* Files with these cannot be moved, or would lose their protection. */
 #define BINDING_FLAGS                                                          \
@@ -115,10 +119,22 @@ static int check_xattr_name(const struct inspection *inspection,
 		return 0;
 	return why_set(inspection->work->why, -EPERM,
 		       "%s%s has the xattr %s, which %s; move it out of the"
-		       " folder",
+		       " folder, or remove that with setfattr -x",
 		       inspection->work->folder->dir, path, name,
 		       is_roots ? "only root could give back"
 				: "a store cannot keep");
+}
+
+/* XFS takes a quarter of what the others do. */
+static bool host_can_hold_link(const struct inspection *inspection,
+			       const struct stat *status)
+{
+	struct statfs host;
+
+	return !S_ISLNK(status->st_mode) ||
+	       status->st_size <= XFS_TARGET_BYTES_MAX ||
+	       fstatfs(inspection->work->parent_fd, &host) ||
+	       host.f_type != XFS_SUPER_MAGIC;
 }
 
 /* Tries the size, the time and the xattrs on a file that has no name. */
@@ -152,6 +168,17 @@ static bool host_can_hold(struct inspection *inspection,
 	return can;
 }
 
+static bool has_bad_policy(struct inspection *inspection,
+			   const struct node *node)
+{
+	ssize_t size =
+		node->ops->get_xattr(node, POLICY_XATTR, inspection->value,
+				     sizeof(inspection->value));
+
+	return size > 0 &&
+	       policy_parse(inspection->value, size, &(struct policy){ 0 });
+}
+
 static int check_xattrs(struct inspection *inspection, const char *path,
 			const struct node *node, bool *is_privileged_out)
 {
@@ -167,6 +194,12 @@ static int check_xattrs(struct inspection *inspection, const char *path,
 
 		if (err)
 			return err;
+		if (inspection->kind == INSPECT_DIRECTORY &&
+		    !strcmp(name, POLICY_XATTR) &&
+		    has_bad_policy(inspection, node))
+			return refuse(inspection, path,
+				      "has an xattr " POLICY_XATTR " that is no"
+				      " policy; remove that with setfattr -x");
 		*is_privileged_out |= !strcmp(name, "security.capability");
 		bytes += node->ops->get_xattr(node, name, NULL, 0) +
 			 (int64_t)strlen(name) + XATTR_OVERHEAD_BYTES;
@@ -219,6 +252,10 @@ static int check_on_host(struct inspection *inspection, const char *path,
 		return refuse(inspection, path,
 			      "is a subvolume or another filesystem; move it"
 			      " out of the folder");
+	if ((uint64_t)node->stat.st_size > FILE_BYTES_MAX)
+		return refuse(inspection, path,
+			      "is larger than a file in a store can be; move it"
+			      " out of the folder");
 	if (!S_ISREG(mode) && !S_ISDIR(mode))
 		return 0;
 
@@ -267,6 +304,10 @@ static int visit(void *arg, const char *path, const struct stat *status)
 	progress->done_bytes += bytes;
 	if (inspection->kind == INSPECT_SIZES)
 		return 0;
+	if (!host_can_hold_link(inspection, status))
+		return refuse(inspection, path,
+			      "is a longer symlink than the disk's own"
+			      " filesystem can hold; change or delete it");
 	err = check_status(inspection, path, status);
 	if (err || inspection->kind == INSPECT_MOUNT)
 		return err;

@@ -229,11 +229,6 @@ static int explain_plain(struct work *work)
 			       " compressed folder by itself; give the whole"
 			       " folder, or use 'pleatfs export'",
 			       folder->dir, host.backing);
-	if (folder_is_sealed(folder->dir))
-		return why_set(work->why, -ENOENT,
-			       "the store of %s is missing; put it back, or"
-			       " restore a backup, as the directory %s",
-			       folder->dir, folder->store);
 	if (!access(folder->store, F_OK))
 		return why_set(
 			work->why, -EINVAL,

@@ -203,6 +203,11 @@ static int load(struct work *work)
 		folder->state = FOLDER_COMPRESSED;
 		err = 0;
 	}
+	if (err == -ENOENT && folder_is_sealed(folder->dir))
+		return why_set(work->why, err,
+			       "the store of %s is missing; put it back, or"
+			       " restore a backup, as the directory %s",
+			       folder->dir, folder->store);
 	if (err == -ENOENT)
 		return 0;
 	if (err == -EUCLEAN)
@@ -220,8 +225,8 @@ static int load(struct work *work)
 			       folder->store, folder->owner);
 	if (mounted == MOUNTED_OTHER)
 		return why_set(work->why, -EBUSY,
-			       "another filesystem is mounted on %s; unmount it"
-			       " first",
+			       "%s has another filesystem mounted on it, or was"
+			       " moved while it was mounted; unmount it first",
 			       folder->dir);
 	work->is_known = true;
 	return 0;
@@ -233,6 +238,8 @@ static int prepare(struct work *work)
 	struct folder *folder = work->folder;
 	int err = work_fail(work, folder_locate(typed, folder), "open", typed);
 
+	/* What is made here must be open to its owner. */
+	umask(umask(0) & ~S_IRWXU);
 	if (!err && chdir("/"))
 		err = work_fail(work, -errno, "enter", "/");
 	if (!err)

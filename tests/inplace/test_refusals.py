@@ -1,6 +1,7 @@
 """What `compress` and `uncompress` refuse, they refuse in one line and before any change."""
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -242,3 +243,59 @@ def test_an_export_that_would_not_fit(disk, new_store, work):
     assert "no room for" in store.command("export", MOVE, "--force", store.path, out,
                                           status=1).stderr
     assert 0 < store.stats()["files"] == 40 - len(os.listdir(out))
+
+
+def test_a_folder_whose_store_has_gone(small_folder):
+    folder, before = small_folder, picture(small_folder.path)
+    folder.compress()
+    folder.unmount()
+    folder.store.rename(folder.home / "away")
+    assert str(folder.store) in folder.command("status", status=1).stdout
+    assert "is missing" in refused(folder) and "is missing" in refusal("compress", folder.path)
+    (folder.home / "away").rename(folder.store)
+    (folder.store / "folder").write_text("damaged")
+    assert "not mounted" in folder.command("status", status=1).stdout
+    (folder.store / "folder").unlink()
+    folder.uncompress()
+    assert picture(folder.path) == before
+
+
+def test_what_a_store_cannot_hold(new_folder, mount_other, work):
+    (work / "memory").mkdir()
+    folder = new_folder({}, parent=mount_other("-t", "tmpfs", "tmpfs", work / "memory"))
+    run("truncate", "-s", "2P", folder.path / "huge")
+    assert "huge is larger" in refusal("compress", folder.path) and folder.beside == []
+    folder = new_folder({})
+    (folder.path / "file").touch()
+    os.setxattr(folder.path / "file", "user.pleatfs.policy", b"codec=unknown")
+    assert "is no policy" in refused(folder)
+
+
+@pytest.fixture
+def host(request, work, mount_other):
+    """An empty filesystem of the type that the test names."""
+    if not shutil.which(f"mkfs.{request.param}"):
+        pytest.skip(f"needs mkfs.{request.param}")
+    run("truncate", "-s", "320M", work / "image")
+    run(f"mkfs.{request.param}", "-q", work / "image")
+    (work / "host").mkdir()
+    return mount_other("-o", "loop", work / "image", work / "host")
+
+
+@pytest.mark.parametrize("host", ["btrfs"], indirect=True)
+def test_a_subvolume(host, new_folder):
+    folder = new_folder({}, parent=host)
+    folder.path.rmdir()
+    run("btrfs", "subvolume", "create", folder.path)
+    assert "is a subvolume" in refused(folder)
+
+
+@pytest.mark.parametrize("host", ["xfs"], indirect=True)
+def test_a_symlink_that_the_host_cannot_hold(host, new_folder):
+    folder = new_folder({}, parent=host)
+    folder.compress()
+    for length in 1023, 1024:
+        (folder.path / str(length)).symlink_to("x" * length)
+    assert "1024 is a longer symlink" in refusal("uncompress", folder.path)
+    (folder.path / "1024").unlink()
+    folder.uncompress()

@@ -273,3 +273,21 @@ def test_uncompress_needs_no_gpu(small_folder):
     small_folder.compress("-o", "accel=cuda:63")
     small_folder.uncompress()
     assert picture(small_folder.path) == before
+
+
+def test_a_umask_that_shuts_out_the_owner(small_folder):
+    before = picture(small_folder.path)
+    small_folder.compress(umask=0o377)
+    small_folder.uncompress(umask=0o377)
+    assert picture(small_folder.path) == before and small_folder.beside == []
+
+
+def test_a_store_that_was_copied_elsewhere_makes_its_folder_there(small_folder, new_folder):
+    before, moved = picture(small_folder.path), new_folder(name="moved")
+    moved.path.rmdir()
+    small_folder.compress("-o", "noexec")
+    small_folder.unmount()
+    small_folder.run("rsync", "-a", f"{small_folder.store}/", moved.store)
+    moved.compress()
+    assert picture(moved.path) == before
+    assert {"allow_other", "noexec"} <= mount_at(moved.path).options
