@@ -91,7 +91,7 @@ static int run(int argc, char **argv)
 	struct target target;
 	struct why why;
 	json_t *result = NULL;
-	if (target_open(argv[optind], &target, &why))
+	if (target_open_whole(argv[optind], &target, &why))
 		return cli_fail("%s", why.text);
 	target.codec.accel = ACCEL_CPU;
 

@@ -9,6 +9,7 @@
 #include "fs/cli/absent.h"
 #include "fs/cli/progress.h"
 #include "fs/cli/remote.h"
+#include "fs/folder/folder.h"
 #include "fs/fuse/mount_table.h"
 
 struct greeting {
@@ -134,6 +135,16 @@ int target_open(const char *path, struct target *out, struct why *why)
 	out->fd = greeting.fd;
 	out->ino = greeting.hello.ino;
 	return 0;
+}
+
+int target_open_whole(const char *path, struct target *out, struct why *why)
+{
+	struct folder folder;
+
+	if (folder_find(path, &folder) || folder.state == FOLDER_COMPRESSED)
+		return target_open(path, out, why);
+	folder_advise(&folder, why);
+	return -EAGAIN;
 }
 
 void target_close(struct target *target)

@@ -21,6 +21,10 @@ struct target {
  * mount is accepted if it may be a store, which target_run() then checks.
  */
 int target_open(const char *path, struct target *out, struct why *why);
+
+/* For a copy: also refuses the store of a folder whose files are on the move.
+ */
+int target_open_whole(const char *path, struct target *out, struct why *why);
 void target_close(struct target *target);
 
 /*

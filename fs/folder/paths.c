@@ -22,6 +22,24 @@ bool folder_path_is_within(const char *path, const char *top)
 	       (!path[length] || path[length] == '/');
 }
 
+/* Messages show some bytes as \xNN, which a shell reads only within $'...'. */
+static struct shell_word quote_with_escapes(const char *path)
+{
+	struct shell_word word = { "$'" };
+
+	for (; *path; path++) {
+		char byte[] = { *path, '\0' };
+
+		strlcat(word.text,
+			*path == '\''	? "\\'"
+			: *path == '\\' ? "\\134"
+					: byte,
+			sizeof(word));
+	}
+	strlcat(word.text, "'", sizeof(word));
+	return word;
+}
+
 struct shell_word folder_quote(const char *path)
 {
 	static const char plain[] = "abcdefghijklmnopqrstuvwxyz"
@@ -30,6 +48,8 @@ struct shell_word folder_quote(const char *path)
 	const char *quote = path[strspn(path, plain)] ? "'" : "";
 	struct shell_word word;
 
+	if (strcmp(text_escape(word.text, sizeof(word), path), path) != 0)
+		return quote_with_escapes(path);
 	strlcpy(word.text, quote, sizeof(word));
 	for (; *path; path++)
 		strlcat(word.text,

@@ -1,4 +1,4 @@
-# Public headers: daemon.h leave.h mountpoint.h mount_table.h
+# Public headers: daemon.h leave.h mount_options.h mountpoint.h mount_table.h
 fuse_deps = [backup_dep, folder_dep, optimize_dep, policy_dep, snapshot_dep, stats_dep,
   status_dep, verify_dep, dependency('fuse3', version: '>=3.14')]
 fuse_dep = declare_dependency(

@@ -134,9 +134,9 @@ int work_move(struct work *work, struct in_place_move move)
 	if (!err && json_array_size(damaged))
 		err = why_set(
 			work->why, -EIO,
-			"damaged files stay in the store; run 'pleatfs "
-			"compress' to"
-			" mount it again, heal or delete them, and try again");
+			"damaged files stay in the store; run"
+			" 'pleatfs compress' to mount it again, heal or delete"
+			" them, and try again");
 	else if (!err && json_array_size(problems))
 		err = why_set(work->why, -EAGAIN,
 			      "not every file could be moved; see to those"
@@ -191,6 +191,11 @@ static int lock(struct work *work)
 	return work_fail(work, err, "lock", parent);
 }
 
+static bool is_ours(enum mounted mounted)
+{
+	return mounted == MOUNTED_STORE || mounted == MOUNTED_DEAD;
+}
+
 static int load(struct work *work)
 {
 	struct folder *folder = work->folder;
@@ -198,9 +203,13 @@ static int load(struct work *work)
 	enum mounted mounted = mounting_at(folder, folder->dir);
 
 	/* It was set up with `init` and `mount`. */
-	if (err == -ENOENT &&
-	    (mounted == MOUNTED_STORE || mounted == MOUNTED_DEAD)) {
+	if (err == -ENOENT && is_ours(mounted)) {
 		folder->state = FOLDER_COMPRESSED;
+		err = 0;
+	}
+	/* The trial mount of a run that was killed hides the stand-in (I4). */
+	if (err == -ENOENT && is_ours(mounting_at(folder, folder->aside))) {
+		folder->state = FOLDER_PLAIN;
 		err = 0;
 	}
 	if (err == -ENOENT && folder_is_sealed(folder->dir))

@@ -4,6 +4,7 @@ PLEATFS_FOLDER_KILLS and PLEATFS_FOLDER_CUTS say how often for each command. Hal
 root's, and half a user's. The disk has less room than the files take, beyond the store's reserve.
 """
 import errno
+import itertools
 import os
 import random
 import shutil
@@ -24,6 +25,7 @@ pytestmark = pytest.mark.root
 KILLS = int(os.environ.get("PLEATFS_FOLDER_KILLS", "4"))
 CUTS = int(os.environ.get("PLEATFS_FOLDER_CUTS", "4"))
 SEED = int(os.environ.get("PLEATFS_FIRST_SEED", "0"))
+STRIDE = 1 if os.environ.get("PLEATFS_KILLS") == "all" else 41
 KILLED = 128 + signal.SIGKILL
 COMMANDS = ["compress", "uncompress"]
 
@@ -48,6 +50,13 @@ def fill(top):
         os.utime(top / name, ns=(1, 1_000_000_007 * (number + 1)))
 
 
+def kill_daemon(folder):
+    lock = folder.store / "lock"
+    for pid in holders(lock):
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not holders(lock), "the daemon's end")
+
+
 class Scene:
     def __init__(self, work, disk, folder, seed):
         self.work, self.disk, self.folder, self.rng = work, disk, folder, random.Random(seed)
@@ -70,10 +79,7 @@ class Scene:
         return self.attempt(command, self.rng.randint(1, self.calls[command])).returncode == KILLED
 
     def cut_power(self):
-        lock = self.folder.store / "lock"
-        for pid in holders(lock):
-            os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not holders(lock), "the daemon's end")
+        kill_daemon(self.folder)
         for path in self.folder.path, self.folder.aside:
             if mount_at(path):
                 detach(path)
@@ -192,3 +198,49 @@ def test_a_draft_and_a_torn_copy_are_cleared_away(faults, small_folder, command)
     os.utime(torn, ns=(0, before["sub/file"]["mtime_ns"]))
     folder.command(command, folder.path)
     assert_same_tree(picture(folder.path), before)
+
+
+@pytest.mark.parametrize("daemon_dies", [False, True])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_trial_mount_that_was_left_behind(small_folder, command, daemon_dies):
+    folder, before = small_folder, picture(small_folder.path)
+    folder.command("init", folder.store)
+    folder.run("mkdir", "-m", "1000", folder.aside)
+    folder.command("mount", folder.store, folder.aside)
+    if daemon_dies:
+        kill_daemon(folder)
+    folder.command(command, folder.path)
+    assert folder.beside == [folder.store.name] * (command == "compress")
+    assert_same_tree(picture(folder.path), before)
+
+
+@pytest.mark.parametrize("command", ["backup", "snapshot"])
+def test_a_store_with_half_of_the_files_is_not_copied(small_folder, command):
+    folder, dest = small_folder, small_folder.home / "dest"
+    folder.compress()
+    folder.unmount()
+    folder.shell("chmod 700 $1; echo other >$1/top", folder.path)
+    folder.command("uncompress", folder.path, status=1)
+    assert "not finished" in folder.command(command, folder.store, dest, status=1).stderr
+    assert not dest.exists()
+
+
+@pytest.mark.long
+@pytest.mark.timeout(120 + 1800 // STRIDE)
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_kill_at_each_call(small_folder, work, command):
+    """With few files, most calls are those that change the folder's state."""
+    folder, before = small_folder, picture(small_folder.path)
+    kill_at = shutil.copy(BUILD / "tests" / "crash" / "kill-at", work)
+    for turn, call in enumerate(itertools.count(1 + SEED % STRIDE, STRIDE)):
+        print("call", call)
+        if command == "uncompress":
+            folder.compress()
+        done = folder.run(kill_at, call, folder.binary, command, folder.path, status=None)
+        for step in COMMANDS[turn % 2:]:
+            folder.command(step, folder.path)
+            assert_same_tree(picture(folder.path), before)
+        assert folder.beside == []
+        if done.returncode != KILLED:
+            break
+    assert done.returncode == 0 and turn > 0

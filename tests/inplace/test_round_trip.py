@@ -291,3 +291,13 @@ def test_a_store_that_was_copied_elsewhere_makes_its_folder_there(small_folder, 
     moved.compress()
     assert picture(moved.path) == before
     assert {"allow_other", "noexec"} <= mount_at(moved.path).options
+
+
+@pytest.mark.parametrize("name", ["it's é", "a\nb's \\n", "a\\x0ab", "\udcff"])
+def test_the_advice_can_be_pasted_into_a_shell(new_folder, name):
+    folder = new_folder(name=name)
+    folder.compress()
+    folder.unmount()
+    advice = folder.command("stats", folder.path, status=1).stderr.partition("run: pleatfs")[2]
+    folder.shell(f"$1 {advice}", folder.binary)
+    assert folder.is_mounted
