@@ -39,13 +39,15 @@ struct blocking_watcher {
 /* Sets this thread's watcher, which is borrowed. NULL means none. */
 void blocking_watch(const struct blocking_watcher *watcher);
 
-/* Call these before I/O, before waiting for another thread, and after a read.
+/*
+ * Call these before I/O, before waiting for another thread, and after a read.
  */
 void blocking_before_io(void);
 void blocking_before_wait(void);
 void blocking_after_read(int64_t took_ns);
 
-/* Tells a thread that waits for the network whether its caller is still there.
+/*
+ * Tells a thread that waits for the network whether its caller is still there.
  */
 struct blocking_caller {
 	bool (*has_left)(const struct blocking_caller *caller);

@@ -65,7 +65,8 @@ int copy_open_file(const struct meta_options *options, const char *name,
 /* Returns -EUCLEAN unless the file starts with this store's label. */
 int copy_check_label(int fd, const struct meta_options *options);
 
-/* Converts between the host's byte order and the file's, in either direction.
+/*
+ * Converts between the host's byte order and the file's, in either direction.
  */
 struct seal copy_swap_seal(struct seal seal);
 

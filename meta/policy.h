@@ -78,7 +78,8 @@ struct policy_text policy_format(const struct policy *policy);
 /* Returns a mask with the bit `1 << setting` for each setting that it has. */
 unsigned policy_settings(const struct policy *policy);
 
-/* Copies the settings in the mask `settings`, including those that are unset.
+/*
+ * Copies the settings in the mask `settings`, including those that are unset.
  */
 void policy_assign(struct policy *to, const struct policy *from,
 		   unsigned settings);

@@ -61,7 +61,8 @@ static bool is_callers_directory(const struct job *job, int fd)
 
 static int open_callers_directory(struct job *job)
 {
-	/* The daemon writes there with its own rights, and must not lend them.
+	/*
+	 * The daemon writes there with its own rights, and must not lend them.
 	 */
 	if (job->caller.uid && job->caller.uid != geteuid())
 		return why_set(&job->why, -EPERM,
@@ -93,7 +94,8 @@ static int commit_and_seal(struct job *job)
 			       "cannot commit the latest changes (%s); unmount"
 			       " the store and back up what it holds",
 			       strerror(-err));
-	/* A pack that stays open is sent as far as it goes, so this may fail.
+	/*
+	 * A pack that stays open is sent as far as it goes, so this may fail.
 	 */
 	volume_seal_packs(job->volume);
 	return 0;
@@ -239,7 +241,8 @@ static int copy_from_daemon(struct capture *capture,
 
 	if (fstat(capture->dir_fd, &store) || fstat(scratch->dir_fd, &dir))
 		return -errno;
-	/* Root's directory would be closed to the daemon of an ordinary user.
+	/*
+	 * Root's directory would be closed to the daemon of an ordinary user.
 	 */
 	if (!geteuid() && store.st_uid &&
 	    (fchown(scratch->fd, store.st_uid, -1) ||
@@ -292,7 +295,8 @@ int capture_take(struct capture *capture, struct job_progress *progress,
 			      : copy_from_daemon(capture, progress, why);
 	if (err)
 		return err;
-	/* Read after the copy, so that it has every feature that the copy uses.
+	/*
+	 * Read after the copy, so that it has every feature that the copy uses.
 	 */
 	if (!store_peek(capture->dir_fd, &label))
 		return store_needs_repair(capture->path,

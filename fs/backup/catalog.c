@@ -29,7 +29,8 @@ static struct catalog lay_out(void *block, struct catalog_counts counts)
 	return catalog;
 }
 
-/* These convert between the host's byte order and the stored one, either way.
+/*
+ * These convert between the host's byte order and the stored one, either way.
  */
 
 static struct catalog_counts swap_counts(struct catalog_counts counts)

@@ -35,7 +35,8 @@ struct catalog {
 	void *block;
 };
 
-/* Makes one with zeroed packs and chunks, and room for a bundle for each chunk.
+/*
+ * Makes one with zeroed packs and chunks, and room for a bundle for each chunk.
  */
 int catalog_create(uint64_t database_pages, uint64_t packs,
 		   struct catalog *out);

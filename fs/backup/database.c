@@ -198,7 +198,8 @@ struct fetching {
 	atomic_bool met_damage;
 };
 
-/* Each chunk has its own hash, so damage to a bundle costs only what it hits.
+/*
+ * Each chunk has its own hash, so damage to a bundle costs only what it hits.
  */
 static int write_chunk(struct fetching *fetching, const struct data *bundle,
 		       size_t index)

@@ -10,7 +10,8 @@
 #include "fs/backup/scratch.h"
 #include "fs/backup/sender.h"
 
-/* Sends the database in `fd`, and fills in the chunks and bundles of `catalog`.
+/*
+ * Sends the database in `fd`, and fills in the chunks and bundles of `catalog`.
  */
 int database_send(const struct dest *dest, struct sender *sender, int fd,
 		  const uint8_t *uuid, const struct catalog *previous,

@@ -64,7 +64,8 @@ int dest_explain(struct why *why, int err, const char *what);
 struct data_ref {
 	struct sha256 hash;
 	uint32_t size;
-	/* Gives the same bytes a new key after a prune condemned the old one.
+	/*
+	 * Gives the same bytes a new key after a prune condemned the old one.
 	 */
 	uint32_t generation;
 };
@@ -75,7 +76,8 @@ struct data_key {
 
 struct data_key data_key(const struct data_ref *ref);
 
-/* Sets the hash and the generation. Returns false for a key that is not ours.
+/*
+ * Sets the hash and the generation. Returns false for a key that is not ours.
  */
 bool data_parse_key(const char *key, struct data_ref *out);
 

@@ -29,7 +29,8 @@ static int put_in_place(const struct store *store, uint64_t id,
 	return err ? err : io_sync(store->packs_fd);
 }
 
-/* B5: every live page must be right, at the place that the store's runs give.
+/*
+ * B5: every live page must be right, at the place that the store's runs give.
  */
 static int try_object(struct healing *healing, struct pack_checker *checker,
 		      struct wanted_pack *wanted, const struct data_ref *ref)

@@ -37,7 +37,8 @@ struct holding *inventory_find(const struct inventory *inventory,
 bool inventory_has(const struct inventory *inventory,
 		   const struct data_ref *ref);
 
-/* Gives `ref` a generation that is not condemned, and if possible is present.
+/*
+ * Gives `ref` a generation that is not condemned, and if possible is present.
  */
 void inventory_choose_key(const struct inventory *inventory,
 			  struct data_ref *ref);

@@ -9,7 +9,8 @@ enum { COUNT_MAX = 1000000 };
 
 static const struct {
 	const char *word;
-	/* Times are in one period if strftime(3) gives the same text for them.
+	/*
+	 * Times are in one period if strftime(3) gives the same text for them.
 	 */
 	const char *format;
 } periods[KEEP_PERIODS] = {
@@ -125,7 +126,8 @@ struct tally {
 
 static bool keeps(struct tally *tally, const struct manifest *manifest)
 {
-	/* Backups of a damaged store must not push out the last one to heal it.
+	/*
+	 * Backups of a damaged store must not push out the last one to heal it.
 	 */
 	bool is_kept = !manifest->damaged_pages && !tally->has_kept_undamaged;
 

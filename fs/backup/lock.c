@@ -245,7 +245,8 @@ static int try_once(struct dest_lock *lock, const struct dest *dest)
 
 	int err = dest_put(dest, lock->key.text, text, strlen(text));
 	free(text);
-	/* A full DEST must still be pruned, and an empty file needs no block.
+	/*
+	 * A full DEST must still be pruned, and an empty file needs no block.
 	 */
 	if (io_is_full(err) && lock->purpose == LOCK_TO_REMOVE)
 		err = dest_put(dest, lock->key.text, "", 0);

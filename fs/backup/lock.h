@@ -33,7 +33,8 @@ void dest_lock_release(struct dest_lock *lock);
 /* Asks DEST whether the lock is still there. Returns -ENOLCK if it is not. */
 int dest_lock_confirm(struct dest_lock *lock, const struct dest *dest);
 
-/* The same, but it asks only if it has not just done so. Any thread may call.
+/*
+ * The same, but it asks only if it has not just done so. Any thread may call.
  */
 int dest_lock_confirm_lately(struct dest_lock *lock, const struct dest *dest);
 

@@ -216,7 +216,8 @@ int manifest_not_found(const struct dest *dest, const char *name)
 		       dest_name(dest), name);
 }
 
-/* A manifest that cannot be read may be the newest, so it is not passed over.
+/*
+ * A manifest that cannot be read may be the newest, so it is not passed over.
  */
 static int find_latest(const struct dest *dest, struct manifest *out)
 {

@@ -12,7 +12,8 @@ enum { BACKUP_NAME_BYTES_MAX = 128 };
 
 struct manifest {
 	char name[BACKUP_NAME_BYTES_MAX + 1];
-	/* Why it cannot be used, such as "is damaged". The rest is then zero.
+	/*
+	 * Why it cannot be used, such as "is damaged". The rest is then zero.
 	 */
 	const char *fault;
 	int64_t time_ns;

@@ -44,7 +44,8 @@ static int read_memory(struct pack_source *source, uint64_t id, void *bytes,
 	return 0;
 }
 
-/* The pages of a solid run share one frame, which stays if any of them is good.
+/*
+ * The pages of a solid run share one frame, which stays if any of them is good.
  */
 static void erase_unless_needed(struct checking *checking, size_t count,
 				const struct page_place *bad)

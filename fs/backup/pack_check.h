@@ -1,4 +1,5 @@
-/* Checks a pack that is in memory against the runs that a database has in it.
+/*
+ * Checks a pack that is in memory against the runs that a database has in it.
  */
 #ifndef FS_BACKUP_PACK_CHECK_H
 #define FS_BACKUP_PACK_CHECK_H

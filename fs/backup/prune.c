@@ -20,7 +20,8 @@ static int choose_named(struct survey *survey, const char *name,
 		survey->is_removed[i] = true;
 		return 0;
 	}
-	/* The same command may have been killed once it had removed this one.
+	/*
+	 * The same command may have been killed once it had removed this one.
 	 */
 	if (lock && dest_lock_followed_prune(lock))
 		return 0;

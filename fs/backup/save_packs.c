@@ -119,7 +119,8 @@ static int save_pack(void *arg, size_t index, const struct dest *dest)
 	return MIN(result, 0);
 }
 
-/* Counts the live packs. If `out` is given, it gets their ids and used sizes.
+/*
+ * Counts the live packs. If `out` is given, it gets their ids and used sizes.
  */
 static int list_packs(struct meta_db *db, struct catalog_pack *out,
 		      uint64_t *count_out, uint64_t *bytes_out)

@@ -15,7 +15,8 @@ struct sender {
 struct parcel {
 	const void *bytes;
 	size_t size;
-	/* A sealed file that has just these bytes and may be linked, or NULL.
+	/*
+	 * A sealed file that has just these bytes and may be linked, or NULL.
 	 */
 	const char *file;
 	int dir_fd;

@@ -34,7 +34,8 @@ int view_fetch_catalog(const struct dest *dest, const struct manifest *manifest,
 int view_open(const struct dest *dest, const struct manifest *manifest,
 	      struct backup_view **out);
 
-/* Opens the tables, for use without a volume. -EUCLEAN if they are too damaged.
+/*
+ * Opens the tables, for use without a volume. -EUCLEAN if they are too damaged.
  */
 int view_open_tables(struct backup_view *view, struct meta_db **out);
 

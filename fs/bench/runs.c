@@ -53,7 +53,8 @@ static void gather(struct sample *sample, size_t index, size_t first_page,
 	sample->pages += pages;
 }
 
-/* Takes evenly spaced runs, and repeats them. It is never more than the data.
+/*
+ * Takes evenly spaced runs, and repeats them. It is never more than the data.
  */
 static int make_sample(const struct bench_data *data, int level, size_t most,
 		       struct sample *out, struct why *why)

@@ -266,20 +266,20 @@ static int run(int argc, char **argv)
 	return status;
 }
 
+/* clang-format off */
 const struct command command_bench = {
 	.name = "bench",
 	.arguments = "[--json] [--accel DEVICE] PATH",
 	.summary = "Time each codec and each device on your data.",
-	.help = "Reads up to 256 MiB of the files at or below PATH, and writes "
-		"nothing.\n"
-		"Rates are in plain bytes, and each round trip is checked.\n\n"
-		"Options:\n"
-		"  --json          print JSON\n"
-		"  --accel DEVICE  what to time beside the CPU: auto (every "
-		"device that\n"
-		"                  works), cpu (nothing), cuda[:N] or "
-		"webgpu\n\n"
-		"Example:\n"
-		"  pleatfs bench /usr/include\n",
+	.help =
+	"Reads up to 256 MiB of the files at or below PATH, and writes nothing.\n"
+	"Rates are in plain bytes, and each round trip is checked.\n\n"
+	"Options:\n"
+	"  --json          print JSON\n"
+	"  --accel DEVICE  what to time beside the CPU: auto (every device that\n"
+	"                  works), cpu (nothing), cuda[:N] or webgpu\n\n"
+	"Example:\n"
+	"  pleatfs bench /usr/include\n",
 	.run = run,
 };
+/* clang-format on */

@@ -142,10 +142,9 @@ static void advise(const struct run *run, const struct why *obstacle,
 			dir.text);
 	else
 		why_set(&note, 0,
-			"after a restart, run: pleatfs mount %s %s; to have "
-			"that"
-			" done at every %s, run: pleatfs compress --automount "
-			"%s",
+			"after a restart, run: pleatfs mount %s %s; to have"
+			" that done at every %s, run: pleatfs compress"
+			" --automount %s",
 			store.text, dir.text, occasion(), dir.text);
 	json_array_append_new(notes, job_text(note.text));
 }
@@ -157,7 +156,8 @@ static void arrange_mounts(const struct run *run, json_t *result)
 	char *file = automount_find(folder);
 	struct why obstacle = { "" };
 
-	/* Root's line in fstab repeats the options, and a user's unit does not.
+	/*
+	 * Root's line in fstab repeats the options, and a user's unit does not.
 	 */
 	if (!automount_check(folder, &obstacle) &&
 	    (file ? has_new_options && !geteuid() : is_wanted(run)))
@@ -202,30 +202,25 @@ static int run_command(int argc, char **argv)
 	return status;
 }
 
+/* clang-format off */
 const struct command command_compress = {
 	.name = "compress",
 	.arguments = "[OPTIONS] DIR",
 	.summary = "Compress a folder in place.",
-	.help = "It moves the files into the store DIR.pleatfs, and mounts "
-		"that "
-		"on DIR. It\n"
-		"needs little free space. After an interruption, run it again "
-		"to finish, or\n"
-		"run 'pleatfs uncompress' to go back.\n\n"
-		"Options:\n"
-		"  --automount         mount it again at every login, or for "
-		"root at boot\n"
-		"  --no-automount      do not ask about that\n"
-		"  -o, --options LIST  mount options to keep, such as "
-		"codec=zstd\n"
-		"  --private           let no other user in, even if they "
-		"could reach DIR\n"
-		"  --force             go on if files would lose chattr flags "
-		"or hard links to\n"
-		"                      outside DIR, or if free space seems "
-		"short\n"
-		"  --json              print JSON, and ask nothing\n\n"
-		"Example:\n"
-		"  pleatfs compress --automount ~/data\n",
+	.help =
+	"It moves the files into the store DIR.pleatfs, and mounts that on DIR. It\n"
+	"needs little free space. After an interruption, run it again to finish, or\n"
+	"run 'pleatfs uncompress' to go back.\n\n"
+	"Options:\n"
+	"  --automount         mount it again at every login, or for root at boot\n"
+	"  --no-automount      do not ask about that\n"
+	"  -o, --options LIST  mount options to keep, such as codec=zstd\n"
+	"  --private           let no other user in, even if they could reach DIR\n"
+	"  --force             go on if files would lose chattr flags or hard links to\n"
+	"                      outside DIR, or if free space seems short\n"
+	"  --json              print JSON, and ask nothing\n\n"
+	"Example:\n"
+	"  pleatfs compress --automount ~/data\n",
 	.run = run_command,
 };
+/* clang-format on */

@@ -108,17 +108,19 @@ static int run(int argc, char **argv)
 	return 0;
 }
 
+/* clang-format off */
 const struct command command_devices = {
 	.name = "devices",
 	.arguments = "[--json] [--accel DEVICE]",
 	.summary = "Show which encoders work on this machine, or why not.",
-	.help = "A GPU works if it runs the kernels and gives the known "
-		"answers.\n"
-		"The first column is what accel= and --accel take.\n\n"
-		"Options:\n"
-		"  --json          print JSON\n"
-		"  --accel DEVICE  test only cuda[:N] or webgpu\n\n"
-		"Example:\n"
-		"  pleatfs devices\n",
+	.help =
+	"A GPU works if it runs the kernels and gives the known answers.\n"
+	"The first column is what accel= and --accel take.\n\n"
+	"Options:\n"
+	"  --json          print JSON\n"
+	"  --accel DEVICE  test only cuda[:N] or webgpu\n\n"
+	"Example:\n"
+	"  pleatfs devices\n",
 	.run = run,
 };
+/* clang-format on */

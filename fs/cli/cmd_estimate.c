@@ -58,17 +58,19 @@ static int run(int argc, char **argv)
 	return 0;
 }
 
+/* clang-format off */
 const struct command command_estimate = {
 	.name = "estimate",
 	.arguments = "[--json] [--codec CODEC] DIR",
 	.summary = "Show what a store of this directory would save.",
-	.help = "It lists the whole tree, reads a bounded sample, and writes "
-		"nothing.\n"
-		"Filesystems mounted below DIR are left out.\n\n"
-		"Options:\n"
-		"  --codec CODEC  write with auto, lz4, zstd or zstd:LEVEL\n"
-		"  --json         print JSON\n\n"
-		"Example:\n"
-		"  pleatfs estimate ~/data\n",
+	.help =
+	"It lists the whole tree, reads a bounded sample, and writes nothing.\n"
+	"Filesystems mounted below DIR are left out.\n\n"
+	"Options:\n"
+	"  --codec CODEC  write with auto, lz4, zstd or zstd:LEVEL\n"
+	"  --json         print JSON\n\n"
+	"Example:\n"
+	"  pleatfs estimate ~/data\n",
 	.run = run,
 };
+/* clang-format on */

@@ -25,15 +25,17 @@ static int run(int argc, char **argv)
 	return EXIT_SUCCESS;
 }
 
+/* clang-format off */
 const struct command command_init = {
 	.name = "init",
 	.arguments = "[--compatible] STORE",
 	.summary = "Make a store in a missing or empty directory.",
-	.help = "Options:\n"
-		"  --compatible  leave out the features that older versions "
-		"refuse;\n"
-		"                'pleatfs upgrade' adds them later\n\n"
-		"Example:\n"
-		"  pleatfs init ~/store\n",
+	.help =
+	"Options:\n"
+	"  --compatible  leave out the features that older versions refuse;\n"
+	"                'pleatfs upgrade' adds them later\n\n"
+	"Example:\n"
+	"  pleatfs init ~/store\n",
 	.run = run,
 };
+/* clang-format on */

@@ -127,53 +127,41 @@ static int run_helper(int argc, char **argv)
 	return failed ? HELPER_EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+/* clang-format off */
 const struct command command_mount = {
 	.name = "mount",
 	.arguments = "[-f] [-o OPTIONS] STORE MOUNTPOINT",
 	.summary = "Mount a store, and return once it serves.",
-	.help = "Options:\n"
-		"  -f, --foreground      stay in the foreground, and log to "
-		"stderr\n"
-		"  -o, --options LIST    any of those below, with commas "
-		"between\n"
-		"\n"
-		"Mount options:\n"
-		"  ro              change nothing; many such mounts can share "
-		"a store\n"
-		"  accel=DEVICE    auto (the default), cpu, cuda[:N] or "
-		"webgpu\n"
-		"  codec=CODEC     write with auto, lz4, zstd or zstd:LEVEL\n"
-		"  optimize=AGE    optimize what is unchanged this long: "
-		"10min, off\n"
-		"  size=SIZE       take at most this much of the host's disk: "
-		"100G, off\n"
-		"  keep_free=SIZE  stop all users but root while the disk has "
-		"this much free\n"
-		"  at=NAME         mount this backup, or 'latest', read-only; "
-		"STORE is then\n"
-		"                  a directory of backups, or "
-		"s3://BUCKET/PREFIX\n"
-		"  cache=SIZE      keep this much of a backup from S3 on disk "
-		"(default: 4G)\n"
-		"  allow_other     let other users in, as modes and ACLs "
-		"allow\n"
-		"  allow_network   write to a store on a network filesystem\n"
-		"  nonempty        hide what is in the mountpoint\n"
-		"  noatime         never move access times; the default is "
-		"relatime\n"
-		"  remount         as root, change ro, rw, size, keep_free or "
-		"the "
-		"options below;\n"
-		"                  STORE can then be left out\n"
-		"\n"
-		"suid, dev, noexec, nodiratime, strictatime, sync, dirsync, "
-		"nofail and the like\n"
-		"mean what they do in mount(8).\n"
-		"\n"
-		"Example:\n"
-		"  pleatfs mount -o accel=cpu ~/store ~/data\n",
+	.help =
+	"Options:\n"
+	"  -f, --foreground      stay in the foreground, and log to stderr\n"
+	"  -o, --options LIST    any of those below, with commas between\n"
+	"\n"
+	"Mount options:\n"
+	"  ro              change nothing; many such mounts can share a store\n"
+	"  accel=DEVICE    auto (the default), cpu, cuda[:N] or webgpu\n"
+	"  codec=CODEC     write with auto, lz4, zstd or zstd:LEVEL\n"
+	"  optimize=AGE    optimize what is unchanged this long: 10min, off\n"
+	"  size=SIZE       take at most this much of the host's disk: 100G, off\n"
+	"  keep_free=SIZE  stop all users but root while the disk has this much free\n"
+	"  at=NAME         mount this backup, or 'latest', read-only; STORE is then\n"
+	"                  a directory of backups, or s3://BUCKET/PREFIX\n"
+	"  cache=SIZE      keep this much of a backup from S3 on disk (default: 4G)\n"
+	"  allow_other     let other users in, as modes and ACLs allow\n"
+	"  allow_network   write to a store on a network filesystem\n"
+	"  nonempty        hide what is in the mountpoint\n"
+	"  noatime         never move access times; the default is relatime\n"
+	"  remount         as root, change ro, rw, size, keep_free or the options below;\n"
+	"                  STORE can then be left out\n"
+	"\n"
+	"suid, dev, noexec, nodiratime, strictatime, sync, dirsync, nofail and the like\n"
+	"mean what they do in mount(8).\n"
+	"\n"
+	"Example:\n"
+	"  pleatfs mount -o accel=cpu ~/store ~/data\n",
 	.run = run,
 };
+/* clang-format on */
 
 const struct command command_mount_helper = {
 	.name = "mount",

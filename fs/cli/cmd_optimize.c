@@ -246,39 +246,28 @@ static int run(int argc, char **argv)
 	return status;
 }
 
+/* clang-format off */
 const struct command command_optimize = {
 	.name = "optimize",
 	.arguments = "[OPTIONS] TARGET",
 	.summary = "Share duplicate pages, compress harder, return dead space.",
-	.help = "TARGET is a store, or a path inside a mount, which stays in "
-		"use meanwhile.\n"
-		"Up to 32 pages become one zstd frame, a solid run: a random "
-		"read decodes\n"
-		"all of it, and damage loses all of it. It is safe to "
-		"interrupt, and the\n"
-		"next run skips what is done. A mount also does this by "
-		"itself, "
-		"for files\n"
-		"that have reached the age in 'pleatfs policy'.\n\n"
-		"Options:\n"
-		"  --level N              zstd's level, 1 to 22, in place of "
-		"the "
-		"policy's 9\n"
-		"  --older-than DURATION  only files not modified for this "
-		"long: 12h, 30d\n"
-		"  --exclude GLOB         skip the files and directories that "
-		"match\n"
-		"  --no-solid             make no solid runs, and turn any "
-		"back into pages\n"
-		"  --accel DEVICE         without a mount: auto, cpu, cuda[:N] "
-		"or webgpu\n"
-		"  --allow-network        write to a store on a network "
-		"filesystem\n"
-		"  --rewrite-linked       also rewrite what a snapshot holds, "
-		"using more disk\n"
-		"  --json                 print JSON\n\n"
-		"Example:\n"
-		"  pleatfs optimize --older-than 7d --exclude '*.qcow2' "
-		"~/data\n",
+	.help =
+	"TARGET is a store, or a path inside a mount, which stays in use meanwhile.\n"
+	"Up to 32 pages become one zstd frame, a solid run: a random read decodes\n"
+	"all of it, and damage loses all of it. It is safe to interrupt, and the\n"
+	"next run skips what is done. A mount also does this by itself, for files\n"
+	"that have reached the age in 'pleatfs policy'.\n\n"
+	"Options:\n"
+	"  --level N              zstd's level, 1 to 22, in place of the policy's 9\n"
+	"  --older-than DURATION  only files not modified for this long: 12h, 30d\n"
+	"  --exclude GLOB         skip the files and directories that match\n"
+	"  --no-solid             make no solid runs, and turn any back into pages\n"
+	"  --accel DEVICE         without a mount: auto, cpu, cuda[:N] or webgpu\n"
+	"  --allow-network        write to a store on a network filesystem\n"
+	"  --rewrite-linked       also rewrite what a snapshot holds, using more disk\n"
+	"  --json                 print JSON\n\n"
+	"Example:\n"
+	"  pleatfs optimize --older-than 7d --exclude '*.qcow2' ~/data\n",
 	.run = run,
 };
+/* clang-format on */

@@ -114,19 +114,19 @@ static int run(int argc, char **argv)
 	return 0;
 }
 
+/* clang-format off */
 const struct command command_snapshot = {
 	.name = "snapshot",
 	.arguments = "[--json] TARGET DEST",
 	.summary = "Make DEST an independent store of this moment.",
-	.help = "TARGET is a store or its mountpoint, which stays in use "
-		"meanwhile. DEST is a\n"
-		"missing or empty directory. On the same filesystem the two "
-		"share their packs\n"
-		"by hard link, so only metadata is copied; on another, "
-		"everything is.\n\n"
-		"Options:\n"
-		"  --json  print JSON\n\n"
-		"Example:\n"
-		"  pleatfs snapshot ~/data /backup/monday\n",
+	.help =
+	"TARGET is a store or its mountpoint, which stays in use meanwhile. DEST is a\n"
+	"missing or empty directory. On the same filesystem the two share their packs\n"
+	"by hard link, so only metadata is copied; on another, everything is.\n\n"
+	"Options:\n"
+	"  --json  print JSON\n\n"
+	"Example:\n"
+	"  pleatfs snapshot ~/data /backup/monday\n",
 	.run = run,
 };
+/* clang-format on */

@@ -64,7 +64,8 @@ static int add_report(json_t *reports, const struct status_subject *subject,
 	return err;
 }
 
-/* Asks about all the stores at once, so that each one that hangs adds no wait.
+/*
+ * Asks about all the stores at once, so that each one that hangs adds no wait.
  */
 static int gather(const json_t *packed, bool clears, json_t *reports)
 {

@@ -40,20 +40,20 @@ static int run(int argc, char **argv)
 	return inplace_report(result, as_json, err, &why);
 }
 
+/* clang-format off */
 const struct command command_uncompress = {
 	.name = "uncompress",
 	.arguments = "[--force] [--json] DIR",
 	.summary = "Make a compressed folder an ordinary one again.",
-	.help = "It checks that the files will fit, moves them out of the "
-		"store, and removes\n"
-		"the store and whatever mounted it at login or boot. After an "
-		"interruption,\n"
-		"run it again to finish, or run 'pleatfs compress' to go "
-		"back.\n\n"
-		"Options:\n"
-		"  --force  go on even if the files seem not to fit\n"
-		"  --json   print JSON\n\n"
-		"Example:\n"
-		"  pleatfs uncompress ~/data\n",
+	.help =
+	"It checks that the files will fit, moves them out of the store, and removes\n"
+	"the store and whatever mounted it at login or boot. After an interruption,\n"
+	"run it again to finish, or run 'pleatfs compress' to go back.\n\n"
+	"Options:\n"
+	"  --force  go on even if the files seem not to fit\n"
+	"  --json   print JSON\n\n"
+	"Example:\n"
+	"  pleatfs uncompress ~/data\n",
 	.run = run,
 };
+/* clang-format on */

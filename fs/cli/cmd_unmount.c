@@ -48,22 +48,23 @@ static int run_helper(int argc, char **argv)
 	return status ? HELPER_EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+/* clang-format off */
 const struct command command_unmount = {
 	.name = "unmount",
 	.arguments = "[--lazy] MOUNTPOINT",
 	.summary = "Unmount, and return once all is durable and the store is "
 		   "free.",
-	.help = "Options:\n"
-		"  -l, --lazy  detach a busy mount now; it ends when its last "
-		"file closes\n"
-		"\n"
-		"If a bind mount keeps the store in use, it says where, and "
-		"exits with 1.\n"
-		"\n"
-		"Example:\n"
-		"  pleatfs unmount ~/data\n",
+	.help =
+	"Options:\n"
+	"  -l, --lazy  detach a busy mount now; it ends when its last file closes\n"
+	"\n"
+	"If a bind mount keeps the store in use, it says where, and exits with 1.\n"
+	"\n"
+	"Example:\n"
+	"  pleatfs unmount ~/data\n",
 	.run = run,
 };
+/* clang-format on */
 
 const struct command command_unmount_helper = {
 	.name = "unmount",

@@ -22,7 +22,8 @@ struct target {
  */
 int target_open(const char *path, struct target *out, struct why *why);
 
-/* For a copy: also refuses the store of a folder whose files are on the move.
+/*
+ * For a copy: also refuses the store of a folder whose files are on the move.
  */
 int target_open_whole(const char *path, struct target *out, struct why *why);
 void target_close(struct target *target);

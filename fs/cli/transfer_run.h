@@ -20,7 +20,8 @@ int transfer_run_command(int argc, char **argv,
 			 int (*transfer)(const struct transfer_request *request,
 					 json_t **result_out, struct why *why));
 
-/* Prints the problems and the damage on stderr, and returns how many there are.
+/*
+ * Prints the problems and the damage on stderr, and returns how many there are.
  */
 size_t transfer_print_problems(const json_t *result);
 void transfer_print_summary(const json_t *result, bool move);

@@ -41,7 +41,8 @@ struct codec_options {
 struct codec_counts {
 	uint64_t encoded[ACCEL_COUNT];
 	uint64_t decoded[ACCEL_COUNT];
-	/* Which encoded the latest batch; before any, the one that was named.
+	/*
+	 * Which encoded the latest batch; before any, the one that was named.
 	 */
 	enum accel_kind encoder;
 };

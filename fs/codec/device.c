@@ -14,7 +14,8 @@ enum {
 	/* How much longer a page may take than one of the last job. */
 	HARDER_DATA_MAX = 8,
 	JOB_PAGES_MIN = 8,
-	/* Following this many more links costs at most as much as level 3 does.
+	/*
+	 * Following this many more links costs at most as much as level 3 does.
 	 */
 	LINKS_PER_LEVEL_3 = 4,
 };

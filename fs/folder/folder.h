@@ -35,8 +35,8 @@ struct folder {
 	uid_t owner;	      /* of the store */
 	/* The record, which is kept in the store. */
 	enum folder_state state;
-	ino_t ino; /* tells the directory from its stand-in; 0 without a record
-		    */
+	/* Tells the directory from its stand-in. It is 0 without a record. */
+	ino_t ino;
 	char options[256]; /* for the mount */
 };
 
@@ -130,7 +130,8 @@ int folder_unseal(const char *path);
 /* An immutable directory cannot be renamed. Does nothing but for root. */
 void folder_set_immutable(const char *path, bool immutable);
 
-/* Removes a directory that holds nothing but the note. It stays sealed if not.
+/*
+ * Removes a directory that holds nothing but the note. It stays sealed if not.
  */
 int folder_remove_sealed(const char *path);
 

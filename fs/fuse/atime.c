@@ -38,7 +38,8 @@ void atime_open_file(struct server *server, fuse_ino_t ino,
 	bool is_small = status.st_size <= (off_t)FILL_PAGES * PAGE_BYTES;
 	bool sweeps = is_sweep(atimes) && is_small;
 
-	/* The pages of a file that is open elsewhere may be in use, or dirty.
+	/*
+	 * The pages of a file that is open elsewhere may be in use, or dirty.
 	 */
 	if (!sweeps && is_small && status.st_size &&
 	    handles_of(&server->handles, ino).all == 1)

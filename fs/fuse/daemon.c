@@ -309,7 +309,8 @@ static int serve(struct daemon *daemon, const char *store_path,
 		await_end(daemon);
 		mount_state_stop_threads(&daemon->state);
 	}
-	/* Reads that the kernel began ahead of a program may still be waiting.
+	/*
+	 * Reads that the kernel began ahead of a program may still be waiting.
 	 */
 	backup_view_stop(daemon->backup);
 	end_session(&daemon->server);

@@ -7,7 +7,8 @@
 
 #include "base/util.h"
 
-/* Any signal that ends a process is queued as SIGKILL for each of its threads.
+/*
+ * Any signal that ends a process is queued as SIGKILL for each of its threads.
  */
 static bool is_dying(pid_t thread)
 {

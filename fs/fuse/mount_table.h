@@ -38,7 +38,8 @@ struct found_mount {
 	char fsname[PATH_MAX], dir[PATH_MAX], type[64], options[1024];
 };
 
-/* Finds the mount, of any type, that an absolute path with no symlinks is on.
+/*
+ * Finds the mount, of any type, that an absolute path with no symlinks is on.
  */
 bool mounts_find_holder(const char *path, struct found_mount *out);
 

@@ -49,7 +49,8 @@ struct remount {
 	const char *path;
 	const char *list; /* the options as they were given */
 	const struct mount_options *options;
-	/* mount(8) repeats the flags that are to stay, and leaves out others.
+	/*
+	 * mount(8) repeats the flags that are to stay, and leaves out others.
 	 */
 	bool is_whole_list;
 };

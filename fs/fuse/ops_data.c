@@ -38,7 +38,8 @@ static struct readahead_plan plan_read(fuse_req_t request,
 {
 	struct server *server = server_of(request);
 	struct handle *handle = handle_of(info);
-	/* A wait for a window cannot be interrupted, as a remote read must be.
+	/*
+	 * A wait for a window cannot be interrupted, as a remote read must be.
 	 */
 	bool may_decode = !server->kernel_reads_far_ahead &&
 			  !server->is_remote && !is_direct(info);

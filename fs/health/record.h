@@ -95,7 +95,8 @@ int health_file_read(int dir_fd, struct health_record *out);
 int health_file_update(int dir_fd, const struct health_record *changes,
 		       const struct io_room *room);
 
-/* Makes sure that the file has its blocks, so that a full disk is no obstacle.
+/*
+ * Makes sure that the file has its blocks, so that a full disk is no obstacle.
  */
 int health_file_prepare(int dir_fd, const struct io_room *room);
 

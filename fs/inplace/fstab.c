@@ -11,7 +11,8 @@
 #include "fs/fuse/mount_table.h"
 #include "fs/inplace/work.h"
 
-/* Boot waits for the folder, as its services may need it, but goes on without.
+/*
+ * Boot waits for the folder, as its services may need it, but goes on without.
  */
 #define BOOT_OPTIONS "nofail,x-systemd.before=local-fs.target"
 

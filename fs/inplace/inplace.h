@@ -27,7 +27,8 @@ struct inplace_request {
 	const char *dir;     /* as typed */
 	const char *options; /* for the mount, or NULL */
 	bool is_private;     /* other users may lose their access */
-	/* Files may lose flags and links to elsewhere, and may seem not to fit.
+	/*
+	 * Files may lose flags and links to elsewhere, and may seem not to fit.
 	 */
 	bool force;
 	/* May be NULL. It is called before anything changes. */

@@ -1,4 +1,5 @@
-/* Looks at every file before a move, for one that would not come back as it is.
+/*
+ * Looks at every file before a move, for one that would not come back as it is.
  */
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -59,7 +60,8 @@ static int fail(void *arg, const char *path, int err)
 {
 	const struct inspection *inspection = arg;
 
-	/* An inspection of the volume follows that of the mount, and sees all.
+	/*
+	 * An inspection of the volume follows that of the mount, and sees all.
 	 */
 	if (err != -ENOMEM && (inspection->kind == INSPECT_MOUNT ||
 			       inspection->kind == INSPECT_SIZES))

@@ -96,7 +96,8 @@ static int run_mount(const struct work *work, const char *path, int said_fd)
 	return err ?: status;
 }
 
-/* A new process mounts, so that the daemon has none of our threads or memory.
+/*
+ * A new process mounts, so that the daemon has none of our threads or memory.
  */
 int mounting_mount(struct work *work, const char *path)
 {

@@ -108,7 +108,8 @@ int uncompress_clean_up(struct work *work)
 	struct why reason;
 	int err = mounting_unmount(work, folder->aside);
 
-	/* With no record, the stand-in must stay until the store has gone (I4).
+	/*
+	 * With no record, the stand-in must stay until the store has gone (I4).
 	 */
 	if (!err && folder->ino)
 		err = aside_give_back(work);
@@ -211,7 +212,8 @@ static int resume(struct work *work)
 	return work_resume(work, FOLDER_UNCOMPRESSING) ?: work_move(work, move);
 }
 
-/* An earlier run may have been killed just as it ended, so that is no failure.
+/*
+ * An earlier run may have been killed just as it ended, so that is no failure.
  */
 static int explain_plain(struct work *work)
 {

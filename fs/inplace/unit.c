@@ -93,7 +93,8 @@ char *unit_find(const struct folder *folder)
 	return NULL;
 }
 
-/* systemd.syntax(7) has the escapes. In a program's path, '$' is no variable.
+/*
+ * systemd.syntax(7) has the escapes. In a program's path, '$' is no variable.
  */
 static void put_word(FILE *out, const char *word, bool is_program)
 {

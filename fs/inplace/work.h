@@ -124,8 +124,8 @@ enum inspect_kind {
 };
 
 struct inspect_sums {
-	uint64_t
-		freed_bytes; /* what `du` counts, less files linked elsewhere */
+	/* What `du` counts, less the files that have links elsewhere. */
+	uint64_t freed_bytes;
 	uint64_t largest_bytes;
 	uint64_t privileged_files; /* need the option `suid` or `dev` */
 };

@@ -61,7 +61,8 @@ union channel_message {
 
 struct channel;
 
-/* `kinds` lists the jobs that it runs, and ends with NULL. Both are borrowed.
+/*
+ * `kinds` lists the jobs that it runs, and ends with NULL. Both are borrowed.
  */
 int channel_open(struct volume *volume, const struct job_kind *const *kinds,
 		 struct channel **out);

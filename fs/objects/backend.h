@@ -9,7 +9,8 @@ struct object_ops {
 		   void **bytes_out, size_t *size_out, struct object_call call);
 	int (*read)(struct objects *objects, const char *key, void *bytes,
 		    size_t size, uint64_t offset, struct object_call call);
-	/* With `if_absent`: -EEXIST, or -EOPNOTSUPP if the store cannot tell.
+	/*
+	 * With `if_absent`: -EEXIST, or -EOPNOTSUPP if the store cannot tell.
 	 */
 	int (*put)(struct objects *objects, const char *key,
 		   const struct object_body *body, bool if_absent,

@@ -369,7 +369,8 @@ static int sync_own_name(int fd)
 int directory_open(const char *path, bool create, struct objects **out,
 		   struct why *why)
 {
-	/* Parents are not made: a missing one may be a disk that is not there.
+	/*
+	 * Parents are not made: a missing one may be a disk that is not there.
 	 */
 	if (create && mkdir(path, 0700) && errno != EEXIST)
 		return why_set(why, -errno, "cannot create %s: %m", path);

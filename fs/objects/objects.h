@@ -55,7 +55,8 @@ int objects_get(struct objects *objects, const char *key, size_t max_bytes,
 int objects_read(struct objects *objects, const char *key, void *bytes,
 		 size_t size, uint64_t offset, struct object_call call);
 
-/* What to put: `size` bytes at `bytes`, or if that is NULL, the start of `fd`.
+/*
+ * What to put: `size` bytes at `bytes`, or if that is NULL, the start of `fd`.
  */
 struct object_body {
 	const void *bytes;

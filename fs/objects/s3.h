@@ -25,7 +25,8 @@ struct s3 {
 	size_t idle_count;
 };
 
-/* Takes a reply's body. If `bytes` starts as NULL it grows, and must be freed.
+/*
+ * Takes a reply's body. If `bytes` starts as NULL it grows, and must be freed.
  */
 struct s3_buffer {
 	char *bytes;

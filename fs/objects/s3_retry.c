@@ -190,7 +190,8 @@ int s3_send(struct s3 *s3, const struct s3_request *request,
 		if (!reply->failure && reply->status / 100 == 2)
 			return 0;
 
-		/* A long upload that is cut near its end gets its retries too.
+		/*
+		 * A long upload that is cut near its end gets its retries too.
 		 */
 		if (!first_failure_ns)
 			first_failure_ns = monotonic_ns();

@@ -26,7 +26,8 @@ struct sigv4_key {
 	const char *id, *secret, *region;
 };
 
-/* Returns the Authorization header's value, to be freed; NULL without memory.
+/*
+ * Returns the Authorization header's value, to be freed; NULL without memory.
  */
 char *sigv4_authorize(const struct sigv4_request *request,
 		      const struct sigv4_key *key);

@@ -182,7 +182,8 @@ static int64_t retry_delay_ns(const struct run_survey *survey, int err)
 	return survey->has_blocked ? MIN(young_ns, RETRY_NS) : young_ns;
 }
 
-/* Works on the first runs of a range, and then finishes them or puts them off.
+/*
+ * Works on the first runs of a range, and then finishes them or puts them off.
  */
 static int visit(struct optimizer *optimizer, struct run_range *range)
 {

@@ -53,7 +53,8 @@ int backlog_add(struct backlog *backlog, uint64_t end_run, int64_t delay_ns)
 	return 0;
 }
 
-/* One large round makes fuller frames and fewer commits than many small ones.
+/*
+ * One large round makes fuller frames and fewer commits than many small ones.
  */
 static void join_due(struct backlog *backlog, struct run_range *range)
 {
@@ -114,7 +115,8 @@ void backlog_put_off(struct backlog *backlog, struct run_range *range,
 				  MIN((now - range->since_ns) / BACKOFF_DIVISOR,
 				      BACKOFF_MAX_NS));
 
-	/* A trickle of writes to a young file must not make a range for each.
+	/*
+	 * A trickle of writes to a young file must not make a range for each.
 	 */
 	struct run_range *before = TAILQ_PREV(range, run_ranges, link);
 	if (before && before->was_put_off &&

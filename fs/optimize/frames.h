@@ -28,14 +28,16 @@ struct frame {
 	uint8_t encoded[RUN_BYTES];
 };
 
-/* Drops the pages that are damaged or gone, and returns how many are damaged.
+/*
+ * Drops the pages that are damaged or gone, and returns how many are damaged.
  */
 unsigned frame_drop_unread(struct frame *frame);
 
 /* Puts those in the health record. This takes a lock, so it is a step apart. */
 void frame_note_damage(struct volume *volume, const struct frame *frame);
 
-/* Returns how many frames to encode at once: more than one only for a device.
+/*
+ * Returns how many frames to encode at once: more than one only for a device.
  */
 size_t frames_at_once(struct volume *volume, int level);
 struct solid_options frames_options(struct volume *volume, int level);

@@ -10,10 +10,12 @@
 #define FREE_BYTES_MIN (8 * MIB)
 
 enum {
-	/* The index takes 5 MiB for these 1 GiB of pages, and then starts anew.
+	/*
+	 * The index takes 5 MiB for these 1 GiB of pages, and then starts anew.
 	 */
 	RECENT_PAGES = 1 << 18,
-	/* At level 9 that is about 10 ms of work between two chances to rest.
+	/*
+	 * At level 9 that is about 10 ms of work between two chances to rest.
 	 */
 	FRAMES_PER_STEP = 4,
 	LOOKUPS_PER_STEP = 1024,
@@ -185,7 +187,8 @@ static int gather_frame(struct round *round, struct frame *frame, int level)
 	return 0;
 }
 
-/* A device is driven from this thread, because that takes the volume's locks.
+/*
+ * A device is driven from this thread, because that takes the volume's locks.
  */
 static int encode(struct round *round, size_t count, int level, bool on_device)
 {

@@ -97,7 +97,8 @@ static int add_extent(struct scan *scan, const struct meta_extent *extent,
 
 	if (err)
 		return err;
-	/* It is being deleted, unless it is an O_TMPFILE that gets a name yet.
+	/*
+	 * It is being deleted, unless it is an O_TMPFILE that gets a name yet.
 	 */
 	scan->survey->has_blocked |= file->kind == FILE_UNNAMED;
 	for (unsigned i = 0; i < extent->count; i++) {
@@ -196,7 +197,8 @@ static int add_runs(struct scan *scan)
 
 		if (!err)
 			err = add_run(scan, &run);
-		/* A damaged row is for verify, and must not hold up the rest.
+		/*
+		 * A damaged row is for verify, and must not hold up the rest.
 		 */
 		if (err && err != -ENOENT && err != -EIO)
 			return err;

@@ -12,7 +12,8 @@
 
 enum {
 	BLOCK_COUNT = 192,
-	/* Blocks that nobody waits for yet may take no more places than this.
+	/*
+	 * Blocks that nobody waits for yet may take no more places than this.
 	 */
 	AHEAD_BLOCKS_MAX = BLOCK_COUNT / 2,
 	REQUEST_BLOCKS_MAX = 8,

@@ -84,7 +84,8 @@ static int queue(struct remote *remote, uint64_t pack, uint64_t size,
 	return 0;
 }
 
-/* Queues `count` blocks from `index` on, and returns how many the pack lacks.
+/*
+ * Queues `count` blocks from `index` on, and returns how many the pack lacks.
  */
 static uint64_t queue_ahead(struct remote *remote, uint64_t pack,
 			    uint64_t index, uint64_t count)
@@ -98,7 +99,8 @@ static uint64_t queue_ahead(struct remote *remote, uint64_t pack,
 	return count;
 }
 
-/* The kernel sends a stream's reads side by side, so they may pass each other.
+/*
+ * The kernel sends a stream's reads side by side, so they may pass each other.
  */
 static unsigned streak_before(struct remote *remote, const struct block *block)
 {

@@ -26,7 +26,8 @@ struct remote_options {
 	uint64_t (*pack_size)(void *arg, uint64_t id);
 	/* The key must stand for these bytes and no others, for ever. */
 	struct remote_key (*pack_key)(void *arg, uint64_t id);
-	/* Hears of each failed request. Returns true if the object is at fault.
+	/*
+	 * Hears of each failed request. Returns true if the object is at fault.
 	 */
 	bool (*note_failure)(void *arg, int err, const struct why *why);
 	void *arg;

@@ -10,7 +10,8 @@ struct largest {
 	size_t wanted;
 	struct array files; /* the largest first */
 	size_t paths_bytes; /* of those */
-	/* The names of the directories above the cursor, each ended by a slash.
+	/*
+	 * The names of the directories above the cursor, each ended by a slash.
 	 */
 	struct array directory, ends;
 	/* Of the file in hand. */

@@ -1,4 +1,5 @@
-/* The sums of `stats --owners`. A page counts once for each owner that has it.
+/*
+ * The sums of `stats --owners`. A page counts once for each owner that has it.
  */
 #ifndef FS_STATS_OWNERS_H
 #define FS_STATS_OWNERS_H
@@ -19,7 +20,8 @@ int owners_add_file(struct owners *owners, const struct meta_inode *inode,
 		    struct why *why);
 int owners_add_page(struct owners *owners, const struct mapped_page *page);
 
-/* Empties `owners`, and returns its rows, largest first; NULL without memory.
+/*
+ * Empties `owners`, and returns its rows, largest first; NULL without memory.
  */
 json_t *owners_finish(struct owners *owners);
 

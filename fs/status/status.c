@@ -8,7 +8,8 @@
 #include "fs/status/naming.h"
 #include "fs/store/packs.h"
 
-/* A mount's recorder goes on looking for the paths that are not found by then.
+/*
+ * A mount's recorder goes on looking for the paths that are not found by then.
  */
 #define SEARCH_NS SECOND_NS
 
@@ -159,7 +160,8 @@ static int add_missing_packs(struct job *job)
 		return 0;
 	while (monotonic_ns() < deadline_ns &&
 	       meta_pack_list(view.db, pack.id, &pack, 1) > 0)
-		/* Reclaim may have emptied and deleted it since it was listed.
+		/*
+		 * Reclaim may have emptied and deleted it since it was listed.
 		 */
 		count += lacks_bytes(store, &pack) &&
 			 !meta_pack_get(view.db, pack.id, &now) &&

@@ -220,7 +220,8 @@ void lock_make_shared(struct store *store)
 {
 	flock(store->lock_fd, LOCK_SH | LOCK_NB);
 	flock(store->dir_fd, LOCK_SH | LOCK_NB);
-	/* A file that is open for writing keeps the host from going read-only.
+	/*
+	 * A file that is open for writing keeps the host from going read-only.
 	 */
 	reopen_shared(store, O_RDONLY);
 }

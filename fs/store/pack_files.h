@@ -25,7 +25,8 @@ struct pack_file {
 	atomic_int fd; /* -1 until opened, or if there is a `source` */
 	struct pack_source *source;
 	atomic_uint pins;
-	/* These tell when the pack is read so densely that reading more pays.
+	/*
+	 * These tell when the pack is read so densely that reading more pays.
 	 */
 	_Atomic int64_t counted_since_ns;
 	atomic_uint small_reads;

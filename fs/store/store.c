@@ -115,7 +115,8 @@ static int make_up_label(struct store *store)
 	return getentropy(store->label.identity.uuid, UUID_BYTES) ? -errno : 0;
 }
 
-/* Any other command may have been given a mountpoint, where `init` would harm.
+/*
+ * Any other command may have been given a mountpoint, where `init` would harm.
  */
 static const char *advice_without_store(const struct store_options *options)
 {

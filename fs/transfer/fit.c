@@ -114,7 +114,8 @@ static void count_packs(struct fit *fit, int store_fd)
 	if (!packs) {
 		if (fd >= 0)
 			close(fd);
-		/* A user cannot look into root's store, so hope for the best.
+		/*
+		 * A user cannot look into root's store, so hope for the best.
 		 */
 		fit->returned_bytes = fit->file_bytes;
 		return;

@@ -160,7 +160,8 @@ void directories_finish(struct transfer *transfer);
 void directories_remove(struct transfer *transfer);
 void directories_clear(struct transfer *transfer);
 
-/* Lets its owner list and change a directory. A failure shows when it is used.
+/*
+ * Lets its owner list and change a directory. A failure shows when it is used.
  */
 void directories_open_up(struct file_tree *tree, const char *path);
 

@@ -499,7 +499,8 @@ static int open_extracted(struct ends *ends, const char *typed,
 			       "there is no %s; a path starts at the root of"
 			       " the store",
 			       path);
-	/* No symlink is followed, so one on the way is not a directory either.
+	/*
+	 * No symlink is followed, so one on the way is not a directory either.
 	 */
 	if (err)
 		return cannot_open(typed, err == -ESTALE ? -ENOTDIR : err, why);

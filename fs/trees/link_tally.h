@@ -6,7 +6,8 @@
 
 #include "base/tree.h"
 
-/* Empty when zeroed. It holds the files of which some names are still to come.
+/*
+ * Empty when zeroed. It holds the files of which some names are still to come.
  */
 struct link_tally {
 	struct tree files;

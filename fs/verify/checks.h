@@ -74,7 +74,8 @@ int verify_contents(const struct check *check, struct codec *codec);
 /* Notes each file of a list such as `findings->damaged`. */
 void verify_note_damage(const json_t *damaged, struct health_record *changes);
 
-/* How many errors the record has counted, or UINT64_MAX if that is not known.
+/*
+ * How many errors the record has counted, or UINT64_MAX if that is not known.
  */
 uint64_t verify_count_recorded(struct health_log *log);
 

@@ -33,8 +33,7 @@ enum {
 
 enum committer_state {
 	COMMITTER_TIMING, /* it is working, or waiting for a deadline */
-	COMMITTER_ASLEEP, /* it has no deadline, so a first change must wake it
-			   */
+	COMMITTER_ASLEEP, /* with no deadline, so a change must wake it */
 	COMMITTER_CALLED, /* a commit is wanted now */
 };
 

@@ -11,7 +11,8 @@
 int entry_find(struct volume *volume, uint64_t parent, const char *name,
 	       uint64_t *ino_out);
 
-/* Caches the name, present or not, so that entry_set() cannot fail. May miss.
+/*
+ * Caches the name, present or not, so that entry_set() cannot fail. May miss.
  */
 int entry_stage(struct volume *volume, uint64_t parent, const char *name,
 		struct entry **out);

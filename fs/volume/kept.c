@@ -27,7 +27,8 @@ struct kept {
 	/* The volume's lock guards these. */
 	int64_t ample_until_ns;
 	uint64_t growing_bytes; /* admitted, and maybe not yet allocated */
-	/* The database's size when users last had room, and their pages since.
+	/*
+	 * The database's size when users last had room, and their pages since.
 	 */
 	uint64_t database_bytes, overdrawn_bytes;
 };

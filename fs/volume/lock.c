@@ -76,7 +76,8 @@ int volume_leave(struct volume *volume, int result)
 void volume_pause(struct volume *volume)
 {
 	volume_leave(volume, 0);
-	/* A mutex is not fair, so without this we would have it back at once.
+	/*
+	 * A mutex is not fair, so without this we would have it back at once.
 	 */
 	for (int i = 0; volume->lock.waiters && i < PAUSE_YIELDS; i++)
 		sched_yield();

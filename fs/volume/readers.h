@@ -26,7 +26,8 @@ struct meta_db *reader_begin(struct volume *volume);
 void reader_end(struct volume *volume, struct meta_db *db);
 
 struct query {
-	/* The caller says which objects the answer depends on, as in cache.h.
+	/*
+	 * The caller says which objects the answer depends on, as in cache.h.
 	 */
 	enum cached_kind kind;
 	struct range majors, minors;

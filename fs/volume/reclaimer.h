@@ -15,7 +15,8 @@ struct reclaimer *reclaimer_new(struct volume *volume);
 void *reclaimer_thread(void *volume);
 void reclaimer_wake_thread(struct volume *volume);
 
-/* Asks for reclaim now, with the tolerance of a volume that is being written.
+/*
+ * Asks for reclaim now, with the tolerance of a volume that is being written.
  */
 void reclaimer_call(struct volume *volume);
 

@@ -349,7 +349,8 @@ bool space_can_spare(void *volume, uint64_t bytes)
 	return !kept_shortfall(volume, bytes + space->commit_bytes);
 }
 
-/* The host would not refuse a move the kept space, so the reserve pays first.
+/*
+ * The host would not refuse a move the kept space, so the reserve pays first.
  */
 static int lend_reserve(struct volume *volume, uint64_t bytes)
 {
@@ -384,7 +385,8 @@ static uint64_t lacking_bytes(const struct volume *volume)
 
 uint64_t space_lacking_bytes(const struct volume *volume)
 {
-	/* Until a change is refused, the reserve may just be waiting to fill.
+	/*
+	 * Until a change is refused, the reserve may just be waiting to fill.
 	 */
 	return volume->space->lack_logged_ns ? lacking_bytes(volume) : 0;
 }

@@ -20,7 +20,8 @@ void trim_to(struct volume *volume, struct inode *inode, uint64_t size);
  */
 void trim_begin(struct volume *volume, struct inode *inode);
 
-/* Does the same, as a change of its own, for an inode that has lost its holds.
+/*
+ * Does the same, as a change of its own, for an inode that has lost its holds.
  */
 void trim_orphan(struct volume *volume, uint64_t ino);
 

@@ -19,7 +19,8 @@
 
 #define STAGE_VARIABLE "PLEATFS_TEST_STAGE"
 
-/* The page or run that lies are told about. The spot check of pages skips it.
+/*
+ * The page or run that lies are told about. The spot check of pages skips it.
  */
 enum { VICTIM = 3 };
 
