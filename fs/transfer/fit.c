@@ -15,7 +15,10 @@
 #include "fs/transfer/state.h"
 #include "fs/trees/link_tally.h"
 
-/* For the host's own metadata, and for dead bytes that are not worth a move. */
+/*
+ * For the host's own metadata, and for dead bytes that are not worth a move. A
+ * run that was interrupted may have used it up.
+ */
 #define MARGIN_BYTES (1 * MIB)
 
 /* A symlink with a shorter target takes no block. */
@@ -201,8 +204,10 @@ static int judge(struct fit *fit, struct why *why)
 	uint64_t needed = peak_bytes(fit);
 	uint64_t free_bytes =
 		fit->host.f_bavail * fit->host.f_frsize + fit->draft_bytes;
-	if (needed && needed + MARGIN_BYTES > free_bytes)
-		return refuse(fit, needed + MARGIN_BYTES, free_bytes, why);
+	if (needed && !request->may_have_begun)
+		needed += MARGIN_BYTES;
+	if (needed > free_bytes)
+		return refuse(fit, needed, free_bytes, why);
 	if (fit->host.f_files && fit->inodes > fit->host.f_ffree)
 		return why_set(why, -ENOSPC,
 			       "the files will not fit in %s: they need %llu"

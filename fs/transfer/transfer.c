@@ -400,6 +400,7 @@ static int check_fit(const struct transfer_request *request,
 		.to_fd = (int)ends->host->top.id,
 		.to_name = request->to,
 		.to = ends->host,
+		.may_have_begun = !ends->made_host,
 		.progress = request->progress,
 	};
 	int err = request->move && !request->force

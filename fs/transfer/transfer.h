@@ -82,6 +82,7 @@ struct fit_request {
 	int to_fd;	      /* on the destination's filesystem */
 	const char *to_name;  /* for the message */
 	struct file_tree *to; /* if it may hold copies already; else NULL */
+	bool may_have_begun;
 	struct job_progress *progress;
 };
 

@@ -299,3 +299,18 @@ def test_a_symlink_that_the_host_cannot_hold(host, new_folder):
     assert "1024 is a longer symlink" in refusal("uncompress", folder.path)
     (folder.path / "1024").unlink()
     folder.uncompress()
+
+
+def test_a_move_that_has_begun_needs_no_second_margin(disk, new_folder):
+    folder = new_folder(OWNER, parent=disk.top / "user")
+    (folder.path / "file").write_bytes(noise(100_000))
+    folder.own().compress()
+    folder.unmount()
+    disk.leave_free(MIB // 2)
+    assert "will not fit" in folder.command("uncompress", folder.path, status=1).stderr
+    folder.shell("chmod 700 $1; echo other >$1/file", folder.path)
+    folder.uncompress("--force", status=1)
+    (folder.aside / "file").unlink()
+    disk.leave_free(MIB // 2)
+    folder.uncompress()
+    assert (folder.path / "file").read_bytes() == noise(100_000)
