@@ -29,7 +29,7 @@ static int parse_lists(int argc, char **argv, const char *letters,
 }
 
 static int remount(int argc, char **argv, const char *letters,
-		   const struct option *longs, struct remount *request)
+		   const struct option *longs, struct remount request)
 {
 	char list[PATH_MAX] = "";
 	size_t size = 0;
@@ -43,13 +43,13 @@ static int remount(int argc, char **argv, const char *letters,
 					 "%s,", optarg);
 	if (size >= sizeof(list))
 		return cli_fail("the list of options is too long");
-	request->list = list;
-	request->path = argv[argc - 1];
+	request.list = list;
+	request.path = argv[argc - 1];
 	/* As the kernel does, the helper ignores the source. */
-	if (!request->is_whole_list && argc - optind == 2)
-		request->store_path = argv[optind];
-	return mountpoint_remount(request, &why) ? cli_fail("%s", why.text)
-						 : EXIT_SUCCESS;
+	if (!request.is_whole_list && argc - optind == 2)
+		request.store_path = argv[optind];
+	return mountpoint_remount(&request, &why) ? cli_fail("%s", why.text)
+						  : EXIT_SUCCESS;
 }
 
 /* A compressed folder keeps the options that `compress` chose for it. */
@@ -87,7 +87,7 @@ static int run(int argc, char **argv)
 		return EXIT_USAGE;
 	if (options.flags & MOUNT_REMOUNT)
 		return remount(argc, argv, letters, longs,
-			       &(struct remount){ .options = &options });
+			       (struct remount){ .options = &options });
 	return daemon_mount(argv[optind], argv[optind + 1], &options,
 			    foreground)
 		       ? EXIT_FAILURE
@@ -121,7 +121,7 @@ static int run_helper(int argc, char **argv)
 
 	struct remount request = { .options = &options, .is_whole_list = true };
 	int failed = options.flags & MOUNT_REMOUNT
-			     ? remount(argc, argv, letters, none, &request)
+			     ? remount(argc, argv, letters, none, request)
 			     : daemon_mount(argv[optind], argv[optind + 1],
 					    &options, false);
 	return failed ? HELPER_EXIT_FAILURE : EXIT_SUCCESS;

@@ -145,7 +145,8 @@ def test_a_change_from_outside_the_group_drops_setgid_that_the_group_cannot_exec
         flags, apply = changes[change]
         with writers[who](), opened(path, flags) as file:
             apply(file)
-        expected[path] = bits & {"root": 0o6777, "member": 0o2777, "primary": 0o2777}.get(who, 0o777)
+        kept = {"root": 0o6777, "member": 0o2777, "primary": 0o2777}.get(who, 0o777)
+        expected[path] = bits & kept
     for _ in range(2):
         assert {path: mode(path) for path in expected} == expected
         mounted.remount()
