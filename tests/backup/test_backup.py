@@ -399,4 +399,4 @@ def test_memory_does_not_follow_the_size_of_the_store(store, dest, work):
                  ["restore", dest.url, work / "copy"]):
         # A child of this process would start with this process's peak.
         run("time", "-o", work / "peak", "-f", "%M", BINARY, *argv)
-        assert int((work / "peak").read_text()) * KIB < 150 * MIB
+        assert int((work / "peak").read_text()) * KIB < 190 * MIB

@@ -171,7 +171,11 @@ def test_a_command_that_only_reads(trial, command):
     trial.fill()
     args = command, trial.source if command == "estimate" else trial.store.path
     for _ in trial.killing(*args):
-        assert snapshot(trial.scene) == snapshot(trial.saved)
+        now, saved = snapshot(trial.scene), snapshot(trial.saved)
+        if command == "verify":
+            # It records when it ran.
+            del now["store/health"], saved["store/health"]
+        assert now == saved
     trial.store.command(*args)
 
 

@@ -26,7 +26,7 @@ def test_everything_goes_in_and_comes_out(work, new_store, out):
     assert (source / "big").stat().st_atime_ns == 7
     assert_same_tree(source, before)
     assert store.verify()["damaged"] == []
-    assert_same_tree(store.mount().mnt, before)
+    assert_same_tree(store.mount("noatime").mnt, before)
     store.unmount()
 
     stored = store.contents()
