@@ -128,7 +128,8 @@ def test_off_stops_it_and_a_remount_carries_on(store):
 def test_a_store_of_an_earlier_release_is_left_as_it_is(new_store):
     store = new_store()
     shutil.copytree(Path(__file__).parents[1] / "golden" / "format1" / "store", store.path)
-    (store.mount().mnt / "new").write_bytes(prose(MIB))
+    # With the usual seed, it would share pages with the store's own files.
+    (store.mount().mnt / "new").write_bytes(prose(MIB, 4711))
     assert optimizer(store) == {"age_seconds": None, "waiting_bytes": 0, "saved_bytes": 0}
     (task,) = threads(store, "optimize")
     wait_for(lambda: (task / "syscall").read_text().split()[4:5] == ["0x0"], "it to set no timer")
