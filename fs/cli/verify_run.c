@@ -6,6 +6,7 @@
 #include "fs/cli/cli.h"
 #include "fs/cli/progress.h"
 #include "fs/cli/target.h"
+#include "fs/folder/folder.h"
 
 static const char *text_of(const json_t *object, const char *key)
 {
@@ -127,7 +128,14 @@ int verify_run(const char *path, const struct verify_request *request)
 {
 	struct target target;
 	json_t *result = NULL;
+	struct folder folder;
 	struct why why;
+
+	/* A folder is unmounted for a repair, and then stands for its store. */
+	if (request->options.repair != REPAIR_NOTHING &&
+	    !folder_find(path, &folder) && folder_is_sealed(folder.dir))
+		path = folder.store;
+
 	int err = target_open(path, &target, &why);
 	bool mounted = !err && target.fd >= 0;
 

@@ -301,3 +301,13 @@ def test_the_advice_can_be_pasted_into_a_shell(new_folder, name):
     advice = folder.command("stats", folder.path, status=1).stderr.partition("run: pleatfs")[2]
     folder.shell(f"$1 {advice}", folder.binary)
     assert folder.is_mounted
+
+
+def test_an_unmounted_folder_is_repaired_by_its_own_name(small_folder):
+    folder, before = small_folder, picture(small_folder.path)
+    folder.compress()
+    folder.unmount()
+    (folder.store / "meta.db").unlink()
+    folder.command("verify", "--repair", f"{folder.path}/", status=1)
+    folder.compress()
+    assert picture(folder.path) == before
