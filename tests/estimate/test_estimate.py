@@ -122,6 +122,8 @@ def test_files_with_links_outside_the_tree_save_nothing(tree, work):
     assert "hard links" not in pleatfs("estimate", tree).stdout
 
     os.link(tree / "env" / "text", work / "cached")
+    # The host may add a block for the extents when it writes the file out.
+    run("sync", work / "cached")
     found = estimate(tree)
     assert (found["linked_files"], found["linked_bytes"]) == (1, du(work / "cached"))
     assert not found["worthwhile"]

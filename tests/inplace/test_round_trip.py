@@ -66,6 +66,7 @@ def test_root_compresses_the_files_of_many(new_folder):
     shutil.copy("/usr/bin/id", folder.path / "id")
     (folder.path / "id").chmod(0o4755)
     (folder.path / "text").write_bytes(long_prose(8 * MIB))
+    run("sync", "-f", folder.path)
     before, size = picture(folder.path), du(folder.path)
 
     report = folder.compress()
