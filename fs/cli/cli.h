@@ -60,11 +60,6 @@ int cli_operands(int argc, char **argv, int count);
 int cli_number(const char *command, const char *option, int least, int most,
 	       int *out);
 
-static inline struct size_text cli_size(uint64_t bytes)
-{
-	return size_format(bytes);
-}
-
 enum { BAR_COLUMNS = 20 };
 
 /* Prints a bar that is filled to `part`, from 0 to 1. */

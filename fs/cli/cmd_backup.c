@@ -46,11 +46,11 @@ static void print_summary(const json_t *result)
 	printf("Backup %s in %s holds %lld file%s, %s.\n",
 	       job_string(result, "name"), job_string(result, "dest"), files,
 	       files == 1 ? "" : "s",
-	       cli_size(job_number(result, "logical_bytes")).text);
+	       size_format(job_number(result, "logical_bytes")).text);
 	printf("Sent %s and linked %s; %s was there already.\n",
-	       cli_size(job_number(result, "sent_bytes")).text,
-	       cli_size(job_number(result, "linked_bytes")).text,
-	       cli_size(job_number(result, "reused_bytes")).text);
+	       size_format(job_number(result, "sent_bytes")).text,
+	       size_format(job_number(result, "linked_bytes")).text,
+	       size_format(job_number(result, "reused_bytes")).text);
 	if (json_is_true(json_object_get(result, "same_filesystem")))
 		puts("It is on the store's own filesystem, so it does not guard"
 		     " against a failing disk.");

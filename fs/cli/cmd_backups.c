@@ -42,9 +42,9 @@ static void print_table(const json_t *backups)
 		if (time)
 			printf("%-20s %9lld %9s %9s", time,
 			       job_number(backup, "files"),
-			       cli_size(job_number(backup, "logical_bytes"))
+			       size_format(job_number(backup, "logical_bytes"))
 				       .text,
-			       cli_size(job_number(backup, "unique_bytes"))
+			       size_format(job_number(backup, "unique_bytes"))
 				       .text);
 		else
 			printf("%-20s %9s %9s %9s", "?", "?", "?", "?");
@@ -88,13 +88,13 @@ static void print_report(const json_t *result, bool prunes)
 	json_array_foreach (backups, i, item)
 		print_problems(item);
 	printf("%zu backup%s, taking %s.", count, count == 1 ? "" : "s",
-	       cli_size(job_number(result, "stored_bytes")).text);
+	       size_format(job_number(result, "stored_bytes")).text);
 	if (prunes)
 		printf(" %s %s.", is_dry ? "Would free" : "Freed",
-		       cli_size(job_number(result, "freed_bytes")).text);
+		       size_format(job_number(result, "freed_bytes")).text);
 	if (job_number(result, "unused_bytes"))
 		printf(" Unfinished backups take %s more.",
-		       cli_size(job_number(result, "unused_bytes")).text);
+		       size_format(job_number(result, "unused_bytes")).text);
 	putchar('\n');
 }
 

@@ -68,7 +68,7 @@ static void print_row(const struct row *row)
 	if (result->ratio)
 		snprintf(ratio, sizeof(ratio), "%.3f", result->ratio);
 	printf("%-7s %-8s %-12s %9s %7s %9.3g %9.3g%s%s\n", row->device->accel,
-	       row->codec, scope, cli_size(result->pages * PAGE_BYTES).text,
+	       row->codec, scope, size_format(result->pages * PAGE_BYTES).text,
 	       ratio, result->encode_gb_per_s, result->decode_gb_per_s,
 	       row->cpu_decodes && row->device->options.accel != ACCEL_CPU
 		       ? "  the CPU decodes"

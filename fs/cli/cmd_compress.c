@@ -87,11 +87,11 @@ static void print_saving(const json_t *result)
 	printf("%s is compressed, and mounted from %s.\n",
 	       job_string(result, "dir"), job_string(result, "store"));
 	printf("Its %s now take %s, with a reserve of %s: ",
-	       cli_size(plain).text,
-	       cli_size(job_number(result, "store_bytes")).text,
-	       cli_size(RESERVE_BYTES).text);
+	       size_format(plain).text,
+	       size_format(job_number(result, "store_bytes")).text,
+	       size_format(RESERVE_BYTES).text);
 	if (saved > 0)
-		printf("saved %s (%.0f%%).\n", cli_size(saved).text,
+		printf("saved %s (%.0f%%).\n", size_format(saved).text,
 		       100 * (double)saved / (double)plain);
 	else
 		puts("saved nothing so far.");

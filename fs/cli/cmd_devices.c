@@ -71,7 +71,7 @@ static void print_device(const json_t *device)
 	       error ? "unusable" : verdict,
 	       job_string(device, "name") ?: error);
 	if (memory)
-		printf(", %s", cli_size(memory).text);
+		printf(", %s", size_format(memory).text);
 	if (job_string(device, "driver"))
 		printf(", %s", job_string(device, "driver"));
 	if (json_is_true(json_object_get(device, "software")))

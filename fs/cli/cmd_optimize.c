@@ -151,7 +151,7 @@ static void print_step(const char *title, json_int_t saved_bytes,
 		       json_int_t pages)
 {
 	printf("%-13s%s %10s", title, saved_bytes < 0 ? "added" : "saved",
-	       cli_size(llabs(saved_bytes)).text);
+	       size_format(llabs(saved_bytes)).text);
 	if (pages)
 		printf("  %lld page%s", pages, pages == 1 ? "" : "s");
 	putchar('\n');
@@ -168,7 +168,7 @@ static void print_linked(const json_t *skipped)
 	       " another link\nholds their packs, so rewriting them would only"
 	       " take more disk. Remove it and\nrun optimize again, or give"
 	       " --rewrite-linked.\n",
-	       cli_size(stored).text, cli_size(dead).text);
+	       size_format(stored).text, size_format(dead).text);
 }
 
 static void print_table(const json_t *result, bool no_solid)
@@ -187,8 +187,8 @@ static void print_table(const json_t *result, bool no_solid)
 		   job_number(result, "rewritten_pages"));
 	print_step("Reclaiming", job_number(saved, "reclaiming"), 0);
 	printf("All packs    %s, from %s\n",
-	       cli_size(job_number(result, "after_bytes")).text,
-	       cli_size(job_number(result, "before_bytes")).text);
+	       size_format(job_number(result, "after_bytes")).text,
+	       size_format(job_number(result, "before_bytes")).text);
 	print_linked(json_object_get(result, "skipped_linked"));
 }
 

@@ -163,7 +163,7 @@ static void print_policy(const json_t *result)
 	print_row(result, "Solid", "solid", job_string(result, "solid"));
 	if (job_number(result, "size_bytes"))
 		print_row(result, "Size", "size",
-			  cli_size(job_number(result, "size_bytes")).text);
+			  size_format(job_number(result, "size_bytes")).text);
 }
 
 static int run(int argc, char **argv)

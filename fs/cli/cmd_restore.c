@@ -17,7 +17,7 @@ static void print_summary(const json_t *result, bool is_store)
 	if (is_store)
 		printf("%s is a store with %lld file%s, %s.\n",
 		       job_string(result, "path"), files, files == 1 ? "" : "s",
-		       cli_size(job_number(backup, "logical_bytes")).text);
+		       size_format(job_number(backup, "logical_bytes")).text);
 	else
 		transfer_print_summary(result, false);
 }

@@ -75,9 +75,9 @@ static void print_summary(const json_t *result)
 
 	printf("%s holds %lld file%s, %s. Packs: %s linked, %s copied.\n",
 	       job_string(result, "path"), files, files == 1 ? "" : "s",
-	       cli_size(job_number(result, "logical_bytes")).text,
-	       cli_size(job_number(result, "linked_bytes")).text,
-	       cli_size(job_number(result, "copied_bytes")).text);
+	       size_format(job_number(result, "logical_bytes")).text,
+	       size_format(job_number(result, "linked_bytes")).text,
+	       size_format(job_number(result, "copied_bytes")).text);
 }
 
 static int run(int argc, char **argv)

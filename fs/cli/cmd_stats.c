@@ -16,7 +16,7 @@ static bool has(const json_t *stats, const char *key)
 
 static struct size_text size_of(const json_t *stats, const char *key)
 {
-	return cli_size(job_number(stats, key));
+	return size_format(job_number(stats, key));
 }
 
 /* A file of holes stores nothing, so its ratio is shown as "-". */
@@ -37,8 +37,8 @@ static void print_sums(const json_t *stats)
 	json_int_t stored = job_number(stats, "stored_bytes");
 
 	printf("Files     %10lld\n", job_number(stats, "files"));
-	printf("Size      %10s\n", cli_size(plain).text);
-	printf("Stored    %10s", cli_size(stored).text);
+	printf("Size      %10s\n", size_format(plain).text);
+	printf("Stored    %10s", size_format(stored).text);
 	if (stored)
 		printf("  %s", ratio(plain, stored).text);
 	putchar('\n');
@@ -101,10 +101,10 @@ static void print_store(const json_t *stats)
 		       size_of(stats, "lacking_bytes").text);
 	putchar('\n');
 	printf("On disk   %10s",
-	       cli_size(used + job_number(stats, "reserve_bytes")).text);
+	       size_format(used + job_number(stats, "reserve_bytes")).text);
 	if (plain > used)
 		printf("  %s without the reserve, saving %s",
-		       ratio(plain, used).text, cli_size(plain - used).text);
+		       ratio(plain, used).text, size_format(plain - used).text);
 	putchar('\n');
 	print_linked(stats);
 	print_optimizer(json_object_get(stats, "optimizer"));
@@ -188,8 +188,8 @@ static void print_list(const json_t *stats, const char *key, const char *title)
 		if (!i)
 			printf("\n%10s  %10s  %7s  %*s  %s\n", "Stored", "Size",
 			       "Ratio", BAR_COLUMNS, "", title);
-		printf("%10s  %10s  %7s  ", cli_size(stored).text,
-		       cli_size(plain).text, ratio(plain, stored).text);
+		printf("%10s  %10s  %7s  ", size_format(stored).text,
+		       size_format(plain).text, ratio(plain, stored).text);
 		cli_print_bar(stdout, (double)stored / (double)whole_bytes);
 		print_name(row);
 	}

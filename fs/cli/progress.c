@@ -43,21 +43,22 @@ static void print_amount(FILE *line, uint64_t done, uint64_t total)
 {
 	if (!total) {
 		if (done)
-			fprintf(line, "  %s", cli_size(done).text);
+			fprintf(line, "  %s", size_format(done).text);
 		return;
 	}
 
 	double part = (double)MIN(done, total) / (double)total;
 	fputs(" [", line);
 	cli_print_bar(line, part);
-	fprintf(line, "] %d%% of %s", (int)(100 * part), cli_size(total).text);
+	fprintf(line, "] %d%% of %s", (int)(100 * part),
+		size_format(total).text);
 }
 
 static void print_pace(FILE *line, double bytes_per_second, uint64_t left_bytes)
 {
 	uint64_t seconds = (uint64_t)((double)left_bytes / bytes_per_second);
 
-	fprintf(line, "  %s/s", cli_size((uint64_t)bytes_per_second).text);
+	fprintf(line, "  %s/s", size_format((uint64_t)bytes_per_second).text);
 	if (left_bytes)
 		fprintf(line, "  %llu:%02u:%02u left",
 			(unsigned long long)seconds / 3600,

@@ -15,7 +15,7 @@ static const char *text_of(const json_t *object, const char *key)
 
 static struct size_text size_of(const json_t *object, const char *key)
 {
-	return cli_size(job_number(object, key));
+	return size_format(job_number(object, key));
 }
 
 static void print_state(const json_t *report)
@@ -53,7 +53,7 @@ static void print_space(const json_t *report)
 	if (capacity)
 		printf(LABEL "%s of %s (%d%%)\n", "Space left",
 		       size_of(report, "free_bytes").text,
-		       cli_size(capacity).text,
+		       size_format(capacity).text,
 		       (int)(100 * (double)job_number(report, "free_bytes") /
 			     (double)capacity));
 }

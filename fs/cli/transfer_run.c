@@ -79,7 +79,7 @@ void transfer_print_summary(const json_t *result, bool move)
 	json_int_t copied = job_number(result, "copied_files");
 
 	printf("Copied %lld file%s, %s.", copied, copied == 1 ? "" : "s",
-	       cli_size(job_number(result, "copied_bytes")).text);
+	       size_format(job_number(result, "copied_bytes")).text);
 	if (job_number(result, "unchanged_files"))
 		printf(" Found %lld there already.",
 		       job_number(result, "unchanged_files"));

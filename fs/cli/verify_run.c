@@ -76,7 +76,7 @@ static void print_report(const json_t *result, const char *problem_remedy)
 	if (is_set(result, "pages_checked"))
 		printf("Checked %lld files and %lld stored pages (%s).\n",
 		       job_number(result, "files"), job_number(result, "pages"),
-		       cli_size(job_number(result, "plain_bytes")).text);
+		       size_format(job_number(result, "plain_bytes")).text);
 	else
 		puts("The contents of files were not checked.");
 	if (count_of(result, "problems"))

@@ -6,16 +6,11 @@
 
 enum { DAY_S = 24 * 3600 };
 
-static bool is_before(struct timespec a, struct timespec b)
-{
-	return a.tv_sec < b.tv_sec ||
-	       (a.tv_sec == b.tv_sec && a.tv_nsec < b.tv_nsec);
-}
-
 static bool is_due(const struct meta_inode *row, enum atime_rule rule)
 {
-	return rule == ATIME_ALWAYS || !is_before(row->mtime, row->atime) ||
-	       !is_before(row->ctime, row->atime) ||
+	return rule == ATIME_ALWAYS ||
+	       compare_times(row->mtime, row->atime) >= 0 ||
+	       compare_times(row->ctime, row->atime) >= 0 ||
 	       row->atime.tv_sec <= time(NULL) - DAY_S;
 }
 

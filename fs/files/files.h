@@ -99,6 +99,13 @@ static inline mode_t mode_privileges(mode_t mode, unsigned which)
 int files_set(struct volume *volume, uint64_t ino, const struct stat *values,
 	      unsigned which, struct stat *out);
 
+static inline int compare_times(struct timespec a, struct timespec b)
+{
+	if (a.tv_sec != b.tv_sec)
+		return a.tv_sec < b.tv_sec ? -1 : 1;
+	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
 enum atime_rule {
 	ATIME_NEVER,
 	ATIME_RELATIVE, /* after a change, or after a day */

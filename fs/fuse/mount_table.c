@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "fs/folder/folder.h"
+
 #define MOUNT_INFO "/proc/self/mountinfo"
 
 bool mounts_is_ours(const struct mntent *mount)
@@ -91,11 +93,8 @@ static int take_if_holder(void *arg, const struct mntent *mount)
 {
 	const struct holder_search *search = arg;
 	struct found_mount *found = search->found;
-	size_t length =
-		strcmp(mount->mnt_dir, "/") ? strlen(mount->mnt_dir) : 0;
 
-	if (strncmp(search->path, mount->mnt_dir, length) != 0 ||
-	    (search->path[length] && search->path[length] != '/') ||
+	if (!folder_path_is_within(search->path, mount->mnt_dir) ||
 	    strlen(mount->mnt_dir) < strlen(found->dir))
 		return 0;
 	snprintf(found->fsname, sizeof(found->fsname), "%s", mount->mnt_fsname);

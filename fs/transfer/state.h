@@ -232,13 +232,6 @@ static inline bool transfer_is_outward(const struct transfer *transfer)
 	return transfer->in_place && !transfer->in_place->inward;
 }
 
-static inline int compare_times(struct timespec a, struct timespec b)
-{
-	if (a.tv_sec != b.tv_sec)
-		return a.tv_sec < b.tv_sec ? -1 : 1;
-	return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
-}
-
 /* Whether two looks at a file show the same contents. */
 static inline bool stat_same_version(const struct stat *a, const struct stat *b)
 {

@@ -70,8 +70,8 @@ struct in_place_move {
 };
 
 /*
- * The result is as above. The volume must have been opened with
- * `keeps_directory_times`. A move out leaves the store its directories (T6).
+ * The result is as above. Call volume_keep_directory_times() first.
+ * A move out leaves the store its directories (T6).
  */
 int transfer_in_place(struct volume *volume, const struct in_place_move *move,
 		      json_t **result_out, struct why *why);
