@@ -61,6 +61,9 @@ int files_hold(struct volume *volume, uint64_t ino);
 void files_release(struct volume *volume, uint64_t ino, uint64_t holds);
 bool files_is_held(struct volume *volume, uint64_t ino);
 
+/* If the file is unlinked, a change that lacks space will wait for it to go. */
+void files_note_close(struct volume *volume, uint64_t ino);
+
 /* Attributes */
 
 int files_stat(struct volume *volume, uint64_t ino, struct stat *out);

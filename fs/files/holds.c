@@ -22,6 +22,13 @@ bool files_is_held(struct volume *volume, uint64_t ino)
 	return volume_leave(volume, inode_is_held(volume, ino));
 }
 
+void files_note_close(struct volume *volume, uint64_t ino)
+{
+	volume_enter(volume);
+	inode_note_close(volume, ino);
+	volume_leave(volume, 0);
+}
+
 void files_release(struct volume *volume, uint64_t ino, uint64_t holds)
 {
 	volume_enter(volume);

@@ -271,10 +271,16 @@ static bool serve_one(struct loop *loop, struct fuse_buf *buffer)
 		return false;
 	if (heard == HEARD_NOTHING)
 		return await_call(loop);
-	note_client(loop, buffer->mem);
+
+	const struct fuse_in_header *header = buffer->mem;
+	note_client(loop, header);
 	note_request(loop);
-	/* Requests are queuing up, and there are processors to spare. */
-	if (heard == HEARD_QUEUED && loop->crowd_listeners > 1)
+	/*
+	 * Requests are queuing up, and there are processors to spare. A RELEASE
+	 * is quick, and the next request may need the space that it frees.
+	 */
+	if (heard == HEARD_QUEUED && loop->crowd_listeners > 1 &&
+	    header->opcode != FUSE_RELEASE)
 		loop_step_aside_if_crowded(loop);
 	pthread_rwlock_rdlock(&loop->gate);
 	fuse_session_process_buf(loop->session, buffer);

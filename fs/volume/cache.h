@@ -74,6 +74,7 @@ struct cache {
 	struct cached_list clean; /* the least recently used first */
 	uint64_t clean_bytes;
 	struct tree holds;	  /* kept by inodes.c */
+	struct tree deletions;	  /* kept by deletions.c */
 	uint64_t next_missed_ino; /* if inodes are being asked for in order */
 	/* This grows each time that the lock is taken, for asserting V3. */
 	uint16_t turn;

@@ -4,6 +4,7 @@
 
 #include "fs/volume/backing.h"
 #include "fs/volume/clock.h"
+#include "fs/volume/deletions.h"
 #include "fs/volume/readers.h"
 #include "fs/volume/trim.h"
 
@@ -247,10 +248,20 @@ void inode_orphan(struct volume *volume, struct inode *inode)
 {
 	struct hold *hold = find_hold(volume, inode->row.ino);
 
-	if (hold)
+	if (hold) {
 		hold->unlinked = true;
-	else
+		deletion_expect(volume, inode->row.ino);
+	} else {
 		trim_begin(volume, inode);
+	}
+}
+
+void inode_note_close(struct volume *volume, uint64_t ino)
+{
+	struct hold *hold = find_hold(volume, ino);
+
+	if (hold && hold->unlinked)
+		deletion_expect(volume, ino);
 }
 
 void inodes_drop_holds(struct volume *volume)
@@ -260,6 +271,7 @@ void inodes_drop_holds(struct volume *volume)
 	while ((hold = (struct hold *)tree_any(&volume->cache.holds))) {
 		if (hold->unlinked)
 			trim_want_sweep(volume);
+		deletion_end(volume, hold->node.major);
 		tree_remove(&volume->cache.holds, &hold->node);
 		free(hold);
 	}
@@ -276,7 +288,11 @@ void inode_release(struct volume *volume, uint64_t ino, uint64_t holds)
 
 		tree_remove(&volume->cache.holds, &hold->node);
 		free(hold);
-		if (unlinked)
-			trim_orphan(volume, ino);
+		if (!unlinked)
+			return;
+		/* Trimming drops the lock, so a write may come in between. */
+		deletion_expect(volume, ino);
+		trim_orphan(volume, ino);
+		deletion_end(volume, ino);
 	}
 }

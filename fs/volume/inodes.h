@@ -39,6 +39,9 @@ bool inode_is_held(struct volume *volume, uint64_t ino);
  */
 void inode_orphan(struct volume *volume, struct inode *inode);
 
+/* Call this when a program closes the inode, since its hold may end next. */
+void inode_note_close(struct volume *volume, uint64_t ino);
+
 void inodes_drop_holds(struct volume *volume);
 
 #endif

@@ -12,6 +12,7 @@ volume_dep = declare_dependency(
     'cap.c',
     'commit.c',
     'credit.c',
+    'deletions.c',
     'dirty.c',
     'encode.c',
     'entries.c',

@@ -7,6 +7,7 @@
 #include "fs/volume/budget.h"
 #include "fs/volume/cap.h"
 #include "fs/volume/commit.h"
+#include "fs/volume/deletions.h"
 #include "fs/volume/kept.h"
 #include "fs/volume/reclaim.h"
 
@@ -15,6 +16,7 @@
 #define FILL_STEP_BYTES (2 * MIB)
 #define THROTTLE_NS (10 * MS_NS) /* for each RUN_BYTES of a write */
 #define LATE_SPACE_NS SECOND_NS
+#define LATE_CLOSE_NS (20 * MS_NS)
 #define TEND_NS SECOND_NS
 #define LOG_NS (60 * SECOND_NS)
 
@@ -103,6 +105,7 @@ void space_note_budget(struct volume *volume)
 /* What one call has tried so far to get past a lack of space. */
 struct attempt {
 	bool has_reclaimed, has_shed;
+	int64_t first_reclaim_ns;
 };
 
 static uint64_t wanted_reserve(const struct volume *volume)
@@ -183,6 +186,22 @@ static int shed(struct volume *volume, struct attempt *attempt)
 	return error_is_passing(err) ? 0 : err;
 }
 
+static bool awaits_deletion(struct volume *volume, struct attempt *attempt)
+{
+	int64_t now = monotonic_ns();
+
+	if (!attempt->first_reclaim_ns)
+		attempt->first_reclaim_ns = now;
+
+	int64_t waited_ns = now - attempt->first_reclaim_ns;
+	/* Another thread may be about to note the close of any of them. */
+	if (waited_ns < LATE_CLOSE_NS)
+		return deletion_is_expected(volume, 0);
+	/* A stream of closes must not keep the call waiting for ever. */
+	return waited_ns < LATE_SPACE_NS &&
+	       deletion_is_expected(volume, now - LATE_SPACE_NS);
+}
+
 /*
  * Reclaims to get past `err`, a lack of space. Returns 0 if the caller should
  * try again.
@@ -190,6 +209,9 @@ static int shed(struct volume *volume, struct attempt *attempt)
 static int make_way_by_reclaim(struct volume *volume, int err,
 			       struct attempt *attempt)
 {
+	/* A deletion that ends during the step may come too late for it. */
+	bool is_space_late = awaits_deletion(volume, attempt);
+
 	volume_leave(volume, 0);
 	int more = reclaim_step(volume, RECLAIM_DISK_FULL);
 	volume_enter(volume);
@@ -197,8 +219,9 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 		return 0;
 
 	/* A host may free a deleted pack's blocks in the background. */
-	if ((!more || io_is_full(more)) &&
-	    monotonic_ns() < volume->space->pack_deleted_ns + LATE_SPACE_NS) {
+	if (monotonic_ns() < volume->space->pack_deleted_ns + LATE_SPACE_NS)
+		is_space_late = true;
+	if ((!more || io_is_full(more)) && is_space_late) {
 		volume_await_progress(volume, monotonic_ns() + THROTTLE_NS);
 		return 0;
 	}

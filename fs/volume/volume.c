@@ -316,11 +316,12 @@ static int start_writing(struct volume *volume)
 static void hand_over(struct volume *from, struct volume *to)
 {
 	to->cache.holds = from->cache.holds;
+	to->cache.deletions = from->cache.deletions;
 	to->policies.mount = from->policies.mount;
 	to->health.errors = from->health.errors;
 	to->codec = from->codec;
 	to->owns_store = from->owns_store;
-	from->cache.holds = (struct tree){ 0 };
+	from->cache.holds = from->cache.deletions = (struct tree){ 0 };
 	from->codec = NULL;
 	from->owns_store = false;
 }
