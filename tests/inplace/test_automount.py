@@ -26,6 +26,16 @@ def terminal():
         os.close(end)
 
 
+def shown_on(terminal):
+    """A terminal passes output on in the background, so this reads up to a mark of its own."""
+    ours, theirs = terminal
+    os.write(theirs, b"\0")
+    shown = b""
+    while b"\0" not in shown:
+        shown += os.read(ours, 1 << 16)
+    return shown
+
+
 def commands_of(unit, work):
     """What systemd makes of the unit's commands, as lines for a shell."""
     checked = run("systemd-analyze", "--user", "--man=no", "verify", unit,
@@ -98,7 +108,7 @@ def test_the_offer_on_a_terminal(terminal, small_folder, systemd, answer, flags,
     os.write(ours, answer)
     small_folder.shell('"$@" 2>&0', small_folder.binary, "compress", *flags, small_folder.path,
                        stdin=theirs)
-    assert (b"at every login? [Y/n]" in os.read(ours, 1 << 16)) == asked
+    assert (b"at every login? [Y/n]" in shown_on(terminal)) == asked
     assert (small_folder.home / ".config").exists() == enabled
 
 
