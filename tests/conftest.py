@@ -61,7 +61,10 @@ def work(monkeypatch):
             unmount = ["umount", "-lic"] if os.geteuid() == 0 else ["fusermount3", "-uz"]
             run(*unmount, mount.point, status=None)
     found = "".join(report.read_text(errors="replace") for report in reports.iterdir())
-    run("rm", "-rf", "--one-file-system", top, status=None)
+    if run("rm", "-rf", "--one-file-system", top, status=None).returncode:
+        # A folder that root has compressed is immutable.
+        run("find", top, "-xdev", "-type", "d", "-exec", "chattr", "-i", "{}", "+", status=None)
+        run("rm", "-rf", "--one-file-system", top, status=None)
     if found:
         pytest.fail(found, pytrace=False)
 
