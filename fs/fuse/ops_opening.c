@@ -150,8 +150,6 @@ static void do_tmpfile(fuse_req_t request, fuse_ino_t parent, mode_t mode,
 static void do_flush(fuse_req_t request, fuse_ino_t ino,
 		     struct fuse_file_info *info)
 {
-	/* Unlike RELEASE, this is served before close(2) returns. */
-	files_note_close(volume_of(request), ino);
 	server_reply(request, ino, writeback_error(handle_of(info)));
 }
 

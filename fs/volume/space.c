@@ -17,6 +17,7 @@
 #define THROTTLE_NS (10 * MS_NS) /* for each RUN_BYTES of a write */
 #define LATE_SPACE_NS SECOND_NS
 #define LATE_CLOSE_NS (20 * MS_NS)
+#define WAIT_FOR_SPACE_NS (3 * SECOND_NS)
 #define TEND_NS SECOND_NS
 #define LOG_NS (60 * SECOND_NS)
 
@@ -105,7 +106,7 @@ void space_note_budget(struct volume *volume)
 /* What one call has tried so far to get past a lack of space. */
 struct attempt {
 	bool has_reclaimed, has_shed;
-	int64_t first_reclaim_ns;
+	int64_t waited_ns; /* while reclaim found nothing to do */
 };
 
 static uint64_t wanted_reserve(const struct volume *volume)
@@ -186,22 +187,6 @@ static int shed(struct volume *volume, struct attempt *attempt)
 	return error_is_passing(err) ? 0 : err;
 }
 
-static bool awaits_deletion(struct volume *volume, struct attempt *attempt)
-{
-	int64_t now = monotonic_ns();
-
-	if (!attempt->first_reclaim_ns)
-		attempt->first_reclaim_ns = now;
-
-	int64_t waited_ns = now - attempt->first_reclaim_ns;
-	/* Another thread may be about to note the close of any of them. */
-	if (waited_ns < LATE_CLOSE_NS)
-		return deletion_is_expected(volume, 0);
-	/* A stream of closes must not keep the call waiting for ever. */
-	return waited_ns < LATE_SPACE_NS &&
-	       deletion_is_expected(volume, now - LATE_SPACE_NS);
-}
-
 /*
  * Reclaims to get past `err`, a lack of space. Returns 0 if the caller should
  * try again.
@@ -209,8 +194,16 @@ static bool awaits_deletion(struct volume *volume, struct attempt *attempt)
 static int make_way_by_reclaim(struct volume *volume, int err,
 			       struct attempt *attempt)
 {
-	/* A deletion that ends during the step may come too late for it. */
-	bool is_space_late = awaits_deletion(volume, attempt);
+	int64_t began_ns = monotonic_ns();
+	/*
+	 * This comes first, since a deletion that ends during the step may be
+	 * too late for it. For a moment every deletion counts, because another
+	 * thread may be about to note its close.
+	 */
+	bool is_space_late = deletion_is_expected(
+		volume, attempt->waited_ns < LATE_CLOSE_NS
+				? 0
+				: began_ns - LATE_SPACE_NS);
 
 	volume_leave(volume, 0);
 	int more = reclaim_step(volume, RECLAIM_DISK_FULL);
@@ -221,8 +214,11 @@ static int make_way_by_reclaim(struct volume *volume, int err,
 	/* A host may free a deleted pack's blocks in the background. */
 	if (monotonic_ns() < volume->space->pack_deleted_ns + LATE_SPACE_NS)
 		is_space_late = true;
-	if ((!more || io_is_full(more)) && is_space_late) {
+	/* Others that keep deleting must not keep the call waiting for ever. */
+	if ((!more || io_is_full(more)) && is_space_late &&
+	    attempt->waited_ns < WAIT_FOR_SPACE_NS) {
 		volume_await_progress(volume, monotonic_ns() + THROTTLE_NS);
+		attempt->waited_ns += monotonic_ns() - began_ns;
 		return 0;
 	}
 	/*

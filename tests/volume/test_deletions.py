@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from crash.damage import sync
 from crash.filling import BLOCK, fill_through
 from harness.calls import fails_with, opened
 from harness.commands import MIB
@@ -62,21 +63,33 @@ def test_right_after_its_last_close(one_processor, store, flags):
                 assert os.write(file, BLOCK) == MIB
 
 
-@pytest.mark.sanitize
-def test_a_file_that_stays_open_keeps_no_writer_waiting_for_ever(store):
-    def close_copies():
-        while not done.wait(0.01):
-            os.close(os.dup(big))
+def reopen(big, top):
+    os.close(os.open(f"/proc/self/fd/{big}", os.O_RDONLY))
 
-    done, closer = threading.Event(), threading.Thread(target=close_copies)
+
+def write_and_delete(big, top):
+    with contextlib.suppress(OSError):
+        (top / "brief").write_bytes(BLOCK)
+        sync(top)
+    (top / "brief").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("act", [pytest.param(reopen, marks=pytest.mark.sanitize),
+                                 write_and_delete])
+def test_other_programs_keep_no_refusal_waiting_for_ever(store, act):
+    def repeat():
+        while not done.wait(0.3):
+            act(big, store.mnt)
+
+    done, other = threading.Event(), threading.Thread(target=repeat)
     with opened(store.mount("size=40M").mnt / "big") as big:
-        fill_through(store.mnt / "big")
+        os.write(big, BLOCK)
         (store.mnt / "big").unlink()
-        closer.start()
+        other.start()
         try:
             with fails_with(errno.ENOSPC):
-                os.posix_fallocate(big, 64 * MIB, MIB)
+                os.posix_fallocate(big, 0, 64 * MIB)
         finally:
             done.set()
-            closer.join()
-        assert os.pread(big, MIB, 0) == BLOCK
+            other.join()
+        assert os.pread(big, 2 * MIB, 0) == BLOCK
