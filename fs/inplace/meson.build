@@ -10,6 +10,7 @@ inplace_dep = declare_dependency(
     'aside.c',
     'automount.c',
     'binds.c',
+    'callers.c',
     'compress.c',
     'fstab.c',
     'inspect.c',

@@ -144,51 +144,13 @@ static int check_socket(const struct search *search, const char *path)
 		       : 0;
 }
 
-static pid_t parent_of(pid_t pid)
-{
-	char path[32], line[256];
-	pid_t parent = 0;
-
-	snprintf(path, sizeof(path), "/proc/%d/status", pid);
-
-	FILE *status = fopen(path, "re");
-	while (status && fgets(line, sizeof(line), status))
-		if (!strncmp(line, "PPid:", strlen("PPid:")))
-			parent =
-				(pid_t)strtol(line + strlen("PPid:"), NULL, 10);
-	if (status)
-		fclose(status);
-	return parent;
-}
-
-static bool reads_from(const struct search *search, const char *output)
-{
-	struct statx ours, theirs;
-
-	return look_at(AT_FDCWD, output, &ours) && S_ISFIFO(ours.stx_mode) &&
-	       look_at(search->process_fd, "fd/0", &theirs) &&
-	       same_device(&ours, &theirs) && ours.stx_ino == theirs.stx_ino;
-}
-
-/* Whether it waits for us, as a shell, sudo or the rest of a pipeline does. */
-static bool is_caller(const struct search *search)
-{
-	long pid = strtol(search->pid, NULL, 10);
-
-	for (pid_t at = getppid(); at; at = parent_of(at))
-		if (at == pid)
-			return true;
-	return reads_from(search, "/proc/self/fd/1") ||
-	       reads_from(search, "/proc/self/fd/2");
-}
-
 static int check_process(const struct search *search)
 {
 	int fd = search->process_fd;
 	char cwd[PATH_MAX];
 
 	if (leads_inside(search, fd, "cwd", cwd)) {
-		if (!is_caller(search))
+		if (!callers_include((pid_t)strtol(search->pid, NULL, 10)))
 			return refuse(search, cwd);
 		search->work->is_caller_in_it = true;
 	}

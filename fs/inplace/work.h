@@ -101,6 +101,11 @@ int mounting_refuse_others(struct work *work, const char *path);
 /* Refuses a directory whose files a mount shows elsewhere. */
 int binds_refuse(struct work *work, const char *path);
 
+/* callers.c */
+
+/* Whether a process waits for us, as a shell or the rest of a pipeline does. */
+bool callers_include(pid_t pid);
+
 /* users.c */
 
 /* Refuses a directory that a program uses, as far as /proc shows. */

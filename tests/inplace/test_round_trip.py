@@ -125,6 +125,16 @@ def test_a_shell_that_stays_in_the_folder(new_folder, who):
     assert not folder.is_mounted and folder.beside == []
 
 
+@pytest.mark.parametrize("command", [
+    '"$1" $2 . | cat | cat | cat', 'timeout 60 "$1" $2 . 2>&1 >/dev/null | (cat; true) | cat'])
+def test_a_whole_pipeline_may_be_in_the_folder(small_folder, command):
+    folder, before = small_folder, picture(small_folder.path)
+    for direction in "compress", "uncompress":
+        folder.shell(command, folder.binary, direction, cwd=folder.path)
+        assert folder.is_mounted == (direction == "compress")
+    assert picture(folder.path) == before
+
+
 def test_doing_either_twice_is_harmless(small_folder):
     folder, before = small_folder, picture(small_folder.path)
     assert not folder.uncompress()["was_compressed"]
