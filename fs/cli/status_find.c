@@ -128,7 +128,7 @@ static int find_target(struct finding *finding, const char *typed,
 	free(spelt);
 
 	int err = resolve(typed, &real);
-	if (is_in_mount && (err == -ENOTCONN || err == -EACCES))
+	if (is_in_mount && (mountpoint_means_death(err) || err == -EACCES))
 		return 0;
 	is_in_mount = !err && choose_mount(finding, real.path, &is_top);
 	if (is_in_mount && is_top)

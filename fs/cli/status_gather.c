@@ -12,6 +12,7 @@
 #include "fs/cli/target.h"
 #include "fs/folder/folder.h"
 #include "fs/fuse/mount_table.h"
+#include "fs/fuse/mountpoint.h"
 #include "fs/status/status.h"
 #include "fs/store/lock.h"
 
@@ -295,7 +296,7 @@ static void gather_mounted(struct gathering *gathering)
 		fd = open_mount(subject->mountpoint);
 
 	int err = fd < 0 ? fd : remote_hello(fd, &hello);
-	if (err == -ENOTCONN || err == -ECONNABORTED)
+	if (mountpoint_means_death(err))
 		gather_dead(gathering);
 	else if (err)
 		gather_from_outside(gathering);

@@ -11,6 +11,7 @@
 #include "fs/cli/remote.h"
 #include "fs/folder/folder.h"
 #include "fs/fuse/mount_table.h"
+#include "fs/fuse/mountpoint.h"
 
 struct greeting {
 	int fd; /* -1 if there was no answer */
@@ -88,7 +89,7 @@ static bool is_inner_store(const struct greeting *greeting)
 
 static int cannot_open(const char *path, int err, struct why *why)
 {
-	if (err == -ENOTCONN)
+	if (mountpoint_means_death(err))
 		return why_set(why, err,
 			       "the daemon that served %s is gone; run 'pleatfs"
 			       " unmount' on its mountpoint",

@@ -56,7 +56,7 @@ bool mountpoint_is_dead(const char *path)
 {
 	struct statvfs status;
 
-	return statvfs(path, &status) && errno == ENOTCONN;
+	return statvfs(path, &status) && mountpoint_means_death(-errno);
 }
 
 struct plan {

@@ -2,6 +2,7 @@
 #ifndef FS_FUSE_MOUNTPOINT_H
 #define FS_FUSE_MOUNTPOINT_H
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/mount.h>
 
@@ -22,6 +23,12 @@ int mountpoint_resolve_any(const char *path, struct mountpoint *out);
 
 /* Returns the device number of what is mounted there, without a request. */
 dev_t mountpoint_device(const char *path);
+
+/* A request that is waiting when its daemon dies gets ECONNABORTED. */
+static inline bool mountpoint_means_death(int err)
+{
+	return err == -ENOTCONN || err == -ECONNABORTED;
+}
 
 /* Returns whether a filesystem is mounted there whose daemon has died. */
 bool mountpoint_is_dead(const char *path);

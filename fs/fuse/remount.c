@@ -122,7 +122,7 @@ static int explain(int err, struct why *why)
 		return why_set(why, err,
 			       "its daemon is too old for that; unmount it and"
 			       " mount it again");
-	if (err == -ENOTCONN || err == -ECONNABORTED)
+	if (mountpoint_means_death(err))
 		return why_set(why, err,
 			       "its daemon has died; run 'pleatfs unmount' on"
 			       " it, and mount it again");

@@ -148,11 +148,6 @@ static void await_writeback(int fd, struct writeback_status *status)
 	}
 }
 
-static bool means_death(int err)
-{
-	return err == -ENOTCONN || err == -ECONNABORTED;
-}
-
 /* A single file can be bound too, but opening a device may have effects. */
 static int open_top(const char *path)
 {
@@ -182,7 +177,7 @@ static int sync_mount(struct mount *mount)
 		close(fd);
 	}
 	mount->is_synced = !err;
-	mount->is_dead = means_death(err);
+	mount->is_dead = mountpoint_means_death(err);
 	/* A mount listed as read-only may be a bind mount of a writable one. */
 	mount->is_writer |= !mount->is_dead && lock_has_writer(mount->store);
 	/*

@@ -1,6 +1,7 @@
 """How a daemon starts, ends, and shares its store."""
 import errno
 import os
+import re
 import shutil
 import signal
 import socket
@@ -263,6 +264,21 @@ def test_unmount_clears_the_mountpoint_of_a_dead_daemon(store, work, spelling):
     store.command("unmount", spelling, cwd=work)
     assert not store.is_mounted
     store.mount()
+
+
+@pytest.mark.parametrize("name", ["mount", "stats"])
+def test_a_command_that_waits_for_a_dying_daemon_says_what_to_do(store, name):
+    store.mount().daemon.send_signal(signal.SIGSTOP)
+    os.waitpid(store.daemon.pid, os.WUNTRACED)
+    argv = [store.binary, name, *[store.path] * (name == "mount"), store.mnt]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as command:
+        try:
+            wchan = Path(f"/proc/{command.pid}/wchan")
+            wait_for(lambda: re.search("fuse|request_wait", wchan.read_text()), "its request")
+        finally:
+            store.daemon.kill()
+        assert b"pleatfs unmount" in command.stdout.read()
+    store.wait(-signal.SIGKILL)
 
 
 @pytest.mark.root

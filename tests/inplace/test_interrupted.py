@@ -3,10 +3,12 @@
 PLEATFS_FOLDER_KILLS and PLEATFS_FOLDER_CUTS say how often for each command. Half of the trials are
 root's, and half a user's. The disk has less room than the files take, beyond the store's reserve.
 """
+import contextlib
 import errno
 import itertools
 import os
 import random
+import select
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from crash.faults import FAULTY_BINARY, FOR_EVER
-from harness.commands import BUILD, MIB, OWNER, run, wait_for
+from harness.commands import BUILD, MIB, OWNER, run
 from harness.mounts import detach, mount_at
 from harness.store import holders
 from harness.trees import assert_same_tree, long_prose, noise, snapshot
@@ -51,10 +53,11 @@ def fill(top):
 
 
 def kill_daemon(folder):
-    lock = folder.store / "lock"
-    for pid in holders(lock):
-        os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not holders(lock), "the daemon's end")
+    """Its descriptors leave /proc with its main thread, while others may still hold the lock."""
+    for pid in holders(folder.store / "lock"):
+        with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as daemon:
+            os.kill(pid, signal.SIGKILL)
+            assert select.select([daemon], [], [], 30)[0]
 
 
 class Scene:
