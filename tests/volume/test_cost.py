@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from crash.faults import FAULTY_BINARY
 from harness.calls import opened
 from harness.commands import KIB, MIB, PAGE, run
 from harness.mounts import checked, libc
@@ -22,23 +23,24 @@ def repeat_page(path, size):
             done += os.copy_file_range(file, file, min(done, size - done), 0, done)
 
 
-def test_a_write_to_a_shared_page_does_not_visit_its_sharers(new_store):
+def test_a_write_to_a_shared_page_does_not_visit_its_sharers(new_store, faults):
     def reads_of_a_write(size):
-        store = new_store(f"store{size}").init().mount()
+        store = new_store(f"store{size}", binary=FAULTY_BINARY).init().mount()
         repeat_page(store.mnt / "f", size)
         # A new daemon must read from the database whatever rows it visits.
         with opened(store.remount().mnt / "f") as file:
-            before = store.figure("io", "syscr")
+            before = faults.count("read")
             os.pwrite(file, noise(PAGE, 1), size // 2)
             os.fsync(file)
-            reads = store.figure("io", "syscr") - before
+            reads = faults.count("read") - before
             assert os.pread(file, 2 * PAGE, size // 2) == noise(PAGE, 1) + noise(PAGE)
         stats = store.stats()
         assert (stats["stored_bytes"], stats["shared_bytes"]) == (2 * PAGE, PAGE)
         assert store.verify()["problems"] == []
         return reads
 
-    assert reads_of_a_write(640 * MIB) <= 1.5 * reads_of_a_write(64 * MIB)
+    # The larger database has about a thousand pages more, and its B-trees are a level deeper.
+    assert 0 < reads_of_a_write(640 * MIB) <= reads_of_a_write(64 * MIB) + 16
 
 
 @contextlib.contextmanager
