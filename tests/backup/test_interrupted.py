@@ -29,8 +29,8 @@ def change(store, seed):
 class Killer:
     """Kills commands at random system calls, and learns how many each makes."""
 
-    def __init__(self, rng):
-        self.rng, self.calls, self.kills = rng, {}, 0
+    def __init__(self, rng, dest):
+        self.rng, self.dest, self.calls, self.kills = rng, dest, {}, 0
 
     def run(self, *argv):
         """Returns whether it was killed. The first run of each command is only measured."""
@@ -38,6 +38,7 @@ class Killer:
         done = run(KILL_AT, self.rng.randrange(calls) + 1 if calls else 0, BINARY, *argv,
                    status=None)
         assert done.returncode in (0, KILLED), done.stderr
+        self.dest.settle()
         if not calls:
             self.calls[argv[0]] = int(done.stderr.split()[-1])
         self.kills += done.returncode == KILLED
@@ -46,7 +47,7 @@ class Killer:
 
 @pytest.mark.timeout(120 + 10 * KILLS)
 def test_kills_of_backup_prune_and_restore_lose_no_backup(store, dest, new_store, work):
-    killer, copy, trees = Killer(random.Random(SEED)), new_store("copy"), {}
+    killer, copy, trees = Killer(random.Random(SEED), dest), new_store("copy"), {}
     make_tree(store.mount().mnt, files=6)
     turn = 0
 
@@ -97,8 +98,8 @@ def in_packs(store, count):
     return tree
 
 
-def test_after_a_lost_connection_both_directions_carry_on(store, bucket, new_store, monkeypatch):
-    monkeypatch.setenv("PLEATFS_S3_TIMEOUT", "1")
+def test_after_a_lost_connection_both_directions_carry_on(store, bucket, new_store):
+    hasty = os.environ | {"PLEATFS_S3_TIMEOUT": "1"}
     tree, copy = in_packs(store, 3), new_store("copy")
     doomed = store.packs()[-1].read_bytes()
 
@@ -107,7 +108,7 @@ def test_after_a_lost_connection_both_directions_carry_on(store, bucket, new_sto
             raise proxy.Cut()
 
     bucket.proxy.rule = cut_upload
-    refusal("backup", store.path, bucket.url)
+    refusal("backup", store.path, bucket.url, env=hasty)
     assert backups(bucket)["backups"] == [] and backups(bucket)["unused_bytes"] == 2 * MIB
     bucket.proxy.rule = lambda request: None
     report = back_up(store, bucket, "one")
@@ -116,9 +117,9 @@ def test_after_a_lost_connection_both_directions_carry_on(store, bucket, new_sto
     last = list(Backup(bucket, "one").packs.values())[-1]
     bucket.proxy.rule = lambda request: (
         proxy.refusal(503, "SlowDown") if last in request.path else None)
-    refusal("restore", bucket.url, copy.path)
+    refusal("restore", bucket.url, copy.path, env=hasty)
     assert "not a pleatfs store yet" in refusal("stats", copy.path)
-    assert "503" in refusal("restore", "--path=file2", bucket.url, copy.mnt / "out")
+    assert "503" in refusal("restore", "--path=file2", bucket.url, copy.mnt / "out", env=hasty)
     shutil.rmtree(copy.mnt / "out")
     bucket.proxy.rule = lambda request: None
     assert command("restore", bucket.url, copy.path)["fetched_bytes"] == MIB

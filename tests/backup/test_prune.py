@@ -137,8 +137,8 @@ def test_nothing_is_removed_while_something_cannot_be_read(store, dest, harmed):
 
 @pytest.mark.parametrize("reply", [proxy.refusal(500, "InternalError"), (200, {}, b"<html>")])
 def test_nothing_is_removed_after_a_failed_request(store, bucket, monkeypatch, reply):
-    monkeypatch.setenv("PLEATFS_S3_TIMEOUT", "1")
     versions(store, bucket, "old", "new")
+    monkeypatch.setenv("PLEATFS_S3_TIMEOUT", "1")
     before = [key for key in bucket.keys() if not key.startswith("locks/")]
     targets = ["backups%2F", "/backups/new"] + ["locks%2F", "data%2F"] * (reply[0] == 200)
     for target in targets:

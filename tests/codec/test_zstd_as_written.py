@@ -45,13 +45,13 @@ def test_a_higher_level_is_smaller_and_optimize_goes_on_from_there(store):
     assert store.optimize()["rewritten_pages"] == 3 * 256
 
 
-def test_optimize_leaves_no_pieces_of_frames(store, work):
+def test_optimize_leaves_no_pieces_of_frames(store):
     """It starts a large file in a new frame, and level 9 gains nothing on these bytes."""
-    rng = random.Random(6)
-    (work / "tree").mkdir()
+    rng, top = random.Random(6), store.mount("codec=zstd:8").mnt
+    # In this order, the large file starts in the middle of a frame.
     for name, count in ("a", 16), ("b", 128):
-        (work / "tree" / name).write_bytes(rng.randbytes(count * PAGE // 2).hex().encode())
-    store.command("import", "--codec", "zstd:8", work / "tree", store.path)
+        (top / name).write_bytes(rng.randbytes(count * PAGE // 2).hex().encode())
+    store.unmount()
     assert store.optimize()["rewritten_pages"] >= 128
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from harness.commands import ROOT
+from harness.commands import ROOT, wait_for
 from objects.minio import KEY_ID, REGION, SECRET, Minio
 from objects.proxy import Proxy
 
@@ -36,6 +36,9 @@ class DirectoryDest:
     def remove(self, key):
         (self.path / key).unlink()
 
+    def settle(self):
+        """A command's changes to a directory end with it."""
+
 
 class BucketDest:
     """The product reaches it through `proxy`. These methods go straight to the server."""
@@ -43,6 +46,10 @@ class BucketDest:
     def __init__(self, proxy, bucket, prefix):
         self.proxy, self.bucket, self.prefix = proxy, bucket, prefix
         self.url = f"s3://{bucket}/{prefix}"
+
+    def settle(self):
+        """Waits for the requests that a killed command had sent."""
+        wait_for(self.proxy.is_idle, "the proxy's last connection to end")
 
     def call(self, method, key, data=b""):
         return self.proxy.minio.call(method, quote(f"/{self.bucket}/{self.prefix}/{key}"), data)

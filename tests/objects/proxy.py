@@ -2,6 +2,7 @@
 import contextlib
 import hashlib
 import re
+import select
 import socket
 import ssl
 import threading
@@ -79,6 +80,7 @@ class Proxy(ThreadingHTTPServer):
         self.latency_s = 0.0
         self.objections: list[str] = []
         self.log: list[tuple[str, str, int]] = []  # method, path, bytes in both directions
+        self.connections: set[object] = set()
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -86,6 +88,18 @@ class Proxy(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self.connections.add(request)
+        super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        super().close_request(request)
+        self.connections.discard(request)
+
+    def is_idle(self) -> bool:
+        """No connection is open, or waits to be accepted."""
+        return not select.select([self.socket], [], [], 0)[0] and not self.connections
 
     def forward(self, request: Request) -> Reply:
         return self.minio.send(request.method, request.target, request.headers, request.body)

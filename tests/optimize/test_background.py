@@ -41,9 +41,14 @@ def threads(store, name):
     return found
 
 
+def optimizer_thread(store):
+    """It starts after the mount has begun to answer."""
+    (task,) = wait_for(lambda: threads(store, "optimize"), "the optimizer")
+    return task
+
+
 def wakeups(store):
-    (task,) = threads(store, "optimize")
-    return int((task / "schedstat").read_text().split()[2])
+    return int((optimizer_thread(store) / "schedstat").read_text().split()[2])
 
 
 def with_backlog(store, size):
@@ -86,7 +91,7 @@ def test_it_shares_and_compresses_and_then_sleeps(store):
         return wakeups(store) == count
 
     wait_for(slept_through, "the optimizer to stay asleep")
-    (task,) = threads(store, "optimize")
+    task = optimizer_thread(store)
     futex_timeout = (task / "syscall").read_text().split()[4]
     assert futex_timeout == "0x0"
     assert not threads(store, "optimize-idle")
@@ -131,7 +136,7 @@ def test_a_store_of_an_earlier_release_is_left_as_it_is(new_store):
     # With the usual seed, it would share pages with the store's own files.
     (store.mount().mnt / "new").write_bytes(prose(MIB, 4711))
     assert optimizer(store) == {"age_seconds": None, "waiting_bytes": 0, "saved_bytes": 0}
-    (task,) = threads(store, "optimize")
+    task = optimizer_thread(store)
     wait_for(lambda: (task / "syscall").read_text().split()[4:5] == ["0x0"], "it to set no timer")
     await_rest(store.remount("optimize=1s"))
     assert solid_pages(store, "new") == MIB // PAGE
@@ -321,7 +326,7 @@ def test_it_works_at_idle_priority_and_an_unmount_does_not_wait(store):
     task = wait_for(idle_task, "the worker")
     wait_for(lambda: run("ionice", "-p", task.name).stdout.strip() == "idle",
              "idle priority for its reads")
-    (task,) = threads(store, "optimize")
+    task = optimizer_thread(store)
     assert os.sched_getscheduler(int(task.name)) == os.sched_getscheduler(0)
     store.unmount()
     assert optimizer(store)["waiting_bytes"] > store.stats()["stored_bytes"] / 2

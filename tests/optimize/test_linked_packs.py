@@ -35,11 +35,13 @@ def test_optimize_skips_them_until_the_snapshot_goes(linked, live, flags):
     assert report["skipped_linked"] == {
         "pages": (1 if flags else 6) * MIB // PAGE, "dead_bytes": before["dead_bytes"],
         "stored_bytes": MIB if flags else before["stored_bytes"]}
+    # A mount may return the dead bytes by itself, once the snapshot has gone.
+    linked_bytes = report["after_bytes"]
     shutil.rmtree(linked.copy)
     report = linked.optimize(*flags)
     assert set(report["skipped_linked"].values()) == {0}
     assert report["saved_bytes"]["sharing"] == MIB
-    assert report["after_bytes"] < report["before_bytes"] - 1.9 * MIB
+    assert report["after_bytes"] < linked_bytes - 1.9 * MIB
     assert_same_tree((linked.remount() if live else linked.mount()).mnt, expected)
 
 

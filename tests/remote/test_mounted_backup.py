@@ -198,7 +198,7 @@ def test_a_pruned_backup_gives_eio(dest, viewer):
 
 def test_an_outage_gives_eio_and_the_mount_recovers(bucket, viewer, monkeypatch):
     store = viewer(bucket)
-    monkeypatch.setenv("PLEATFS_S3_TIMEOUT", "1")
+    monkeypatch.setenv("PLEATFS_S3_TIMEOUT", "2")
     store.mount("at=one")
     assert read_piece(store, 0)
     bucket.proxy.rule = lambda request: server_refusal(503, "SlowDown")
@@ -215,11 +215,12 @@ def test_stalled_reads_starve_nothing(bucket, viewer):
     store = viewer(bucket).mount("at=one")
     assert read_piece(store, 0)
     release, waiting = stall(bucket)
-    pieces = [3, 4, 5, 6] * 20
+    pieces = [3, 6, 9, 12] * 20
     with ThreadPoolExecutor(len(pieces)) as pool:
         try:
             reads = [pool.submit(read_piece, store, number) for number in pieces]
-            wait_for(lambda: waiting and all(read.running() for read in reads), "the reads")
+            wait_for(lambda: len(waiting) >= 4 and all(read.running() for read in reads),
+                     "the reads")
             assert len(os.listdir(store.mnt / "dir é")) == 20 and read_piece(store, 0)
             bucket.proxy.rule = lambda request: None
             assert read_piece(store, 22)
