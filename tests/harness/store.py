@@ -63,13 +63,17 @@ class Store:
         return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
 
     def mount(self, *options, **popen):
-        """Starts `mount -f` as a child, so that its log and its exit status can be checked."""
+        """Starts `mount -f` as a child, so that its log and its exit status can be checked.
+
+        Like any daemon it calls setsid(2). That gives it a scheduling group of its own, so other
+        tests cannot starve its optimizer, which runs at idle priority.
+        """
         assert not self.daemon
         self.options = options
         flags = ["-o", ",".join(options)] if options else []
         with self.log_path.open("ab") as log:
             self.daemon = subprocess.Popen(
-                [self.binary, "mount", "-f", *flags, self.path, self.mnt],
+                [self.binary, "mount", "-f", *flags, self.path, self.mnt], start_new_session=True,
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self.popen | popen)
         wait_for(lambda: self.is_mounted or self.daemon.poll() is not None, "the mount")
         assert self.daemon.poll() is None, f"mount failed:\n{self.log}"
