@@ -3,22 +3,13 @@
  * as a shell or sudo, and the rest of its pipeline.
  */
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "fs/inplace/work.h"
-
-struct search {
-	struct array pipes; /* the inos of those that our output may reach */
-	bool is_reader;	    /* the process at hand reads one of them */
-};
-
-typedef void visit_pipe(struct search *search, ino_t pipe, bool is_read_end);
 
 static pid_t parent_of(pid_t pid)
 {
@@ -45,76 +36,44 @@ static bool is_ancestor(pid_t pid)
 	return false;
 }
 
-/* The mode of a link in /proc/PID/fd shows what its file is open for. */
-static void visit_if_pipe(struct search *search, int dir_fd, const char *link,
-			  visit_pipe *visit)
+/* Returns the inode number of the pipe on a descriptor, or 0 if it is none. */
+static ino_t pipe_on(pid_t pid, int fd)
 {
 	static const char prefix[] = "pipe:[";
-	char target[32] = "";
-	struct stat status;
+	char path[48], target[32] = "";
 
-	if (readlinkat(dir_fd, link, target, sizeof(target) - 1) > 0 &&
-	    !strncmp(target, prefix, strlen(prefix)) &&
-	    !fstatat(dir_fd, link, &status, AT_SYMLINK_NOFOLLOW))
-		visit(search, strtoull(target + strlen(prefix), NULL, 10),
-		      status.st_mode & S_IRUSR);
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
+	if (readlink(path, target, sizeof(target) - 1) < 0 ||
+	    strncmp(target, prefix, strlen(prefix)) != 0)
+		return 0;
+	return strtoull(target + strlen(prefix), NULL, 10);
 }
 
-/*
- * A shell's child has its pipes from the fork on, and moves them to descriptors
- * 0 and 1 later. That may be during the listing, so those two come again last.
- */
-static void each_pipe(struct search *search, pid_t pid, visit_pipe *visit)
+static bool has_pipe(const struct array *pipes, ino_t pipe)
 {
-	char path[32];
+	const ino_t *known = pipes->items;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-
-	DIR *dir = opendir(path);
-	if (!dir)
-		return;
-	for (const struct dirent *entry; (entry = readdir(dir));)
-		visit_if_pipe(search, dirfd(dir), entry->d_name, visit);
-	visit_if_pipe(search, dirfd(dir), "0", visit);
-	visit_if_pipe(search, dirfd(dir), "1", visit);
-	closedir(dir);
-}
-
-static bool is_reached(const struct search *search, ino_t pipe)
-{
-	const ino_t *pipes = search->pipes.items;
-
-	for (size_t i = 0; i < search->pipes.count; i++)
-		if (pipes[i] == pipe)
+	for (size_t i = 0; i < pipes->count; i++)
+		if (known[i] == pipe)
 			return true;
 	return false;
 }
 
-static void note_input(struct search *search, ino_t pipe, bool is_read_end)
+/* Other descriptors may be inherited, and lead to unrelated programs. */
+static void add_outputs(struct array *pipes, pid_t pid)
 {
-	search->is_reader |= is_read_end && is_reached(search, pipe);
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+		ino_t pipe = pipe_on(pid, fd);
+
+		if (pipe && !has_pipe(pipes, pipe))
+			array_add(pipes, &pipe, sizeof(pipe));
+	}
 }
 
-static void note_output(struct search *search, ino_t pipe, bool is_read_end)
+/* Adds the outputs of the pipes' readers. Returns whether any was new. */
+static bool follow_readers(struct array *pipes)
 {
-	if (!is_read_end && !is_reached(search, pipe))
-		array_add(&search->pipes, &pipe, sizeof(pipe));
-}
-
-static bool is_reader(struct search *search, pid_t pid)
-{
-	search->is_reader = false;
-	each_pipe(search, pid, note_input);
-	return search->is_reader;
-}
-
-/*
- * Adds the pipes that the readers write to, and returns whether there were new
- * ones. An ancestor may have pipes to unrelated programs, so it adds none.
- */
-static bool follow_readers(struct search *search)
-{
-	size_t known = search->pipes.count;
+	size_t known = pipes->count;
 	DIR *all = known ? opendir("/proc") : NULL;
 
 	if (!all)
@@ -122,25 +81,34 @@ static bool follow_readers(struct search *search)
 	for (const struct dirent *entry; (entry = readdir(all));) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-		if (pid > 0 && is_reader(search, pid) && !is_ancestor(pid))
-			each_pipe(search, pid, note_output);
+		if (pid > 0 && has_pipe(pipes, pipe_on(pid, STDIN_FILENO)))
+			add_outputs(pipes, pid);
 	}
 	closedir(all);
-	return search->pipes.count > known;
+	return pipes->count > known;
+}
+
+static bool is_downstream(pid_t pid)
+{
+	struct array pipes = { 0 };
+
+	add_outputs(&pipes, getpid());
+	while (follow_readers(&pipes))
+		continue;
+
+	bool is_found = has_pipe(&pipes, pipe_on(pid, STDIN_FILENO));
+	free(pipes.items);
+	return is_found;
+}
+
+static bool feeds_us(pid_t pid)
+{
+	ino_t input = pipe_on(getpid(), STDIN_FILENO);
+
+	return input && input == pipe_on(pid, STDOUT_FILENO);
 }
 
 bool callers_include(pid_t pid)
 {
-	struct search search = { 0 };
-
-	if (is_ancestor(pid))
-		return true;
-	visit_if_pipe(&search, AT_FDCWD, "/proc/self/fd/1", note_output);
-	visit_if_pipe(&search, AT_FDCWD, "/proc/self/fd/2", note_output);
-
-	bool is_found = is_reader(&search, pid);
-	while (!is_found && follow_readers(&search))
-		is_found = is_reader(&search, pid);
-	free(search.pipes.items);
-	return is_found;
+	return is_ancestor(pid) || feeds_us(pid) || is_downstream(pid);
 }

@@ -12,6 +12,8 @@
 
 #include "fs/inplace/work.h"
 
+enum { CWD_LOOKS = 25, CWD_PAUSE_US = 20 * 1000 };
+
 struct search {
 	struct work *work;
 	const char *top;
@@ -144,17 +146,28 @@ static int check_socket(const struct search *search, const char *path)
 		       : 0;
 }
 
+/* A shell's child joins its pipeline a moment after the fork. */
+static int check_cwd(const struct search *search)
+{
+	pid_t pid = (pid_t)strtol(search->pid, NULL, 10);
+	char cwd[PATH_MAX];
+
+	if (!leads_inside(search, search->process_fd, "cwd", cwd))
+		return 0;
+	for (int looks = 1; !callers_include(pid); looks++) {
+		if (looks == CWD_LOOKS)
+			return refuse(search, cwd);
+		usleep(CWD_PAUSE_US);
+	}
+	search->work->is_caller_in_it = true;
+	return 0;
+}
+
 static int check_process(const struct search *search)
 {
 	int fd = search->process_fd;
-	char cwd[PATH_MAX];
 
-	if (leads_inside(search, fd, "cwd", cwd)) {
-		if (!callers_include((pid_t)strtol(search->pid, NULL, 10)))
-			return refuse(search, cwd);
-		search->work->is_caller_in_it = true;
-	}
-	return check_link(search, fd, "root")
+	return check_cwd(search) ?: check_link(search, fd, "root")
 		       ?: check_descriptors(search)
 		       ?: check_table(search, open_text(fd, "maps"),
 				      check_mapping);

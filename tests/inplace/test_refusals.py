@@ -48,11 +48,11 @@ def test_a_folder_in_use(small_folder):
         small_folder.command(command, small_folder.path)
 
 
-def test_another_pipeline_of_the_same_script(small_folder):
-    failed = small_folder.shell("""
-        sleep 60 | cat &
-        trap 'kill $(jobs -p)' EXIT
-        "$1" compress . | cat""", small_folder.binary, cwd=small_folder.path, status=1)
+@pytest.mark.parametrize("other", [
+    "sleep 60 | cat & trap 'kill $(jobs -p)' EXIT", "exec 3> >(cat)"])
+def test_another_pipeline_of_the_same_script(small_folder, other):
+    failed = small_folder.shell(f'{other}; "$1" compress . | cat', small_folder.binary,
+                                cwd=small_folder.path, status=1)
     assert "in use" in failed.stderr and small_folder.beside == []
 
 

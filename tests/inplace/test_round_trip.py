@@ -126,7 +126,8 @@ def test_a_shell_that_stays_in_the_folder(new_folder, who):
 
 
 @pytest.mark.parametrize("command", [
-    '"$1" $2 . | cat | cat | cat', 'timeout 60 "$1" $2 . 2>&1 >/dev/null | (cat; true) | cat'])
+    '"$1" $2 . | cat | cat | cat', 'set +o pipefail; yes | "$1" $2 .',
+    'timeout 60 "$1" $2 . 2>&1 >/dev/null | (cat; true) | cat'])
 def test_a_whole_pipeline_may_be_in_the_folder(small_folder, command):
     folder, before = small_folder, picture(small_folder.path)
     for direction in "compress", "uncompress":
