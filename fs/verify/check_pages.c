@@ -55,6 +55,8 @@ static void read_ahead(struct scan *scan, const struct batch *batch)
 static void take_batch(struct scan *scan, struct batch *batch)
 {
 	size_t limit = MIN(codec_batch_pages(scan->codec), BATCH_PAGES_MAX);
+	uint64_t last_pack = 0;
+	unsigned packs = 0;
 
 	pthread_mutex_lock(&scan->lock);
 	if (scan->check->progress->stop)
@@ -67,6 +69,12 @@ static void take_batch(struct scan *scan, struct batch *batch)
 		scan->err = err == -ENOENT ? 0 : err;
 		if (err || run->id >= scan->end_run)
 			break;
+		/* Each pack takes a descriptor until the batch is decoded. */
+		if (run->live && run->pack != last_pack) {
+			if (packs++ == scan->files.pins_max)
+				break;
+			last_pack = run->pack;
+		}
 		scan->last_run = run->id;
 		batch->run_count += run->live != 0;
 		pages += __builtin_popcount(run->live);

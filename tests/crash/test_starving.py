@@ -5,6 +5,7 @@ A sample of the requests for memory fails in turn. With PLEATFS_EVERY_CALL=1, al
 import contextlib
 import errno
 import itertools
+import json
 import mmap
 import os
 import random
@@ -64,6 +65,8 @@ def test_more_packs_than_descriptors(faulty_store, faults, work):
     assert store.verify()["problems"] == []
     check_unharmed(store)
     store.unmount()
+    starved = store.command("verify", "--json", store.path, **with_descriptors(64))
+    assert json.loads(starved.stdout)["pages"] == store.verify()["pages"] >= PACKS
     store.command("export", store.path, work / "out", **with_descriptors(256))
     assert (work / "out" / "spread").read_bytes() == content
     assert (work / "out" / "new").read_bytes() == content * 20
